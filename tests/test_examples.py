@@ -1,0 +1,26 @@
+"""The programs in examples/, run as a user runs them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_quickstart_reads_batches_and_its_loss_falls():
+    output = run("quickstart.py")
+    assert output.count("RecordBatch of 2048 rows") == 2
+    assert "The loss fell" in output
+
+
+def test_taxi_model_learns_from_tfrecords_and_from_parquet(data_dir):
+    output = run("train_taxi.py", data_dir / "tfx_taxi")
+    assert "Split-train: the loss fell" in output
+    assert "data.parquet: the loss fell" in output
