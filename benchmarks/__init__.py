@@ -1,0 +1,1 @@
+"""Times tfxio_lite against its peers. Run `python -m benchmarks --help`."""
