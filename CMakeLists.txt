@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.18)
+project(tfxio_lite LANGUAGES CXX)
+
+option(TFXIO_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS tfxio_lite/_native/*.cc)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+if(TFXIO_WERROR)
+  target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -Wconversion -Werror)
+endif()
+install(TARGETS _core LIBRARY DESTINATION tfxio_lite/_native)

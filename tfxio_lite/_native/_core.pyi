@@ -1,0 +1,76 @@
+"""A "spans" array is int64[n, 2]: rows of (address, size). The caller keeps that memory alive."""
+
+import enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Bytes = bytes | memoryview | NDArray[np.uint8]
+
+class Stop(enum.Enum):
+    NEED_MORE = 0
+    BAD_LENGTH_CRC = 1
+    BAD_DATA_CRC = 2
+    TOO_LARGE = 3
+
+class Framed:
+    count: int
+    consumed: int
+    stop: Stop
+    length: int | None  # of the payload at `consumed`, if its header is whole and valid
+
+def frame(data: _Bytes, max_length: int, /) -> tuple[Framed, NDArray[np.int64]]:
+    """Checks both CRCs of the TFRecord frames that `data` starts with; gives payload spans."""
+
+def walk_headers(data: _Bytes, max_length: int, /) -> Framed:
+    """Like `frame`, but does not look at the payloads."""
+
+def crc32c(data: _Bytes, portable: bool = False) -> int: ...
+def allocate(size: int, /) -> NDArray[np.uint8]:
+    """Uninitialised, 64-byte-aligned memory that is recycled when it is dropped."""
+
+def join(spans: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
+def sparse_indices(splits: NDArray[np.int64], /) -> tuple[NDArray[np.int64], int]:
+    """Gives the (row, position) of each value, and the length of the longest row."""
+
+class Kind(enum.Enum):
+    NONE = 0
+    BYTES = 1
+    FLOAT = 2
+    INT = 3
+
+class Fault(enum.Enum):
+    MALFORMED = 0
+    KIND_CLASH = 1
+    TOO_MANY_FEATURES = 2
+    TOO_MANY_CELLS = 3
+
+class Failure:
+    fault: Fault
+    row: int
+    feature: bytes | None
+    reason: str
+    found: Kind
+    expected: Kind
+
+class Decoded:
+    address: int  # of an ArrowArray that can be imported once
+    features: list[tuple[bytes, Kind]]
+    sequences: list[tuple[bytes, Kind]]
+    with_sequences: bool
+    stray_sequences: int | None
+
+class Decoder:
+    """For one thread at a time."""
+
+    def __init__(
+        self,
+        sequence_examples: bool,
+        features: list[tuple[bytes, Kind]] | None,
+        sequences: list[tuple[bytes, Kind]] | None,
+        max_depth: int,
+        max_features: int,
+        max_cells: int,
+    ) -> None: ...
+    def decode(self, spans: NDArray[np.int64], batch_size: int, /) -> list[Decoded] | Failure:
+        """Gives at least one batch, even of no records."""

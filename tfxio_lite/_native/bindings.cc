@@ -1,0 +1,191 @@
+// The only file that knows Python. See _core.pyi for what each function does.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "crc32c.h"
+#include "decoder.h"
+#include "framing.h"
+#include "sparse.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace tfxio;
+
+namespace {
+
+static_assert(sizeof(Span) == 16, "spans cross to NumPy as rows of two int64");
+
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Int64s = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Spans = nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::c_contig, nb::device::cpu>;
+
+Span View(const Bytes& bytes) { return {bytes.data(), bytes.size()}; }
+const Span* View(const Spans& spans) { return reinterpret_cast<const Span*>(spans.data()); }
+
+// NumPy takes over the buffer's memory.
+template <typename T>
+nb::object ToNumpy(Buffer buffer, std::initializer_list<size_t> shape) {
+  if (!buffer.data()) buffer.Room(1);
+  auto owned = std::make_unique<Buffer>(std::move(buffer));
+  nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Buffer*>(p); });
+  return nb::ndarray<nb::numpy, T>(owned.release()->data(), shape, owner).cast();
+}
+
+nb::bytes ToBytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+std::optional<FeatureSpecs> SpecsFrom(nb::handle list) {
+  if (list.is_none()) return std::nullopt;
+  FeatureSpecs specs;
+  for (nb::handle item : list) {
+    const auto name = nb::cast<nb::bytes>(item[0]);
+    specs.emplace_back(std::string(name.c_str(), name.size()), nb::cast<Kind>(item[1]));
+  }
+  return specs;
+}
+
+nb::list ToList(const FeatureSpecs& specs) {
+  nb::list list;
+  for (const auto& [name, kind] : specs) list.append(nb::make_tuple(ToBytes(name), kind));
+  return list;
+}
+
+void BindFraming(nb::module_& m) {
+  nb::enum_<Stop>(m, "Stop")
+      .value("NEED_MORE", Stop::kNeedMore)
+      .value("BAD_LENGTH_CRC", Stop::kBadLengthCrc)
+      .value("BAD_DATA_CRC", Stop::kBadDataCrc)
+      .value("TOO_LARGE", Stop::kTooLarge);
+
+  nb::class_<Framed>(m, "Framed")
+      .def_ro("count", &Framed::count)
+      .def_ro("consumed", &Framed::consumed)
+      .def_ro("stop", &Framed::stop)
+      .def_prop_ro("length", [](const Framed& framed) {
+        return framed.has_length ? std::optional(framed.length) : std::nullopt;
+      });
+
+  m.def("frame", [](const Bytes& data, uint64_t max_length) {
+    Buffer payloads;
+    Framed framed;
+    {
+      nb::gil_scoped_release unlocked;
+      framed = Frame(View(data), max_length, &payloads);
+    }
+    return nb::make_tuple(framed, ToNumpy<int64_t>(std::move(payloads), {framed.count, 2}));
+  });
+  m.def("walk_headers", [](const Bytes& data, uint64_t max_length) {
+    return Frame(View(data), max_length, nullptr);
+  });
+  m.def(
+      "crc32c",
+      [](const Bytes& data, bool portable) {
+        return (portable ? Crc32cPortable : Crc32c)(data.data(), data.size());
+      },
+      "data"_a, "portable"_a = false);
+}
+
+void BindMemory(nb::module_& m) {
+  m.def("allocate", [](size_t size) {
+    Buffer buffer;
+    buffer.Room(size);
+    return ToNumpy<uint8_t>(std::move(buffer), {size});
+  });
+  m.def("join", [](const Spans& spans) {
+    const Span* items = View(spans);
+    Buffer joined;
+    {
+      nb::gil_scoped_release unlocked;
+      size_t total = 0;
+      for (size_t i = 0; i < spans.shape(0); ++i) total += items[i].size;
+      joined.Room(total);
+      for (size_t i = 0; i < spans.shape(0); ++i) joined.Append(items[i].data, items[i].size);
+    }
+    const size_t size = joined.size();
+    return ToNumpy<uint8_t>(std::move(joined), {size});
+  });
+}
+
+void BindTensors(nb::module_& m) {
+  m.def("sparse_indices", [](const Int64s& splits) {
+    Buffer indices;
+    const int64_t longest = SparseIndices(splits.data(), splits.size(), indices);
+    const size_t count = indices.size() / (2 * sizeof(int64_t));
+    return nb::make_tuple(ToNumpy<int64_t>(std::move(indices), {count, 2}), longest);
+  });
+}
+
+void BindDecoder(nb::module_& m) {
+  nb::enum_<Kind>(m, "Kind")
+      .value("NONE", Kind::kNone)
+      .value("BYTES", Kind::kBytes)
+      .value("FLOAT", Kind::kFloat)
+      .value("INT", Kind::kInt);
+  nb::enum_<Fault>(m, "Fault")
+      .value("MALFORMED", Fault::kMalformed)
+      .value("KIND_CLASH", Fault::kKindClash)
+      .value("TOO_MANY_FEATURES", Fault::kTooManyFeatures)
+      .value("TOO_MANY_CELLS", Fault::kTooManyCells);
+
+  nb::class_<DecodeError>(m, "Failure")
+      .def_ro("fault", &DecodeError::fault)
+      .def_ro("row", &DecodeError::row)
+      .def_ro("reason", &DecodeError::reason)
+      .def_ro("found", &DecodeError::found)
+      .def_ro("expected", &DecodeError::expected)
+      .def_prop_ro("feature", [](const DecodeError& error) {
+        return error.feature ? std::optional(ToBytes(*error.feature)) : std::nullopt;
+      });
+
+  nb::class_<Decoded>(m, "Decoded")
+      .def_prop_ro("address",
+                   [](Decoded& self) { return reinterpret_cast<uintptr_t>(self.batch.root()); })
+      .def_prop_ro("features", [](const Decoded& self) { return ToList(self.features); })
+      .def_prop_ro("sequences", [](const Decoded& self) { return ToList(self.sequences); })
+      .def_ro("with_sequences", &Decoded::with_sequences)
+      .def_ro("stray_sequences", &Decoded::stray_sequences);
+
+  nb::class_<Decoder>(m, "Decoder")
+      .def(
+          "__init__",
+          [](Decoder* self, bool sequence_examples, nb::handle features, nb::handle sequences,
+             int max_depth, size_t max_features, size_t max_cells) {
+            new (self) Decoder({sequence_examples, SpecsFrom(features), SpecsFrom(sequences),
+                                max_depth, max_features, max_cells});
+          },
+          "sequence_examples"_a, "features"_a.none(), "sequences"_a.none(), "max_depth"_a,
+          "max_features"_a, "max_cells"_a)
+      .def("decode", [](Decoder& self, const Spans& spans, size_t batch_size) {
+        if (batch_size == 0) throw nb::value_error("batch_size must be positive");
+        std::vector<Decoded> batches;
+        size_t first = 0;
+        try {
+          nb::gil_scoped_release unlocked;
+          do {
+            const size_t count = std::min(batch_size, spans.shape(0) - first);
+            batches.push_back(self.Decode(View(spans) + first, count));
+            first += count;
+          } while (first < spans.shape(0));
+        } catch (DecodeError& error) {
+          error.row += first;
+          return nb::cast(std::move(error));
+        }
+        nb::list list;
+        for (Decoded& batch : batches) list.append(std::move(batch));
+        return nb::object(list);
+      });
+}
+
+}  // namespace
+
+NB_MODULE(_core, m) {
+  // Objects that live until the process ends are not leaks that a user can act on.
+  nb::set_leak_warnings(false);
+  BindFraming(m);
+  BindMemory(m);
+  BindTensors(m);
+  BindDecoder(m);
+}

@@ -1,0 +1,97 @@
+// Owned, growable, 64-byte-aligned memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+namespace tfxio {
+
+constexpr size_t kAlignment = 64;
+
+// Blocks of this size and more are recycled instead of freed: malloc returns them to the
+// system, and faulting their pages in again costs more than decoding into them.
+constexpr size_t kRecycledBytes = size_t{1} << 16;
+
+// Bytes that someone else owns. A null `data` means "absent", which is not the same as empty.
+struct Span {
+  const uint8_t* data = nullptr;
+  size_t size = 0;
+};
+
+// Reads a little-endian value from any address.
+template <typename T>
+inline T Load(const uint8_t* p) {
+  T value;
+  std::memcpy(&value, p, sizeof value);
+  return value;
+}
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "tfxio_lite supports little-endian processors only"
+#endif
+
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { Swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    Swap(other);
+    return *this;
+  }
+  ~Buffer();
+
+  uint8_t* data() const { return data_; }
+  size_t size() const { return size_; }
+  template <typename T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+  // Returns the end of the contents, with room for `bytes` more. Advance() keeps what was put
+  // there.
+  uint8_t* Room(size_t bytes) {
+    if (bytes > capacity_ - size_) Grow(size_ + bytes);
+    return data_ + size_;
+  }
+  void Advance(size_t bytes) { size_ += bytes; }
+  void Clear() { size_ = 0; }
+
+  void Append(const void* source, size_t bytes) {
+    if (bytes == 0) return;
+    std::memcpy(Room(bytes), source, bytes);
+    size_ += bytes;
+  }
+  template <typename T>
+  void Push(T value) {
+    Append(&value, sizeof value);
+  }
+  void PadWithZeros(size_t new_size) {
+    if (new_size <= size_) return;
+    std::memset(Room(new_size - size_), 0, new_size - size_);
+    size_ = new_size;
+  }
+
+  // Gives the contents away. The next growth goes straight to their size, as batches are alike.
+  Buffer Release() {
+    Buffer contents = std::move(*this);
+    expected_ = contents.size_;
+    return contents;
+  }
+
+ private:
+  void Grow(size_t needed);
+  void Swap(Buffer& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  uint8_t* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+  size_t expected_ = 0;
+};
+
+}  // namespace tfxio

@@ -1,0 +1,43 @@
+#include "framing.h"
+
+#include "crc32c.h"
+
+namespace tfxio {
+namespace {
+
+bool CrcFollows(const uint8_t* p, size_t size) {
+  return MaskCrc(Crc32c(p, size)) == Load<uint32_t>(p + size);
+}
+
+}  // namespace
+
+Framed Frame(Span data, uint64_t max_length, Buffer* payloads) {
+  Framed result;
+  while (data.size - result.consumed >= kHeaderBytes) {
+    const uint8_t* header = data.data + result.consumed;
+    const size_t available = data.size - result.consumed - kHeaderBytes;
+    if (!CrcFollows(header, 8)) {
+      result.stop = Stop::kBadLengthCrc;
+      break;
+    }
+    const uint64_t length = Load<uint64_t>(header);
+    if (length > max_length) {
+      result.stop = Stop::kTooLarge;
+    } else if (available < kFooterBytes || length > available - kFooterBytes) {
+      result.stop = Stop::kNeedMore;
+    } else if (payloads && !CrcFollows(header + kHeaderBytes, length)) {
+      result.stop = Stop::kBadDataCrc;
+    } else {
+      if (payloads) payloads->Push(Span{header + kHeaderBytes, length});
+      result.consumed += kHeaderBytes + length + kFooterBytes;
+      ++result.count;
+      continue;
+    }
+    result.has_length = true;
+    result.length = length;
+    break;
+  }
+  return result;
+}
+
+}  // namespace tfxio

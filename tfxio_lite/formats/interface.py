@@ -1,0 +1,71 @@
+"""What the scan asks of a format."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from ..columns import Int64s, Path
+from ..storage.files import File
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """A run of a file's rows that can be read by itself. `Fragment(file)` is the whole file.
+
+    Attributes:
+        file: The file.
+        first_row: The number of its first row in the file.
+        num_rows: How many rows it has, if that is known.
+        start: Where it starts, in the format's own unit, such as bytes or row groups.
+        stop: Where it stops, in that unit. None is the end of the file.
+    """
+
+    file: File
+    first_row: int = 0
+    num_rows: int | None = None
+    start: int = 0
+    stop: int | None = None
+
+
+class Chunk(Protocol):
+    """Rows in the cheapest form that can be cut, joined and reordered."""
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that the rows take."""
+
+    def __len__(self) -> int: ...
+
+    def row_sizes(self) -> Int64s:
+        """Each row's bytes. A row's size must not depend on the chunk that it is in."""
+
+    def slice(self, start: int, stop: int) -> "Chunk": ...
+
+    def take(self, rows: Int64s) -> "Chunk": ...
+
+    def concat(self, others: Sequence[Any]) -> "Chunk": ...
+
+
+class Reader(Protocol):
+    """A format together with its schema and options. Readers pickle, and threads share them."""
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        """The schema of every batch, or None if each batch has its own."""
+
+    @property
+    def indexed(self) -> bool:
+        """Whether `split` needs no more than a file's metadata."""
+
+    def select(self, paths: Sequence[Path]) -> "Reader":
+        """A reader of only these columns, which has the same rows and fragments."""
+
+    def split(self, file: File) -> list[Fragment]:
+        """Fragments with known `num_rows` that hold the file's rows, in order."""
+
+    def read(self, fragment: Fragment) -> Generator[Chunk, None, None]: ...
+
+    def decode(self, chunk: Any, batch_size: int) -> list[pa.RecordBatch]:
+        """Compact batches of the chunk's rows. A DataError has the `row` in the chunk."""

@@ -1,0 +1,96 @@
+"""The Reader of formats that are TFRecord frames plus a decoder."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import Path, batch_of, lists_of
+from ..errors import SchemaError, quoted
+from ..limits import Limits
+from ..storage.files import File
+from . import tfrecord
+from .interface import Fragment
+from .records import Records
+
+_RAW_TYPE = pa.large_list(pa.large_binary())
+
+
+class RecordDecoder(Protocol):
+    """The part of a Reader that knows what a record holds."""
+
+    @property
+    def schema(self) -> pa.Schema | None: ...
+
+    def select(self, paths: Sequence[Path]) -> "RecordDecoder": ...
+
+    def decode(self, records: Records, batch_size: int) -> list[pa.RecordBatch]: ...
+
+
+class NoColumns:
+    """The decoder of records that are wanted only as they are."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([])
+
+    def select(self, paths: Sequence[Path]) -> "NoColumns":
+        return self
+
+    def decode(self, records: Records, batch_size: int) -> list[pa.RecordBatch]:
+        starts = range(0, len(records), batch_size)
+        return [batch_of([], self.schema, min(batch_size, len(records) - at)) for at in starts]
+
+
+@dataclass(frozen=True)
+class RecordReader:
+    decoder: RecordDecoder
+    raw_column: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    indexed = False
+
+    def __post_init__(self) -> None:
+        if self.decoder.schema is not None:
+            self._check_raw_name(self.decoder.schema)
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        schema = self.decoder.schema
+        if schema is None or self.raw_column is None:
+            return schema
+        return schema.append(pa.field(self.raw_column, _RAW_TYPE))
+
+    def select(self, paths: Sequence[Path]) -> "RecordReader":
+        decoded = [path for path in paths if path != (self.raw_column,)]
+        return replace(self, decoder=self.decoder.select(decoded))
+
+    def split(self, file: File) -> list[Fragment]:
+        fragments = tfrecord.split(file, self.limits)
+        if fragments is None:  # only reading counts these, and it says what is wrong with them
+            return [Fragment(file, num_rows=sum(map(len, self.read(Fragment(file)))))]
+        return fragments
+
+    def read(self, fragment: Fragment) -> Generator[Records, None, None]:
+        return tfrecord.read(fragment, self.limits)
+
+    def decode(self, chunk: Records, batch_size: int) -> list[pa.RecordBatch]:
+        batches = self.decoder.decode(chunk, batch_size)
+        if self.raw_column is None:
+            return batches
+        return [
+            self._with_raw(batch, chunk.slice(index * batch_size, (index + 1) * batch_size))
+            for index, batch in enumerate(batches)
+        ]
+
+    def _with_raw(self, batch: pa.RecordBatch, records: Records) -> pa.RecordBatch:
+        self._check_raw_name(batch.schema)
+        raw = lists_of(np.arange(len(records) + 1, dtype=np.int64), records.to_arrow())
+        return batch.append_column(self.raw_column, raw)
+
+    def _check_raw_name(self, schema: pa.Schema) -> None:
+        if self.raw_column is not None and schema.get_field_index(self.raw_column) >= 0:
+            raise SchemaError(
+                f"raw_record_column_name {quoted(self.raw_column)} is also the name of a feature"
+            )

@@ -1,0 +1,205 @@
+"""The Reader of every Format: gives its tables the common encoding."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import Int64s, Path, batch_of, joined, leaves, offsets_of, pruned, unnest, unnested
+from ..errors import DataError, SchemaError, quoted
+from ..limits import Limits
+from ..storage.files import File
+from . import table_types
+from .format import Format
+from .interface import Fragment
+from .table_values import absent, conform
+
+
+@dataclass(frozen=True)
+class TableChunk:
+    """A Chunk of encoded rows."""
+
+    batch: pa.RecordBatch
+    row_bytes: float  # on average
+    compact: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.row_bytes * len(self))
+
+    def __len__(self) -> int:
+        return int(self.batch.num_rows)
+
+    def row_sizes(self) -> Int64s:
+        ends = np.zeros(len(self) + 1, np.int64)
+        for column in self.batch.columns:
+            ends += _bytes_before(column, None)
+        return np.diff(ends) + 8 * self.batch.num_columns
+
+    def slice(self, start: int, stop: int) -> "TableChunk":
+        return TableChunk(
+            self.batch.slice(start, max(min(stop, len(self)) - start, 0)), self.row_bytes
+        )
+
+    def take(self, rows: Int64s) -> "TableChunk":
+        if not self.batch.num_columns:
+            return self.slice(0, len(rows))
+        return TableChunk(self.batch.take(rows), self.row_bytes, compact=True)
+
+    def concat(self, others: Sequence["TableChunk"]) -> "TableChunk":
+        parts = [self, *others]
+        batch = joined([part.batch for part in parts])
+        return TableChunk(batch, sum(p.nbytes for p in parts) / max(len(batch), 1), compact=True)
+
+
+def _bytes_before(array: pa.Array, at: Int64s | None) -> Int64s | int:
+    """The bytes of the values before each position in `at`; None stands for every position."""
+    if isinstance(array, pa.StructArray):
+        return sum(_bytes_before(child, at) for child in array.flatten())
+    if isinstance(array, pa.LargeListArray):
+        splits, items = unnest(array)
+        return _bytes_before(items, splits if at is None else splits[at])
+    if at is None or isinstance(array, pa.NullArray):
+        return 0
+    if isinstance(array, pa.LargeBinaryArray):
+        return offsets_of(array)[at] + 8 * at
+    return at * int(array.type.byte_width)
+
+
+@contextmanager
+def _naming(file: File, record: int | None = None) -> Iterator[None]:
+    """Turns whatever a format's library raises for a bad file into a DataError that names it."""
+    try:
+        yield
+    except DataError as error:
+        if error.file is None:
+            error.file = file.path
+            if error.record is None and record is not None:
+                error.record = record + (error.row or 0)
+        raise
+    except Exception as error:
+        of_system = isinstance(error, OSError) and error.errno is not None
+        if of_system or isinstance(error, SchemaError | ImportError | MemoryError | Warning):
+            raise
+        reason = f"the file cannot be read{'' if record is None else ' from here on'}: {error}"
+        raise DataError(reason.strip(), file=file.path, record=record) from error
+
+
+@dataclass(frozen=True)
+class TableReader:
+    format: Format
+    layout: pa.Schema  # with the source types in its metadata
+    declared: bool  # whether a TFMD schema gave it
+
+    @staticmethod
+    def of(
+        format: Format, files: Sequence[File], declared: pa.Schema | None, limits: Limits
+    ) -> "TableReader":
+        files = [file for file in files if file.size]
+        if declared is None:
+            return TableReader(format, _union(format, files, limits), False)
+        found = []
+        for file in files[:1]:
+            with _naming(file):
+                wanted = set(declared.names)
+                columns = [field for field in format.schema(file) if field.name in wanted]
+                found = table_types.encoded_fields(columns, limits)
+        return TableReader(format, pa.schema(table_types.declared_fields(declared, found)), True)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return (
+            pa.schema(table_types.without_metadata(self.layout)) if self.declared else self.layout
+        )
+
+    @property
+    def indexed(self) -> bool:
+        return self.format.indexed
+
+    def select(self, paths: Sequence[Path]) -> "TableReader":
+        return replace(self, layout=pa.schema(pruned(self.layout, paths)))
+
+    def split(self, file: File) -> list[Fragment]:
+        with _naming(file):
+            return self.format.split(file) if file.size else []
+
+    def read(self, fragment: Fragment) -> Generator[TableChunk, None, None]:
+        if not fragment.file.size:
+            return
+        record = fragment.first_row
+        with _naming(fragment.file):
+            batches = iter(self.format.read(fragment, self._leaves))
+        while True:
+            with _naming(fragment.file, record):
+                if (source := next(batches, None)) is None:
+                    return
+                batch = self.encode(source)
+            record += len(batch)
+            yield TableChunk(batch, batch.get_total_buffer_size() / max(len(batch), 1))
+
+    def encode(self, source: pa.RecordBatch) -> pa.RecordBatch:
+        found = dict(zip(source.schema.names, source.columns, strict=True))
+        columns = [
+            conform(found[name], field, type_) if name in found else absent(len(source), type_)
+            for name, field, type_ in self._columns
+        ]
+        return batch_of(columns, self.schema, len(source))
+
+    def decode(self, chunk: TableChunk, batch_size: int) -> list[pa.RecordBatch]:
+        if chunk.compact and len(chunk) <= batch_size:
+            return [chunk.batch]
+        starts = range(0, len(chunk), batch_size)
+        return [joined([chunk.slice(at, at + batch_size).batch]) for at in starts]
+
+    @cached_property
+    def _leaves(self) -> list[Path]:
+        return [path for path, _ in leaves(self.layout)]
+
+    @cached_property
+    def _columns(self) -> list[tuple[str, pa.Field, pa.DataType]]:
+        return list(zip(self.layout.names, self.layout, self.schema.types, strict=True))
+
+
+def _union(format: Format, files: Sequence[File], limits: Limits) -> pa.Schema:
+    merged: list[pa.Field] = []
+    seen: list[tuple[File, list[pa.Field]]] = []
+    last = None
+    for file in files:
+        with _naming(file):
+            source = format.schema(file)
+            if last is not None and source.equals(last):
+                continue
+            fields, last = table_types.encoded_fields(source, limits), source
+        try:
+            merged = table_types.merged_fields(merged, fields)
+        except table_types.Clash:
+            raise _clash(seen, file, fields) from None
+        seen.append((file, fields))
+    return pa.schema(merged)
+
+
+def _clash(
+    seen: list[tuple[File, list[pa.Field]]], file: File, fields: list[pa.Field]
+) -> DataError:
+    def describe(columns: list[pa.Field], path: Path) -> str:
+        field = pruned(columns, [path])[0]
+        for _ in path[1:]:
+            field = unnested(field.type)[0].field(0)
+        item, depth = unnested(field.type)
+        return "lists of " * (depth - 1) + str(table_types.source_type(field) or "records")
+
+    for other, other_fields in seen:
+        try:
+            table_types.merged_fields(other_fields, fields)
+        except table_types.Clash as clash:
+            path = clash.args[0]
+            name = ".".join(path)
+            reason = (
+                f"column {quoted(name)} holds {describe(fields, path)} here, but "
+                f"{describe(other_fields, path)} in {other.path}"
+            )
+            return DataError(reason, file=file.path, feature=name)
+    return DataError("no type holds a column of this file and of those before it", file=file.path)

@@ -1,0 +1,130 @@
+"""A scan as a tf.data.Dataset whose iterators can be checkpointed.
+
+An iterator's whole state is four integers that `Dataset.scan` carries from step to step. They name
+a live scan if this process has one, and otherwise say where a new one must start.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import threading
+import weakref
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._native import _core
+from ..options import ReadOptions
+from ..scan.batches import epoch_of_pass, num_batches, scan, seeded
+from ..scan.catalog import Catalog
+from ..tensors.adapter import TensorAdapter
+from ..tensors.labels import Labels
+from .tf_tensors import Crossing, tf
+
+_NEW = 0  # the ticket of an iterator that has not begun
+
+
+class _Passes:
+    """The scans behind all iterators of one dataset."""
+
+    def __init__(self, catalog: Catalog, options: ReadOptions, convert: Any) -> None:
+        self._catalog, self._options, self._convert = catalog, options, convert
+        assert options.shuffle_seed is not None
+        self._drawn_seed = options.shuffle_seed
+        self._next_pass = 0
+        self._lock = threading.Lock()
+        self._parked: dict[int, Generator[Any, None, None]] = {}
+
+    def step(self, state: np.ndarray) -> list[np.ndarray]:
+        ticket, seed, number, index = state.tolist()
+        batches = self._parked.pop(ticket, None)
+        if batches is None:
+            with self._lock:
+                if ticket == _NEW:
+                    seed, number = self._drawn_seed, self._next_pass
+                # After a restore, later passes go on as they would have in the first process.
+                self._drawn_seed, self._next_pass = seed, max(self._next_pass, number + 1)
+            start = self._options.start_batch + index
+            options = replace(self._options, shuffle_seed=seed, start_batch=start)
+            batches = scan(self._catalog, options, self._convert, epoch_of_pass(options, number))
+        packed = next(batches)  # TensorFlow takes StopIteration as the end of the dataset
+        # TensorFlow holds aligned memory rather than copy it. So this array lives until the next
+        # step or until the iterator is dropped, and in that case it takes the scan with it.
+        lease = _core.allocate(32).view(np.int64)
+        ticket = secrets.randbits(62) + 1
+        lease[:] = ticket, seed, number, index + 1
+        self._parked[ticket] = batches
+        weakref.finalize(lease, self._parked.pop, ticket, None).atexit = False
+        return [lease, *packed]
+
+
+def _cluster() -> Any:
+    """What all workers of a multi-worker job have in common, or None."""
+    resolver = getattr(tf.distribute.get_strategy(), "cluster_resolver", None)
+    cluster = resolver.cluster_spec().as_dict() if resolver else None
+    return cluster or json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster")
+
+
+def _distributable(options: ReadOptions, own_shard: bool) -> tuple[ReadOptions, Any]:
+    """Automatic sharding has each worker drop rows of what it takes to be the same sequence."""
+    policies = tf.data.experimental.AutoShardPolicy
+    if own_shard:
+        return seeded(options), policies.OFF
+    if options.shuffle_seed is not None or not options.shuffle:
+        return seeded(options), policies.DATA
+    if cluster := _cluster():
+        digest = hashlib.blake2b(json.dumps(cluster, sort_keys=True).encode(), digest_size=7)
+        return replace(options, shuffle_seed=int(digest.hexdigest(), 16)), policies.DATA
+    return seeded(options), policies.FILE  # which fails if several workers try it after all
+
+
+def sharded(options: ReadOptions, input_context: Any) -> ReadOptions:
+    if input_context is None:
+        return options
+    if options.num_shards > 1:
+        raise ValueError("pass input_context or num_shards, not both")
+    count, index = input_context.num_input_pipelines, input_context.input_pipeline_id
+    return replace(options, num_shards=count, shard_index=index)
+
+
+def dataset(catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> Any:
+    labels = Labels(options, adapter._specs)
+    options, policy = _distributable(options, options.num_shards > 1)
+    crossing = Crossing(adapter._specs, options.batch_size if options.drop_final_batch else None)
+    passes = _Passes(catalog, options, lambda batch: crossing.pack(adapter._parts(batch)))
+
+    def step(state: Any, _: Any) -> tuple[Any, Any]:
+        # Only a function that is declared stateless can be part of a checkpoint.
+        dtypes = [tf.int64, *crossing.dtypes]
+        state, *packed = tf.numpy_function(passes.step, [state], dtypes, stateful=False)
+        state.set_shape([4])
+        return state, tuple(packed)
+
+    def unpack(*packed: Any) -> Any:
+        return labels.split(crossing.unpack(packed))
+
+    as_written = tf.autograph.experimental.do_not_convert
+    ticks = tf.data.Dataset.from_tensors(0).repeat()
+    if (count := _cardinality(catalog, options)) != tf.data.INFINITE_CARDINALITY:
+        ticks = ticks.take_while(
+            as_written(lambda _: True)
+        )  # so that it does not claim to be endless
+    result = ticks.scan(np.zeros(4, np.int64), as_written(step)).map(as_written(unpack))
+    if count >= 0:
+        result = result.apply(tf.data.experimental.assert_cardinality(count))
+    if options.prefetch_buffer_size != 0:
+        result = result.prefetch(options.prefetch_buffer_size or tf.data.AUTOTUNE)
+    settings = tf.data.Options()
+    settings.experimental_distribute.auto_shard_policy = policy
+    return result.with_options(settings)
+
+
+def _cardinality(catalog: Catalog, options: ReadOptions) -> int:
+    if options.num_epochs is None:
+        return int(tf.data.INFINITE_CARDINALITY)
+    if catalog.counted or (options.drop_final_batch and options.num_shards > 1):
+        return num_batches(catalog, options)
+    return int(tf.data.UNKNOWN_CARDINALITY)

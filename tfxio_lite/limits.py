@@ -1,0 +1,37 @@
+"""Bounds that turn damaged or runaway input into a quick error."""
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a reader refuses to go past. Pass one as `limits=` to `open` or to a reader.
+
+    Attributes:
+        max_record_bytes: The size of one TFRecord record, after decompression.
+        max_features: The features in one batch that is read without a schema.
+        max_cells: Rows times features in one batch that is read without a schema.
+        max_depth: The nesting of unknown protobuf groups, and of a table's types.
+        max_fill_bytes: The defaults that fill one dense tensor of one batch.
+    """
+
+    max_record_bytes: int = 2**30
+    max_features: int = 100_000
+    max_cells: int = 2**26
+    max_depth: int = 100
+    max_fill_bytes: int = 2**30
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            # Nested groups are skipped by recursion, so their depth must fit a thread's stack.
+            most = 1000 if field.name == "max_depth" else 2**62
+            if not isinstance(value, int) or not 1 <= value <= most:
+                raise ValueError(f"{field.name} must be an integer from 1 to {most}, not {value!r}")
+
+    def refusal(self, name: str) -> str:
+        """The end of a message about going past the limit `name`."""
+        return (
+            f"the limit of {getattr(self, name)}; "
+            f"to allow it, pass limits=tfxio_lite.Limits({name}=...)"
+        )

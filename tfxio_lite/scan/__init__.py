@@ -1,0 +1,1 @@
+"""Decides which rows go into which batch, and runs the threads that make the batches."""

@@ -1,0 +1,75 @@
+"""The arithmetic of order and shards, as pure functions.
+
+Users resume training from a seed and a batch number, so these results must never change.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns import Int64s
+
+UNBOUNDED = 2**62  # stands for a length that is not known yet
+
+
+class Piece(NamedTuple):
+    """Rows `start` to `stop` of a file. A `stop` of None is the file's end."""
+
+    file: int
+    start: int = 0
+    stop: int | None = None
+
+
+def permutation(size: int, *key: int) -> Int64s:
+    """Sorts by SplitMix64 of each position. That is a bijection, so no sort meets a tie."""
+    digest = hashlib.blake2b(repr(key).encode(), digest_size=8).digest()
+    x = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    x += np.uint64(int.from_bytes(digest, "little"))
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.argsort(x ^ (x >> np.uint64(31)))
+
+
+def share_bounds(total: int, index: int, count: int) -> tuple[int, int]:
+    return total * index // count, total * (index + 1) // count
+
+
+def shard(
+    weights: Sequence[int], index: int, count: int, rows_of: Callable[[int], int]
+) -> list[Piece]:
+    """One of `count` runs of the files, laid end to end, that have equal weight.
+
+    Only a file that a cut falls into is counted. Cuts are exact when the weights are rows.
+    """
+    total = sum(weights)
+    low, high = total * index, total * (index + 1)  # scaled by `count`, to stay whole
+    pieces = []
+    for file, end in enumerate(itertools.accumulate(weight * count for weight in weights)):
+        weight = weights[file] * count
+        begin = end - weight
+        if weight and begin < high and low < end:
+            start = (low - begin) * rows_of(file) // weight if low > begin else 0
+            stop = (high - begin) * rows_of(file) // weight if high < end else None
+            if start != stop:
+                pieces.append(Piece(file, start, stop))
+    return pieces
+
+
+def dealt(total: int, lengths: Sequence[int]) -> list[int]:
+    """How many of the first `total` items come from each lane, when lanes take turns."""
+    level, left, live = 0, total, len(lengths)
+    for length in sorted(lengths):
+        step = min(length - level, left // live)
+        level, left = level + step, left - step * live
+        if level < length:
+            break
+        live -= 1
+    counts = []
+    for length in lengths:
+        extra = int(length > level and left > 0)
+        counts.append(min(length, level) + extra)
+        left -= extra
+    return counts

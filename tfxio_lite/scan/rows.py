@@ -1,0 +1,56 @@
+"""A chunk together with the file and record that each of its rows came from."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..columns import Int64s
+from ..errors import DataError
+from ..formats.interface import Chunk
+from ..storage.files import File
+
+_RECORD_BITS = 40
+
+
+@dataclass(frozen=True)
+class Rows:
+    chunk: Chunk
+    origins: Int64s  # file << _RECORD_BITS | record
+
+    @staticmethod
+    def of(chunk: Chunk, file: int, first_record: int) -> "Rows":
+        first = file << _RECORD_BITS | first_record
+        return Rows(chunk, np.arange(first, first + len(chunk), dtype=np.int64))
+
+    @staticmethod
+    def concat(parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        chunk = parts[0].chunk.concat([part.chunk for part in parts[1:]])
+        return Rows(chunk, np.concatenate([part.origins for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def slice(self, start: int, stop: int) -> "Rows":
+        if start == 0 and stop >= len(self):
+            return self
+        return Rows(self.chunk.slice(start, stop), self.origins[start:stop])
+
+    def take(self, rows: Int64s) -> "Rows":
+        return Rows(self.chunk.take(rows), self.origins[rows])
+
+
+@contextmanager
+def locating(files: Sequence[File], origins: Int64s) -> Iterator[None]:
+    """Gives a DataError about a row the file and record of that row."""
+    try:
+        yield
+    except DataError as error:
+        if error.file is None:
+            file, record = divmod(int(origins[error.row or 0]), 1 << _RECORD_BITS)
+            error.file, error.record = files[file].path, None if error.row is None else record
+            error.row = None
+        raise

@@ -1,0 +1,1 @@
+"""Finds, opens and decompresses files. It knows nothing of what they hold."""

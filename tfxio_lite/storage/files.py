@@ -1,0 +1,85 @@
+"""A file as it was when it was listed, and the stores that files live in."""
+
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple, Protocol
+
+from ..errors import DataError
+
+
+class Entry(NamedTuple):
+    path: str
+    is_folder: bool
+    size: int = 0
+    modified: int | None = None  # nanoseconds
+
+
+class Store(Protocol):
+    """A filesystem. Stores pickle."""
+
+    def stat(self, path: str) -> Entry | None:
+        """None if nothing is there."""
+
+    def children(self, folder: str) -> Iterator[Entry]: ...
+
+    def open(self, file: "File") -> BinaryIO: ...
+
+
+@dataclass(frozen=True)
+class File:
+    """A file of a data set.
+
+    Attributes:
+        path: Its path or URL.
+        size: Its size in bytes when it was listed.
+    """
+
+    path: str
+    size: int
+    modified: int | None = field(repr=False)
+    store: Store = field(repr=False, compare=False)
+    folders: tuple[str, ...] = field(default=(), repr=False)  # below the path that the user gave
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    def open(self) -> BinaryIO:
+        """Opens the bytes as they are stored, for reading and seeking."""
+        return self.store.open(self)
+
+    def changed(self) -> DataError:
+        return DataError(
+            "the file has changed since it was listed; open the data set again", file=self.path
+        )
+
+
+class LocalStore:
+    def stat(self, path: str) -> Entry | None:
+        try:
+            found = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if not (stat.S_ISDIR(found.st_mode) or stat.S_ISREG(found.st_mode)):
+            raise DataError("this is a pipe or a device; only regular files can be read", file=path)
+        return Entry(path, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
+
+    def children(self, folder: str) -> Iterator[Entry]:
+        for name in os.listdir(folder or "."):
+            path = os.path.join(folder, name)
+            try:
+                entry = self.stat(path)
+            except DataError:
+                continue
+            # A dangling link is listed, so that reading it fails rather than skips its rows.
+            yield entry or Entry(path, False, 1)
+
+    def open(self, file: File) -> BinaryIO:
+        stream = open(file.path, "rb")  # noqa: SIM115 (the caller closes it)
+        found = os.fstat(stream.fileno())
+        if (found.st_size, found.st_mtime_ns) != (file.size, file.modified):
+            stream.close()
+            raise file.changed()
+        return stream

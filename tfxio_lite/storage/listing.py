@@ -1,0 +1,97 @@
+"""Turns paths, folders and globs into a frozen, sorted list of files."""
+
+import errno
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+from .files import Entry, File, LocalStore, Store
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Files: TypeAlias = PathLike | Sequence[PathLike]
+
+_WILDCARD = re.compile(r"[*?\[]")
+_Found: TypeAlias = Iterator[tuple[Entry, tuple[str, ...]]]  # with the folders that lead to each
+
+
+class FileSet:
+    """Patterns that are listed once, on first use."""
+
+    def __init__(self, patterns: Files, store: Store | None = None) -> None:
+        given = [patterns] if isinstance(patterns, str | bytes | os.PathLike) else list(patterns)
+        if not given:
+            raise ValueError("the list of files is empty")
+        self.patterns = tuple(_absolute(os.fsdecode(pattern)) for pattern in given)
+        self._store = store
+
+    @cached_property
+    def files(self) -> tuple[File, ...]:
+        """The patterns in their order, each one's files sorted by path."""
+        return tuple(file for pattern in self.patterns for file in self._list(pattern))
+
+    def store_of(self, pattern: str) -> Store:
+        return self._store or LocalStore()
+
+    def _list(self, pattern: str) -> list[File]:
+        store = self.store_of(pattern)
+        entry = store.stat(pattern)  # a name with brackets is itself before it is a glob
+        if entry is None:
+            found = _glob(store, pattern)
+        else:
+            found = _walk(store, pattern, ()) if entry.is_folder else iter([(entry, ())])
+        files = {e.path: File(e.path, e.size, e.modified, store, folders) for e, folders in found}
+        if not files:
+            reason = "no data file is in the folder" if entry else "no file matches"
+            raise FileNotFoundError(errno.ENOENT, reason, pattern)
+        return [files[path] for path in sorted(files)]
+
+
+def _absolute(pattern: str) -> str:
+    """Workers and later reads may run in another folder."""
+    if not pattern:
+        raise FileNotFoundError(errno.ENOENT, "the path is empty", pattern)
+    return os.path.join(os.getcwd(), os.path.expanduser(pattern))
+
+
+def _name(entry: Entry) -> str:
+    return os.path.basename(entry.path.rstrip("/"))
+
+
+def _visible(store: Store, folder: str) -> Iterator[Entry]:
+    return (entry for entry in store.children(folder) if not _name(entry).startswith(("_", ".")))
+
+
+def _walk(store: Store, folder: str, folders: tuple[str, ...]) -> _Found:
+    for entry in _visible(store, folder):
+        if entry.is_folder:
+            yield from _walk(store, entry.path, (*folders, _name(entry)))
+        else:
+            yield entry, folders
+
+
+def _glob(store: Store, pattern: str) -> _Found:
+    steps = pattern.replace(os.sep, "/").split("/")
+    for index, step in enumerate(steps):
+        if _WILDCARD.search(step):
+            root = "/".join(steps[:index]) + "/"
+            if (entry := store.stat(root)) and entry.is_folder:
+                yield from _match(store, root, [step for step in steps[index:] if step], ())
+            return
+
+
+def _match(store: Store, folder: str, steps: list[str], folders: tuple[str, ...]) -> _Found:
+    step, *rest = steps
+    if step == "**":
+        yield from _match(store, folder, rest or ["*"], folders)
+        rest = steps
+    spelled_out = not _WILDCARD.search(step) or step.startswith(("_", "."))
+    entries = list(store.children(folder) if spelled_out else _visible(store, folder))
+    exact = [entry for entry in entries if _name(entry) == step]
+    for entry in exact or (e for e in entries if fnmatch.fnmatchcase(_name(e), step)):
+        if entry.is_folder and rest:
+            yield from _match(store, entry.path, rest, (*folders, _name(entry)))
+        elif not entry.is_folder and not rest:
+            yield entry, folders

@@ -1,0 +1,1 @@
+"""Turns RecordBatches into dense, sparse and ragged tensors."""

@@ -1,0 +1,32 @@
+"""Splits tensors into the (features, labels, weights) tuples that Keras expects."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ..errors import SchemaError, unknown
+from ..options import ReadOptions
+
+
+class Labels:
+    def __init__(self, options: ReadOptions, tensors: Collection[str]) -> None:
+        self._label, self._weight = options.label_key, options.weight_key
+        self._labels = [self._label] if isinstance(self._label, str) else list(self._label or ())
+        if not self._labels and (self._label is not None or self._weight is not None):
+            raise ValueError("label_key must name at least one tensor, and weight_key needs one")
+        self._taken = {*self._labels, self._weight}
+        for option, names in ("label_key", self._labels), ("weight_key", [self._weight]):
+            for name in names:
+                if name is not None and name not in tensors:
+                    raise SchemaError(unknown(option, name, tensors))
+
+    def split(self, tensors: Mapping[str, Any]) -> Any:
+        if self._label is None:
+            return tensors
+        features = {name: value for name, value in tensors.items() if name not in self._taken}
+        several = {name: tensors[name] for name in self._labels}
+        labels = several[self._label] if isinstance(self._label, str) else several
+        return (
+            (features, labels)
+            if self._weight is None
+            else (features, labels, tensors[self._weight])
+        )

@@ -1,0 +1,200 @@
+"""Builds TensorRepresentations, by hand or from a schema."""
+
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from ..columns import Path, leaves, source_shape, unnested
+from ..errors import SchemaError, quoted, unknown
+
+Representation: TypeAlias = schema_pb2.TensorRepresentation
+TensorRepresentations = dict[str, schema_pb2.TensorRepresentation]
+
+_LIVE_STAGES = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTION)
+
+
+def dense(
+    column: str, shape: Sequence[int] = (1,), default: float | bytes | str | None = None
+) -> Representation:
+    """A tensor of shape `[batch, *shape]`. `default` fills the rows where the column is null.
+
+    Example: `io.WithTensors({"fare": dense("fare", default=0.0)})`
+    """
+    tensor = Representation.DenseTensor(column_name=column, shape=_shape(shape))
+    if isinstance(default, str | bytes):
+        tensor.default_value.bytes_value = default.encode() if isinstance(default, str) else default
+    elif isinstance(default, numbers.Integral):
+        setattr(
+            tensor.default_value, "int_value" if default < 2**63 else "uint_value", int(default)
+        )
+    elif default is not None:
+        tensor.default_value.float_value = default
+    return Representation(dense_tensor=tensor)
+
+
+def sparse(
+    column: str,
+    indices: str | Sequence[str] = (),
+    shape: Sequence[int] = (),
+    *,
+    already_sorted: bool = False,
+) -> Representation:
+    """A sparse tensor of the values in `column`.
+
+    Without `indices`, each row's values are packed to the left of `[batch, longest row]`. With
+    them, each of those columns holds one coordinate in `[batch, *shape]`.
+    """
+    names = [indices] if isinstance(indices, str) else list(indices)
+    if len(names) != len(shape) or (already_sorted and not names):
+        raise SchemaError("a sparse tensor with indices needs one size in `shape` for each of them")
+    if not names:
+        return Representation(varlen_sparse_tensor={"column_name": column})
+    tensor = Representation.SparseTensor(
+        value_column_name=column, index_column_names=names, dense_shape=_shape(shape)
+    )
+    if already_sorted:
+        tensor.already_sorted = True
+    return Representation(sparse_tensor=tensor)
+
+
+def ragged(
+    column: str | Sequence[str],
+    partitions: Sequence[str | int] = (),
+    *,
+    row_splits_dtype: Any = None,
+) -> Representation:
+    """A ragged tensor with a dimension for each level of lists, and one for each partition.
+
+    Args:
+        column: A name, or a path such as `["##SEQUENCE##", "clicks"]`.
+        partitions: Outermost first. A name is a column of row lengths beside the values; a number
+            is a uniform row length.
+        row_splits_dtype: "int64", the default, or "int32".
+    """
+    steps = [column] if isinstance(column, str) else list(column)
+    tensor = Representation.RaggedTensor(feature_path={"step": steps})
+    for part in [partitions] if isinstance(partitions, str) else partitions:
+        tensor.partition.add(
+            **{"row_length" if isinstance(part, str) else "uniform_row_length": part}
+        )
+    if row_splits_dtype is not None:
+        name = np.dtype(getattr(row_splits_dtype, "name", row_splits_dtype)).name
+        if name not in ("int32", "int64"):
+            raise SchemaError(unknown("row_splits_dtype", name, ["int32", "int64"]))
+        tensor.row_partition_dtype = Representation.RowPartitionDType.Value(name.upper())
+    return Representation(ragged_tensor=tensor)
+
+
+def _shape(sizes: Sequence[int]) -> schema_pb2.FixedShape:
+    return schema_pb2.FixedShape(dim=[{"size": size} for size in sizes])
+
+
+def source_paths(representation: Representation) -> list[Path]:
+    """The columns that a tensor is made from; that of its values comes first."""
+    kind = representation.WhichOneof("kind")
+    if kind is None:
+        raise SchemaError("a TensorRepresentation is empty")
+    tensor = getattr(representation, kind)
+    if kind == "sparse_tensor":
+        return [(name,) for name in (tensor.value_column_name, *tensor.index_column_names)]
+    if kind == "ragged_tensor":
+        path = tuple(tensor.feature_path.step)
+        lengths = [part.row_length for part in tensor.partition if part.HasField("row_length")]
+        return [path, *((*path[:-1], name) for name in lengths)]
+    return [(tensor.column_name,)]
+
+
+def from_tfmd(
+    schema: schema_pb2.Schema, chosen: Mapping[str, Representation]
+) -> TensorRepresentations:
+    """The chosen tensors, the schema's own, and inferred ones for the columns that both leave."""
+    group = schema.tensor_representation_group.get("")
+    stated = {**dict(sorted(group.tensor_representation.items()) if group else ()), **chosen}
+    used = _used(stated.values())
+    inferred: list[tuple[str, Representation]] = []
+    for feature in schema.sparse_feature:
+        if _is_live(feature) and feature.name not in stated:
+            tensor = _sparse_feature(feature, schema)
+            if used.isdisjoint(source_paths(tensor)):
+                inferred.append((feature.name, tensor))
+    used |= _used(tensor for _, tensor in inferred)
+    for path, feature in _live_leaves(schema.feature, ()):
+        if path not in used and (name := ".".join(path)) not in stated:
+            inferred.append((name, _feature(path, feature, schema)))
+    return {**_by_name(inferred), **stated}
+
+
+def from_arrow(schema: pa.Schema, chosen: Mapping[str, Representation]) -> TensorRepresentations:
+    """The chosen tensors, and those that a self-describing file's other columns suggest."""
+    used = _used(chosen.values())
+    inferred = []
+    for path, field in leaves(schema):
+        if path in used or ".".join(path) in chosen or unnested(field.type)[0] == pa.null():
+            continue
+        shape = source_shape(field) if len(path) == 1 else None
+        tensor = ragged(path) if shape is None else dense(field.name, shape or [1])
+        inferred.append((".".join(path), tensor))
+    return {**_by_name(inferred), **chosen}
+
+
+def _by_name(tensors: list[tuple[str, Representation]]) -> TensorRepresentations:
+    by_name: TensorRepresentations = {}
+    for name, tensor in tensors:
+        if by_name.setdefault(name, tensor) is not tensor:
+            raise SchemaError(
+                f"two features would both give the tensor {quoted(name)}; name one with WithTensors"
+            )
+    return by_name
+
+
+def _used(tensors: Iterable[Representation]) -> set[Path]:
+    return {path for tensor in tensors for path in source_paths(tensor)}
+
+
+def _is_live(feature: Any) -> bool:
+    return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
+
+
+def _live_leaves(features: Any, parent: Path) -> Iterator[tuple[Path, schema_pb2.Feature]]:
+    for feature in filter(_is_live, features):
+        if feature.type == schema_pb2.STRUCT:
+            yield from _live_leaves(feature.struct_domain.feature, (*parent, feature.name))
+        else:
+            yield (*parent, feature.name), feature
+
+
+def _feature(path: Path, feature: schema_pb2.Feature, schema: schema_pb2.Schema) -> Representation:
+    if len(path) > 1:
+        return ragged(path)
+    if not feature.HasField("shape"):
+        is_nested = len(feature.value_counts.value_count) > 1
+        as_ragged = is_nested or schema.represent_variable_length_as_ragged
+        return ragged(path) if as_ragged else sparse(feature.name)
+    shape = [dim.size for dim in feature.shape.dim]
+    if feature.presence.min_fraction != 1:
+        name = quoted(feature.name)
+        raise SchemaError(
+            f"feature {name} has a shape but may be missing. Set presence.min_fraction to 1, or "
+            f"give a default: io.WithTensors({{{name}: tfxio_lite.dense({name}, {shape}, default=...)}})"
+        )
+    return dense(feature.name, shape)
+
+
+def _sparse_feature(feature: schema_pb2.SparseFeature, schema: schema_pb2.Schema) -> Representation:
+    by_name = {column.name: column for column in schema.feature}
+    indices = [index.name for index in feature.index_feature]
+    for name in (*indices, feature.value_feature.name):
+        if name not in by_name:
+            raise SchemaError(
+                f"sparse_feature {quoted(feature.name)}: {unknown('feature', name, by_name)}"
+            )
+    named_domains = {domain.name: domain for domain in schema.int_domain}
+    domains = [
+        named_domains.get(by_name[name].domain, by_name[name].int_domain) for name in indices
+    ]
+    shape = [domain.max + 1 if domain.HasField("max") else -1 for domain in domains]
+    return sparse(feature.value_feature.name, indices, shape, already_sorted=feature.is_sorted)

@@ -1,0 +1,81 @@
+"""Tensors without a framework: their specs, their flat parts, and their NumPy form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+class SparseValue(NamedTuple):
+    """A sparse tensor as arrays, with the fields of `tf.SparseTensor`."""
+
+    indices: Any  # int64 [values, rank]
+    values: Any
+    dense_shape: Any  # int64 [rank]
+
+
+class RaggedValue(NamedTuple):
+    """A ragged tensor as arrays: row i is `values[row_splits[i]:row_splits[i + 1]]`."""
+
+    values: Any  # an array, or a RaggedValue if more dimensions are ragged
+    row_splits: Any
+
+    @property
+    def flat_values(self) -> Any:
+        return self.values.flat_values if isinstance(self.values, RaggedValue) else self.values
+
+    @property
+    def nested_row_splits(self) -> tuple[Any, ...]:
+        inner = self.values.nested_row_splits if isinstance(self.values, RaggedValue) else ()
+        return (self.row_splits, *inner)
+
+    def to_list(self) -> list[Any]:
+        items = (
+            self.values.to_list() if isinstance(self.values, RaggedValue) else self.values.tolist()
+        )
+        splits = self.row_splits.tolist()
+        return [items[start:stop] for start, stop in zip(splits, splits[1:], strict=False)]
+
+
+class Strings(NamedTuple):
+    """Byte strings that are still in Arrow, so that no Python object is made for each."""
+
+    array: pa.LargeBinaryArray
+    shape: tuple[int, ...]
+
+    def to_numpy(self) -> NDArray[np.object_]:
+        values: NDArray[np.object_] = self.array.to_numpy(zero_copy_only=False)
+        return values.reshape(self.shape)
+
+
+Part: TypeAlias = NDArray[Any] | Strings
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A tensor's parts are its values, then indices and dense shape, or the nested row splits."""
+
+    kind: Literal["dense", "sparse", "ragged"]
+    dtype: np.dtype[Any]  # object for strings
+    shape: tuple[int | None, ...]  # without the batch dimension
+    ragged_rank: int = 0
+    splits_dtype: type[np.integer] = np.int64
+
+
+def assemble(
+    spec: Spec, parts: Sequence[Any], sparse: Any = SparseValue, ragged: Any = RaggedValue
+) -> Any:
+    """Builds a tensor from its parts with the given constructors."""
+    values, *rest = parts
+    if spec.kind == "sparse":
+        return sparse(rest[0], values, rest[1])
+    for splits in reversed(rest):
+        values = ragged(values, splits)
+    return values
+
+
+def as_numpy(parts: Sequence[Part]) -> list[NDArray[Any]]:
+    return [part.to_numpy() if isinstance(part, Strings) else part for part in parts]

@@ -1,0 +1,1 @@
+"""The TFXIO classes, which tie formats, the scan, tensors and frameworks together."""

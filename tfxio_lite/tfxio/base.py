@@ -1,0 +1,91 @@
+"""The interface of every data source."""
+
+import abc
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..limits import Limits
+from ..options import AnyOptions, RecordBatchesOptions, TensorFlowDatasetOptions, read_options
+from ..tensors import adapter
+from ..tensors.labels import Labels
+from ..tensors.representations import TensorRepresentations
+
+
+class TFXIO(abc.ABC):
+    """A source of RecordBatches, and the way from them to tensors.
+
+    To add a file format, write a `Format`, which gets every output for free. Subclass this only
+    for code that was written to tfx-bsl's abstract methods.
+    """
+
+    _origin: "TFXIO | None" = None  # what this was projected from
+    _limits = Limits()
+
+    @abc.abstractmethod
+    def ArrowSchema(self) -> pa.Schema:
+        """The schema of every batch."""
+
+    @abc.abstractmethod
+    def TensorRepresentations(self) -> TensorRepresentations:
+        """How each tensor is made from columns, by the tensor's name."""
+
+    @abc.abstractmethod
+    def BeamSource(self, batch_size: int | None = None) -> Any:
+        """A PTransform that gives RecordBatches of at most `batch_size` rows."""
+
+    @abc.abstractmethod
+    def RecordBatches(self, options: Any) -> Iterator[pa.RecordBatch]:
+        """The rows as Arrow batches."""
+
+    @abc.abstractmethod
+    def TensorFlowDataset(self, options: Any) -> Any:
+        """A `tf.data.Dataset` of batches of tensors. This is tfx-bsl's name for `TFDataset`."""
+
+    @abc.abstractmethod
+    def _ProjectImpl(self, tensor_names: list[str]) -> "TFXIO":
+        """The same source with only these tensors."""
+
+    def TFDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
+        """A `tf.data.Dataset` of batches of tensors."""
+        return self.TensorFlowDataset(_as(TensorFlowDatasetOptions, options, keywords))
+
+    def NumpyBatches(self, options: AnyOptions | None = None, **keywords: Any) -> Iterator[Any]:
+        """Batches of tensors as `TensorAdapter.ToNumpy` gives them."""
+        checked = _as(TensorFlowDatasetOptions, options, keywords)
+        tensors = self.TensorAdapter()
+        labels = Labels(read_options(checked, {}, TensorFlowDatasetOptions), tensors._specs)
+        batches = self.RecordBatches(_as(RecordBatchesOptions, checked, {}))
+        return (labels.split(tensors.ToNumpy(batch)) for batch in batches)
+
+    def Project(self, tensor_names: Sequence[str]) -> Any:
+        """The same source with only these tensors. Columns that they do not need are not read."""
+        names = adapter.checked_names(tensor_names, self.TensorRepresentations())
+        projected = copy.copy(self._ProjectImpl(names))
+        projected._origin = self._origin or self
+        return projected
+
+    def TensorAdapterConfig(self) -> adapter.TensorAdapterConfig:
+        """What a TensorAdapter for these batches is made from."""
+        original = self._origin.TensorAdapter()._specs if self._origin else None
+        config = adapter.TensorAdapterConfig(
+            self.ArrowSchema(), self.TensorRepresentations(), original
+        )
+        config._limits = self._limits
+        return config
+
+    def TensorAdapter(self) -> adapter.TensorAdapter:
+        """The adapter that turns these batches into tensors."""
+        return adapter.TensorAdapter(self.TensorAdapterConfig())
+
+
+def _as(kind: Any, options: AnyOptions | None, keywords: dict[str, Any]) -> Any:
+    """An options object of the given class, for a subclass that knows no keywords."""
+    checked = read_options(options, keywords, kind)
+    values = {name: getattr(checked, name) for name in kind._fields}
+    automatic = {
+        name: value for name, value in kind._field_defaults.items() if values[name] is None
+    }
+    return kind(**{**values, **automatic})

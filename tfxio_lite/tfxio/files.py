@@ -1,0 +1,108 @@
+"""Every output of a source that reads files."""
+
+import abc
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ..formats.interface import Reader
+from ..limits import Limits
+from ..options import AnyOptions, RecordBatchesOptions, TensorFlowDatasetOptions, read_options
+from ..scan.batches import scan
+from ..scan.catalog import Catalog
+from ..schema import SchemaLike
+from ..storage.listing import Files, FileSet
+from ..tensors.labels import Labels
+from .described import DescribedTFXIO
+
+
+@dataclass
+class _Shared:
+    """What a source and its projections find out once."""
+
+    reader: Reader | None = None
+    catalog: Catalog | None = None
+
+
+class FileTFXIO(DescribedTFXIO):
+    """The base of the readers. Its files are listed on first use, and that list then stays.
+
+    Each output takes an options object, keywords, or both. Keywords alone default to one pass in
+    order; the options classes default to shuffled and endless.
+    """
+
+    def __init__(
+        self,
+        files: Files | FileSet,
+        schema: SchemaLike,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        super().__init__(schema, telemetry_descriptors, limits)
+        self._files = files if isinstance(files, FileSet) else FileSet(files)
+        self._shared = _Shared()
+
+    @abc.abstractmethod
+    def _new_reader(self, files: FileSet) -> Reader:
+        """The reader of all columns of these files."""
+
+    def RecordBatches(
+        self, options: AnyOptions | None = None, **keywords: Any
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows as Arrow batches of `batch_size` rows; the last may be short."""
+        checked = read_options(options, keywords, RecordBatchesOptions)
+        return scan(self._catalog(), checked)
+
+    def NumpyBatches(self, options: AnyOptions | None = None, **keywords: Any) -> Iterator[Any]:
+        """Batches of tensors as `TensorAdapter.ToNumpy` gives them."""
+        checked = read_options(options, keywords, TensorFlowDatasetOptions)
+        adapter = self.TensorAdapter()
+        labels = Labels(checked, adapter._specs)
+        return scan(self._catalog(), checked, lambda batch: labels.split(adapter.ToNumpy(batch)))
+
+    def TFDataset(
+        self, options: AnyOptions | None = None, *, input_context: Any = None, **keywords: Any
+    ) -> Any:
+        """A `tf.data.Dataset` of batches of tensors. Shuffled, each iteration has a new order.
+
+        Args:
+            input_context: What `distribute_datasets_from_function` passes; it chooses the shard.
+        """
+        from ..frameworks import tf_dataset
+
+        checked = read_options(options, keywords, TensorFlowDatasetOptions)
+        checked = tf_dataset.sharded(checked, input_context)
+        return tf_dataset.dataset(self._catalog(), self.TensorAdapter(), checked)
+
+    def TensorFlowDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
+        """tfx-bsl's name for `TFDataset`."""
+        return self.TFDataset(options, **keywords)
+
+    def BeamSource(
+        self, batch_size: int | None = None, *, projections: Sequence[str] | None = None
+    ) -> Any:
+        """A PTransform that reads RecordBatches of at most `batch_size` rows on the workers.
+
+        Args:
+            projections: The names of the columns to read; by default, all.
+        """
+        from ..frameworks import beam
+
+        reader = self._projected(self._whole_reader(), projections)
+        return beam.source(self._catalog().with_reader(reader), batch_size)
+
+    def NumRows(self) -> int:
+        """The number of rows, from footers or framing. Nothing is decoded, and the count is kept."""
+        return sum(self._catalog().counts())
+
+    def _whole_reader(self) -> Reader:
+        if self._shared.reader is None:
+            self._shared.reader = self._new_reader(self._files)
+        return self._shared.reader
+
+    def _catalog(self) -> Catalog:
+        if self._shared.catalog is None:
+            self._shared.catalog = Catalog(self._files.files, self._whole_reader())
+        return self._shared.catalog.with_reader(self._reader)

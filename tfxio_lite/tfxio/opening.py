@@ -1,0 +1,47 @@
+"""`open`: the right reader for a set of files."""
+
+from typing import Any
+
+from ..columns import SEQUENCE
+from ..errors import unknown
+from ..formats.detection import detect
+from ..limits import Limits
+from ..schema import SchemaLike, load_schema
+from ..storage.listing import Files, FileSet
+from .files import FileTFXIO
+from .records import TFExampleRecord, TFSequenceExampleRecord
+from .tables import ParquetTFXIO
+
+_READERS: dict[str, Any] = {
+    "example": TFExampleRecord,
+    "sequence_example": TFSequenceExampleRecord,
+    "parquet": ParquetTFXIO,
+}
+
+
+def open(
+    files: Files, schema: SchemaLike = None, *, format: str | None = None, **reader_options: Any
+) -> FileTFXIO:
+    """Opens a data set. Format and compression are told from the content.
+
+    Example:
+        io = open("examples/Split-train", schema="schema.pbtxt")
+        for batch in io.RecordBatches(batch_size=1024): ...
+
+    Args:
+        files: A path, folder or glob, or a list of them.
+        schema: A TFMD schema, the path of one in text, binary or JSON form, or None.
+        format: "example", "sequence_example" or "parquet", to override detection.
+        **reader_options: Keywords of that format's reader.
+    """
+    if format is not None and format not in _READERS:
+        raise ValueError(unknown("format", format, _READERS))
+    found = FileSet(files)
+    listed = found.files
+    schema = load_schema(schema)
+    if format is None:
+        format = detect(listed, reader_options.get("limits") or Limits())
+        if format == "example" and schema and any(f.name == SEQUENCE for f in schema.feature):
+            format = "sequence_example"
+    reader: FileTFXIO = _READERS[format](found, schema=schema, **reader_options)
+    return reader

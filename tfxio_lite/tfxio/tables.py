@@ -1,0 +1,88 @@
+"""Readers of files that are tables."""
+
+import contextlib
+from collections.abc import Sequence
+
+from ..formats.format import Format
+from ..formats.interface import Reader
+from ..formats.parquet import ParquetFormat
+from ..formats.table_reader import TableReader
+from ..limits import Limits
+from ..schema import SchemaLike
+from ..storage.files import File
+from ..storage.listing import Files, FileSet
+from ..tensors.representations import TensorRepresentations, source_paths
+from .files import FileTFXIO
+
+
+class TableTFXIO(FileTFXIO):
+    """Reads the files of any `Format`."""
+
+    def __init__(
+        self,
+        files: Files | FileSet,
+        format: Format,
+        schema: SchemaLike = None,
+        *,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._format = format
+        super().__init__(files, schema, telemetry_descriptors, limits)
+
+    def _new_reader(self, files: FileSet) -> Reader:
+        found: Sequence[File] = ()
+        # With a schema, tensors can be described before the files exist.
+        with contextlib.suppress(*([FileNotFoundError] if self._tfmd is not None else [])):
+            found = files.files
+        return TableReader.of(self._format, found, self._declared, self._limits)
+
+
+class ParquetTFXIO(TableTFXIO):
+    """Parquet files.
+
+    Args:
+        file_pattern: A path, folder or glob, or a list of them.
+        column_names: The columns to read; by default, all.
+        min_bundle_size: On Beam, the fewest bytes of a file that are handed out together.
+        schema: A TFMD schema or its path. Without one, the files describe themselves.
+        validate: Ignored. Files are looked for when they are first needed.
+        telemetry_descriptors: They name the namespace of BeamSource's metrics.
+        limits: What to refuse.
+    """
+
+    def __init__(
+        self,
+        file_pattern: Files | FileSet,
+        *,
+        column_names: Sequence[str] | None = None,
+        min_bundle_size: int = 0,
+        schema: SchemaLike = None,
+        validate: bool = True,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._column_names = None if column_names is None else list(column_names)
+        self._min_bundle_size = min_bundle_size
+        super().__init__(
+            file_pattern,
+            ParquetFormat(),
+            schema,
+            telemetry_descriptors=telemetry_descriptors,
+            limits=limits,
+        )
+
+    def _new_reader(self, files: FileSet) -> Reader:
+        reader = super()._new_reader(files)
+        names = self._column_names
+        return reader if names is None else reader.select([(name,) for name in names])
+
+    def _infer_tensors(self) -> TensorRepresentations:
+        tensors, names = super()._infer_tensors(), self._column_names
+        return {
+            name: tensor
+            for name, tensor in tensors.items()
+            if names is None
+            or name in self._chosen
+            or all(path[0] in names for path in source_paths(tensor))
+        }
