@@ -12,7 +12,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS tfxio_lite/_native/*.cc)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 if(TFXIO_WERROR)
   target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -Wconversion -Werror)
 endif()

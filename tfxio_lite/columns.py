@@ -21,6 +21,7 @@ Int64s: TypeAlias = NDArray[np.int64]
 _LISTS = (
     pa.LargeListType,
     pa.ListType,
+    pa.MapType,
     pa.FixedSizeListType,
     pa.ListViewType,
     pa.LargeListViewType,
@@ -104,7 +105,7 @@ def unnest(array: pa.Array) -> tuple[Int64s, pa.Array]:
     return splits_of(array.value_lengths().fill_null(0).to_numpy()), items
 
 
-def splits_of(lengths: NDArray[np.integer]) -> Int64s:
+def splits_of(lengths: NDArray[np.integer] | NDArray[np.bool_]) -> Int64s:
     splits = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=splits[1:])
     return splits

@@ -1,6 +1,7 @@
 """A "spans" array is int64[n, 2]: rows of (address, size). The caller keeps that memory alive."""
 
 import enum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,22 @@ def allocate(size: int, /) -> NDArray[np.uint8]:
 def join(spans: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
 def sparse_indices(splits: NDArray[np.int64], /) -> tuple[NDArray[np.int64], int]:
     """Gives the (row, position) of each value, and the length of the longest row."""
+
+def flat_columns(
+    batch: object, wanted: list[tuple[int, int]], /
+) -> list[tuple[int, Any, Any, Any] | None]:
+    """Views of the columns in a batch's `arrow_array` capsule that need no conversion.
+
+    `wanted` holds the index of a large_list column and its items' width, or 0 for large_binary;
+    the caller vouches for both. A result is the length of every row (or -1), and buffers of the
+    row splits, the values and, for strings, their offsets.
+    """
+
+def concat(buffers: list[Any], /) -> NDArray[np.uint8]: ...
+def pack_strings(
+    arrays: list[tuple[Any, Any]], /
+) -> tuple[bytes, NDArray[np.int64], NDArray[np.int64]]:
+    """Joins (int64 offsets, data) pairs into one blob, with each string's start and size."""
 
 class Kind(enum.Enum):
     NONE = 0

@@ -9,7 +9,7 @@
 #include "crc32c.h"
 #include "decoder.h"
 #include "framing.h"
-#include "sparse.h"
+#include "tensor_parts.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -33,6 +33,29 @@ nb::object ToNumpy(Buffer buffer, std::initializer_list<size_t> shape) {
   auto owned = std::make_unique<Buffer>(std::move(buffer));
   nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Buffer*>(p); });
   return nb::ndarray<nb::numpy, T>(owned.release()->data(), shape, owner).cast();
+}
+
+// Getting the GIL back from another thread costs more than copying less than this.
+class UnlockedIfLong {
+ public:
+  explicit UnlockedIfLong(size_t bytes) {
+    if (bytes >= size_t{1} << 20) unlocked_.emplace();
+  }
+
+ private:
+  std::optional<nb::gil_scoped_release> unlocked_;
+};
+
+nb::object Join(const Span* items, size_t count) {
+  size_t total = 0;
+  for (size_t i = 0; i < count; ++i) total += items[i].size;
+  Buffer joined;
+  {
+    const UnlockedIfLong unlocked(total);
+    joined.Room(total);
+    for (size_t i = 0; i < count; ++i) joined.Append(items[i].data, items[i].size);
+  }
+  return ToNumpy<uint8_t>(std::move(joined), {total});
 }
 
 nb::bytes ToBytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -94,22 +117,113 @@ void BindMemory(nb::module_& m) {
     buffer.Room(size);
     return ToNumpy<uint8_t>(std::move(buffer), {size});
   });
-  m.def("join", [](const Spans& spans) {
-    const Span* items = View(spans);
-    Buffer joined;
-    {
-      nb::gil_scoped_release unlocked;
-      size_t total = 0;
-      for (size_t i = 0; i < spans.shape(0); ++i) total += items[i].size;
-      joined.Room(total);
-      for (size_t i = 0; i < spans.shape(0); ++i) joined.Append(items[i].data, items[i].size);
+  m.def("join", [](const Spans& spans) { return Join(View(spans), spans.shape(0)); });
+}
+
+// Holds the contiguous memory of Python objects. Made and destroyed with the GIL.
+class Views {
+ public:
+  ~Views() {
+    for (Py_buffer& view : views_) PyBuffer_Release(&view);
+  }
+  Span Add(nb::handle object) {
+    Py_buffer& view = views_.emplace_back();
+    if (PyObject_GetBuffer(object.ptr(), &view, PyBUF_SIMPLE) != 0) {
+      views_.pop_back();
+      throw nb::python_error();
     }
-    const size_t size = joined.size();
-    return ToNumpy<uint8_t>(std::move(joined), {size});
-  });
+    return {static_cast<const uint8_t*>(view.buf), static_cast<size_t>(view.len)};
+  }
+
+ private:
+  std::deque<Py_buffer> views_;
+};
+
+// Read-only memory that `owner` keeps alive. It is cheaper to make than a NumPy array.
+struct Borrowed {
+  Span bytes;
+  nb::object owner;
+};
+
+int ExposeBorrowed(PyObject* self, Py_buffer* view, int flags) {
+  const Span bytes = nb::inst_ptr<Borrowed>(self)->bytes;
+  void* data = const_cast<uint8_t*>(bytes.data);
+  return PyBuffer_FillInfo(view, self, data, static_cast<Py_ssize_t>(bytes.size), 1, flags);
+}
+
+nb::object FlatParts(const ArrowArray& column, size_t item_bytes, const nb::capsule& owner) {
+  const auto flat = AsFlat(column);
+  if (!flat) return nb::none();
+  const auto borrow = [&](const void* data, int64_t count, size_t width) {
+    return Borrowed{{static_cast<const uint8_t*>(data), static_cast<size_t>(count) * width}, owner};
+  };
+  const int64_t count = flat->splits[column.length];
+  Borrowed splits = borrow(flat->splits, column.length + 1, 8);
+  const void* first = flat->items->buffers[1];
+  if (item_bytes) {
+    return nb::make_tuple(flat->row_length, splits, borrow(first, count, item_bytes), nb::none());
+  }
+  const int64_t data_bytes = static_cast<const int64_t*>(first)[count];
+  if (!flat->items->buffers[2]) return nb::none();
+  return nb::make_tuple(flat->row_length, splits, borrow(flat->items->buffers[2], data_bytes, 1),
+                        borrow(first, count + 1, 8));
+}
+
+nb::tuple PackStrings(const nb::list& arrays) {
+  Views views;
+  std::vector<Span> pieces;
+  Buffer starts, sizes;
+  int64_t total = 0;
+  for (nb::handle array : arrays) {
+    const Span bounds = views.Add(array[0]), data = views.Add(array[1]);
+    const auto* offsets = reinterpret_cast<const int64_t*>(bounds.data);
+    const size_t count = bounds.size / 8 - 1;
+    if (bounds.size < 8 || offsets[0] < 0 || offsets[0] > offsets[count] ||
+        static_cast<size_t>(offsets[count]) > data.size) {
+      throw nb::value_error("string offsets lie outside their data");
+    }
+    auto* start = reinterpret_cast<int64_t*>(starts.Room(count * 8));
+    auto* size = reinterpret_cast<int64_t*>(sizes.Room(count * 8));
+    const int64_t shift = total - offsets[0];
+    for (size_t i = 0; i < count; ++i) start[i] = offsets[i] + shift;
+    for (size_t i = 0; i < count; ++i) size[i] = offsets[i + 1] - offsets[i];
+    starts.Advance(count * 8);
+    sizes.Advance(count * 8);
+    pieces.push_back({data.data + offsets[0], static_cast<size_t>(offsets[count] - offsets[0])});
+    total += offsets[count] - offsets[0];
+  }
+  const auto blob = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(total)));
+  if (!blob) throw nb::python_error();
+  {
+    auto* next = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(blob.ptr()));
+    const UnlockedIfLong unlocked(static_cast<size_t>(total));
+    for (const Span& piece : pieces) next = std::copy_n(piece.data, piece.size, next);
+  }
+  const size_t count = starts.size() / 8;
+  return nb::make_tuple(blob, ToNumpy<int64_t>(std::move(starts), {count}),
+                        ToNumpy<int64_t>(std::move(sizes), {count}));
 }
 
 void BindTensors(nb::module_& m) {
+  static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(ExposeBorrowed)},
+                                {0, nullptr}};
+  nb::class_<Borrowed>(m, "Borrowed", nb::type_slots(slots));
+  m.def("flat_columns", [](const nb::capsule& owner, const nb::list& wanted) {
+    const auto* batch = static_cast<const ArrowArray*>(owner.data());
+    nb::list columns;
+    for (nb::handle item : wanted) {
+      const ArrowArray& column = *batch->children[nb::cast<size_t>(item[0])];
+      columns.append(FlatParts(column, nb::cast<size_t>(item[1]), owner));
+    }
+    return columns;
+  });
+  m.def("concat", [](const nb::list& arrays) {
+    Views views;
+    std::vector<Span> pieces;
+    for (nb::handle array : arrays) pieces.push_back(views.Add(array));
+    return Join(pieces.data(), pieces.size());
+  });
+  m.def("pack_strings", PackStrings);
   m.def("sparse_indices", [](const Int64s& splits) {
     Buffer indices;
     const int64_t longest = SparseIndices(splits.data(), splits.size(), indices);

@@ -59,39 +59,14 @@ class Column {
 
   // Each takes one row; an absent Span is a null. They throw Malformed and KindClash, after which
   // the column must be cleared.
-  TFXIO_INLINE void AppendFeature(Span feature, int max_depth) {
-    if (!AppendShortScalar(feature)) AppendAnyFeature(feature, max_depth);
-  }
+  void AppendFeature(Span feature, int max_depth);
   void AppendFeatureList(Span feature_list, int max_depth);
 
+  // Appends features for as long as each is one short value in the usual encoding, and returns how
+  // many those were. This is where most of the time goes.
+  size_t AppendScalars(const Span* first, size_t count);
+
  private:
-  // The usual encoding of one short value: kind, size, tag 1, size, value.
-  TFXIO_INLINE bool AppendShortScalar(Span feature) {
-    if (feature.size - 5 > 124 || kind == Kind::kNone) return false;
-    const auto size = static_cast<uint32_t>(feature.size - 4);
-    const uint32_t header = Tag(static_cast<uint32_t>(kind), kDelimited) | (size + 2) << 8 |
-                            Tag(1, kDelimited) << 16 | size << 24;
-    if (Load<uint32_t>(feature.data) != header) return false;
-    const uint8_t* p = feature.data + 4;
-    if (kind == Kind::kFloat) {
-      if (size != 4) return false;
-      values.data.Append(p, 4);
-    } else if (kind == Kind::kBytes) {
-      values.data.Append(p, size);
-      values.offsets.Push(static_cast<int64_t>(values.data.size()));
-    } else {
-      if (size > 9 || p[size - 1] >= 0x80) return false;
-      uint64_t value = p[size - 1];
-      for (uint32_t i = size - 1; i-- > 0;) {
-        if (p[i] < 0x80) return false;
-        value = value << 7 | (p[i] & 0x7fu);
-      }
-      values.data.Push(value);
-    }
-    features.Close(++values.length);
-    return true;
-  }
-  void AppendAnyFeature(Span feature, int max_depth);
   void Expect(Kind found);
 };
 

@@ -50,6 +50,7 @@ FeatureMap::FeatureMap(const DecoderOptions& options, bool of_sequences)
 
 void FeatureMap::Begin(size_t num_rows) {
   num_rows_ = num_rows;
+  pattern_.clear();
   merged_.clear();
   for (uint32_t number : in_batch_) {
     Slot& slot = slots_[number];
@@ -105,18 +106,63 @@ void FeatureMap::CheckReplaced(Span value) const {
   }
 }
 
-TFXIO_INLINE void FeatureMap::Note(uint32_t number, Span name, Span value, size_t row) {
+TFXIO_INLINE uint32_t FeatureMap::Note(uint32_t number, Span name, Span value, size_t row) {
   if (number == NameIndex::kAbsent || !slots_[number].in_batch) {
     number = Discover(number, name, row);
   }
   Span& cell = slots_[number].tile[row % kTileRows];
   if (cell.data) CheckReplaced(cell);
   cell = value;
+  return number;
+}
+
+void FeatureMap::Learn(Span name, uint32_t number) {
+  Expected& expected = pattern_.emplace_back();
+  expected.size = static_cast<uint32_t>(name.size + 3);
+  expected.number = number;
+  expected.bytes = name.data - 2;
+  uint8_t bytes[16] = {}, mask[16] = {};
+  std::memcpy(bytes, expected.bytes, std::min<size_t>(expected.size, 16));
+  std::memset(mask, 0xff, std::min<size_t>(expected.size, 16));
+  std::memcpy(expected.start, bytes, 16);
+  std::memcpy(expected.mask, mask, 16);
+}
+
+Span FeatureMap::FindAsBefore(Span map, size_t row, size_t* matched) {
+  const uint8_t* p = map.data;
+  const uint8_t* const end = p + map.size;
+  Slot* const slots = slots_.data();
+  const Expected* const first = pattern_.data();
+  const Expected* const last = first + pattern_.size();
+  const Expected* next = first;
+  for (; next != last && end - p >= 18; ++next) {
+    const size_t size = p[1], key_size = next->size;
+    const uint64_t differs = ((Load<uint64_t>(p + 2) ^ next->start[0]) & next->mask[0]) |
+                             ((Load<uint64_t>(p + 10) ^ next->start[1]) & next->mask[1]) |
+                             (p[0] ^ kFirst) | (size & 0x80);
+    if (differs || size <= key_size || size + 2 > static_cast<size_t>(end - p)) break;
+    if (p[2 + key_size] != size - key_size - 1) break;
+    if (key_size > 16 && std::memcmp(p + 18, next->bytes + 16, key_size - 16) != 0) break;
+    if (next->number != NameIndex::kAbsent) {
+      Span& cell = slots[next->number].tile[row % kTileRows];
+      if (cell.data) break;
+      cell = {p + 3 + key_size, size - key_size - 1};
+    }
+    p += 2 + size;
+  }
+  *matched = static_cast<size_t>(next - first);
+  return {p, static_cast<size_t>(end - p)};
 }
 
 void FeatureMap::Find(Span map, size_t row) {
   const bool discover = discover_;
-  for (Wire wire(map); !wire.done();) {
+  size_t matched = 0;
+  Wire wire(FindAsBefore(map, row, &matched));
+  // Learn from the first record of each tile, so that records unlike each other cost little.
+  bool learn = row % kTileRows == 0 && !wire.done();
+  if (learn) pattern_.resize(matched);
+  while (!wire.done()) {
+    const uint8_t* const start = wire.position();
     const uint32_t tag = wire.NextTag();
     if (tag != kFirst) {
       wire.Skip(tag, options_.max_depth);
@@ -130,11 +176,14 @@ void FeatureMap::Find(Span map, size_t row) {
       const Span name{p + 2, p[1]};
       Wire tail({name.data + name.size + 1, entry.size - name.size - 3});
       if (const uint64_t size = tail.Varint(); size == tail.rest().size) {
-        const uint32_t number = index_.Find(name, entry.size - 2);
-        if (discover || number != NameIndex::kAbsent) Note(number, name, tail.rest(), row);
+        uint32_t number = index_.Find(name, entry.size - 2);
+        if (discover || number != NameIndex::kAbsent) number = Note(number, name, tail.rest(), row);
+        learn &= p == start + 2;
+        if (learn) Learn(name, number);
         continue;
       }
     }
+    learn = false;
     FindInAnyEntry(entry, row);
   }
 }
@@ -171,7 +220,14 @@ void FeatureMap::AppendTile(size_t first_row, size_t count) {
     Slot& slot = slots_[number];
     size_t i = 0;
     try {
-      for (; i < count; ++i) Append(slot.column, std::exchange(slot.tile[i], Span{}));
+      while (i < count) {
+        if (!of_sequences_) i += slot.column.AppendScalars(slot.tile + i, count - i);
+        if (i < count) {
+          Append(slot.column, slot.tile[i]);
+          ++i;
+        }
+      }
+      std::fill_n(slot.tile, kTileRows, Span{});
     } catch (const Malformed& cause) {
       throw Error(cause, first_row + i, index_.name(number));
     } catch (const KindClash& clash) {

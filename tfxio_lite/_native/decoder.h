@@ -63,8 +63,18 @@ class FeatureMap {
     Column column;
   };
 
+  // A short entry of an earlier record of this batch, from its key's tag to its value's tag.
+  struct Expected {
+    uint64_t start[2], mask[2];  // its first 16 bytes
+    const uint8_t* bytes;
+    uint32_t size, number;
+  };
+
+  // Takes the entries for as long as they have the pattern's keys, and returns the rest.
+  Span FindAsBefore(Span map, size_t row, size_t* matched);
+  void Learn(Span name, uint32_t number);
   void FindInAnyEntry(Span entry, size_t row);
-  TFXIO_INLINE void Note(uint32_t number, Span name, Span value, size_t row);
+  TFXIO_INLINE uint32_t Note(uint32_t number, Span name, Span value, size_t row);
   uint32_t Discover(uint32_t number, Span name, size_t row);
   void CheckReplaced(Span value) const;
   TFXIO_INLINE void Append(Column& column, Span value) const;
@@ -76,7 +86,8 @@ class FeatureMap {
   NameIndex index_;
   std::vector<Slot> slots_;
   std::vector<uint32_t> in_batch_;
-  std::deque<Buffer> merged_;  // values that came in pieces; they live as long as their tile
+  std::vector<Expected> pattern_;  // most writers put the keys in one order
+  std::deque<Buffer> merged_;      // values that came in pieces; they live as long as their tile
   size_t num_rows_ = 0;
 };
 

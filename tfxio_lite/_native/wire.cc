@@ -27,14 +27,6 @@ inline uint64_t VarintEnds(const uint8_t* p) {
   return ends;
 }
 
-// Decodes a varint of 1 to 8 bytes without a branch. Eight bytes at `p` must be readable.
-inline uint64_t ShortVarint(const uint8_t* p, size_t size) {
-  uint64_t x = Load<uint64_t>(p) & (0x7f7f7f7f7f7f7f7f >> (64 - 8 * size));
-  x = (x & 0x007f007f007f007f) | (x & 0x7f007f007f007f00) >> 1;
-  x = (x & 0x00003fff00003fff) | (x & 0x3fff00003fff0000) >> 2;
-  return (x & 0x000000000fffffff) | (x & 0x0fffffff00000000) >> 4;
-}
-
 // Unpacks the varints that end in the first `size` (at most 64) bytes at `p`, and returns how many
 // bytes they took. 72 bytes must be readable. Finding all ends first leaves no branch that depends
 // on a value's length, which the processor could not predict.
@@ -45,7 +37,8 @@ inline size_t UnpackBlock(const uint8_t* p, size_t size, Buffer& out) {
   for (uint64_t ends = VarintEnds(p) & (~uint64_t{0} >> (64 - size)); ends; ends &= ends - 1) {
     const size_t stop = LowestSetBit(ends) + 1;
     if (stop - start <= 8) {
-      *next++ = ShortVarint(p + start, stop - start);
+      *next++ = SqueezeVarint(Load<uint64_t>(p + start) &
+                              (0x7f7f7f7f7f7f7f7f >> (64 - 8 * (stop - start))));
     } else {
       ReadLongVarint(p + start, p + stop, next++);
     }

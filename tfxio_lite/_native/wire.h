@@ -26,6 +26,13 @@ struct Malformed {
 const uint8_t* ReadLongVarint(const uint8_t* p, const uint8_t* end, uint64_t* value);
 const uint8_t* SkipValue(const uint8_t* p, const uint8_t* end, uint32_t tag, int depth_left);
 
+// The value of a varint of up to 8 bytes, given as a word without the continuation bits.
+TFXIO_INLINE uint64_t SqueezeVarint(uint64_t x) {
+  x = (x & 0x007f007f007f007f) | (x & 0x7f007f007f007f00) >> 1;
+  x = (x & 0x00003fff00003fff) | (x & 0x3fff00003fff0000) >> 2;
+  return (x & 0x000000000fffffff) | (x & 0x0fffffff00000000) >> 4;
+}
+
 // Appends each varint of a packed field to `out` as a uint64.
 void UnpackVarints(Span packed, Buffer& out);
 

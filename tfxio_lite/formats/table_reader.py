@@ -37,7 +37,7 @@ class TableChunk:
         ends = np.zeros(len(self) + 1, np.int64)
         for column in self.batch.columns:
             ends += _bytes_before(column, None)
-        return np.diff(ends) + 8 * self.batch.num_columns
+        return np.diff(ends) + 8 * int(self.batch.num_columns)
 
     def slice(self, start: int, stop: int) -> "TableChunk":
         return TableChunk(
@@ -188,7 +188,7 @@ def _clash(
         field = pruned(columns, [path])[0]
         for _ in path[1:]:
             field = unnested(field.type)[0].field(0)
-        item, depth = unnested(field.type)
+        _, depth = unnested(field.type)
         return "lists of " * (depth - 1) + str(table_types.source_type(field) or "records")
 
     for other, other_fields in seen:

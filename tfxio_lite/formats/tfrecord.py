@@ -57,7 +57,7 @@ class Frames:
             self._stop = fragment.file.size if fragment.stop is None else fragment.stop
 
     def next_records(self) -> Records | None:
-        """The next whole records, or None at the end. A fault is raised when nothing precedes it."""
+        """The next whole records, or None at the end. Records before a fault come first."""
         while True:
             framed, spans = _core.frame(self.held, self._limits.max_record_bytes)
             if framed.count:

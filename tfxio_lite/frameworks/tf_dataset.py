@@ -1,14 +1,16 @@
 """A scan as a tf.data.Dataset whose iterators can be checkpointed.
 
-An iterator's whole state is four integers that `Dataset.scan` carries from step to step. They name
+An iterator's whole state is five integers that `Dataset.scan` carries from step to step. They name
 a live scan if this process has one, and otherwise say where a new one must start.
 """
 
+import atexit
 import hashlib
 import json
 import os
 import secrets
 import threading
+import time
 import weakref
 from collections.abc import Generator
 from dataclasses import replace
@@ -25,40 +27,81 @@ from ..tensors.labels import Labels
 from .tf_tensors import Crossing, tf
 
 _NEW = 0  # the ticket of an iterator that has not begun
+_STATE_SIZE = 5  # alive, ticket, seed, pass, batch
+
+
+class _Exit:
+    """Keeps TensorFlow's threads out of Python once the interpreter shuts down.
+
+    Python ends a thread that calls in then, and the iterator's destructor waits for it forever.
+    """
+
+    def __init__(self) -> None:
+        self.begun = False
+        self.leases: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+        self.stepping: set[int] = set()
+
+    def __call__(self) -> None:
+        self.begun = True
+        deadline = time.monotonic() + 10
+        while (self.leases or self.stepping) and time.monotonic() < deadline:
+            for reference in self.leases.valuerefs():
+                if (lease := reference()) is not None:
+                    lease[0] = 0
+            was_stepping = bool(self.stepping)
+            time.sleep(0.05)
+            if not (was_stepping or self.stepping):
+                return
+
+
+_exit = _Exit()
+atexit.register(_exit)
 
 
 class _Passes:
     """The scans behind all iterators of one dataset."""
 
-    def __init__(self, catalog: Catalog, options: ReadOptions, convert: Any) -> None:
+    def __init__(
+        self, catalog: Catalog, options: ReadOptions, convert: Any, filler: list[np.ndarray]
+    ) -> None:
         self._catalog, self._options, self._convert = catalog, options, convert
-        assert options.shuffle_seed is not None
-        self._drawn_seed = options.shuffle_seed
+        self._filler = filler
+        self._seed = options.shuffle_seed
         self._next_pass = 0
         self._lock = threading.Lock()
         self._parked: dict[int, Generator[Any, None, None]] = {}
 
-    def step(self, state: np.ndarray) -> list[np.ndarray]:
-        ticket, seed, number, index = state.tolist()
+    def step(self, state: np.ndarray) -> list[Any]:
+        """The next state, whether there is a batch, and its packed arrays."""
+        _exit.stepping.add(threading.get_ident())
+        try:
+            if _exit.begun:
+                return [np.zeros_like(state), False, *self._filler]
+            return self._step(*state[1:].tolist())
+        finally:
+            _exit.stepping.discard(threading.get_ident())
+
+    def _step(self, ticket: int, seed: Any, number: int, index: int) -> list[Any]:
         batches = self._parked.pop(ticket, None)
         if batches is None:
             with self._lock:
                 if ticket == _NEW:
-                    seed, number = self._drawn_seed, self._next_pass
-                # After a restore, later passes go on as they would have in the first process.
-                self._drawn_seed, self._next_pass = seed, max(self._next_pass, number + 1)
+                    seed, number = self._seed, self._next_pass
+                    self._next_pass += 1
+                else:  # restored: later passes go on as they would have in the first process
+                    self._seed, self._next_pass = seed, number + 1
             start = self._options.start_batch + index
             options = replace(self._options, shuffle_seed=seed, start_batch=start)
             batches = scan(self._catalog, options, self._convert, epoch_of_pass(options, number))
-        packed = next(batches)  # TensorFlow takes StopIteration as the end of the dataset
+        packed = next(batches, None)
         # TensorFlow holds aligned memory rather than copy it. So this array lives until the next
         # step or until the iterator is dropped, and in that case it takes the scan with it.
-        lease = _core.allocate(32).view(np.int64)
+        lease = _core.allocate(8 * _STATE_SIZE).view(np.int64)
         ticket = secrets.randbits(62) + 1
-        lease[:] = ticket, seed, number, index + 1
-        self._parked[ticket] = batches
+        lease[:] = not _exit.begun, ticket, seed, number, index + (packed is not None)
+        self._parked[ticket], _exit.leases[ticket] = batches, lease
         weakref.finalize(lease, self._parked.pop, ticket, None).atexit = False
-        return [lease, *packed]
+        return [lease, packed is not None, *(self._filler if packed is None else packed)]
 
 
 def _cluster() -> Any:
@@ -94,27 +137,32 @@ def dataset(catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> A
     labels = Labels(options, adapter._specs)
     options, policy = _distributable(options, options.num_shards > 1)
     crossing = Crossing(adapter._specs, options.batch_size if options.drop_final_batch else None)
-    passes = _Passes(catalog, options, lambda batch: crossing.pack(adapter._parts(batch)))
+    passes = _Passes(
+        catalog, options, lambda batch: crossing.pack(adapter._parts(batch)), crossing.filler()
+    )
 
     def step(state: Any, _: Any) -> tuple[Any, Any]:
+        state //= state[0]  # fails without calling Python once _Exit has cleared `alive`
         # Only a function that is declared stateless can be part of a checkpoint.
-        dtypes = [tf.int64, *crossing.dtypes]
-        state, *packed = tf.numpy_function(passes.step, [state], dtypes, stateful=False)
-        state.set_shape([4])
-        return state, tuple(packed)
+        dtypes = [tf.int64, tf.bool, *crossing.dtypes]
+        state, more, *packed = tf.numpy_function(passes.step, [state], dtypes, stateful=False)
+        state.set_shape([_STATE_SIZE])
+        more.set_shape([])
+        return state, (more, *packed)
 
-    def unpack(*packed: Any) -> Any:
+    def unpack(_: Any, *packed: Any) -> Any:
         return labels.split(crossing.unpack(packed))
 
     as_written = tf.autograph.experimental.do_not_convert
-    ticks = tf.data.Dataset.from_tensors(0).repeat()
-    if (count := _cardinality(catalog, options)) != tf.data.INFINITE_CARDINALITY:
-        ticks = ticks.take_while(
-            as_written(lambda _: True)
-        )  # so that it does not claim to be endless
-    result = ticks.scan(np.zeros(4, np.int64), as_written(step)).map(as_written(unpack))
-    if count >= 0:
+    result = (
+        tf.data.Dataset.from_tensors(0)
+        .repeat()
+        .scan(np.array([1, _NEW, 0, 0, 0], np.int64), as_written(step))
+        .take_while(as_written(lambda more, *_: more))
+    )
+    if (count := _cardinality(catalog, options)) != tf.data.UNKNOWN_CARDINALITY:
         result = result.apply(tf.data.experimental.assert_cardinality(count))
+    result = result.map(as_written(unpack), synchronous=True)
     if options.prefetch_buffer_size != 0:
         result = result.prefetch(options.prefetch_buffer_size or tf.data.AUTOTUNE)
     settings = tf.data.Options()

@@ -1,5 +1,6 @@
 """Takes tensor parts into TensorFlow."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..columns import offsets_of
+from .._native import _core
 from ..errors import require
 from ..tensors.values import Part, Spec, Strings, as_numpy, assemble
 
@@ -61,68 +62,106 @@ def _part_specs(spec: Spec, rows: int | None) -> list[tuple[Any, Shape]]:
 
 
 class Crossing:
-    """Packs a batch's parts into a few arrays, and unpacks them with TensorFlow's operations.
+    """Packs a batch's parts into a few arrays, and cuts them apart with TensorFlow's operations.
 
-    A Python object per string would cost more than decoding does. So all strings cross as one
-    blob with their positions, and the graph cuts it apart. Numbers cross as they are.
+    Each array that crosses has a cost, and a Python object per string would cost more than decoding
+    does. So numbers cross as one array for each dtype and inner shape, and strings as one blob.
     """
 
     def __init__(self, specs: Mapping[str, Spec], batch_size: int | None = None) -> None:
         self._specs = specs
-        self._parts = {name: _part_specs(spec, batch_size) for name, spec in specs.items()}
-        flat = [part for parts in self._parts.values() for part in parts]
-        self._string_shapes = [shape for dtype, shape in flat if dtype == tf.string]
-        self._packed = [part for part in flat if part[0] != tf.string]
-        if self._string_shapes:
-            counts = (tf.int64, (len(self._string_shapes),))
-            self._packed += [(tf.string, ()), (tf.int64, (None,)), (tf.int64, (None,)), counts]
-        self.dtypes = [dtype for dtype, _ in self._packed]
+        parts = [_part_specs(spec, batch_size) for spec in specs.values()]
+        self._part_counts = [len(each) for each in parts]
+        self._shapes = [shape for each in parts for _, shape in each]
+        self._groups: dict[tuple[Any, Shape], list[int]] = {}  # the numbers of their parts
+        self._strings: list[int] = []
+        for number, (dtype, shape) in enumerate(part for each in parts for part in each):
+            if dtype == tf.string:
+                self._strings.append(number)
+            else:
+                self._groups.setdefault((dtype, shape[1:]), []).append(number)
+        # Each group crosses as its values and the length of each part.
+        self._packed: list[Any] = []
+        for (dtype, inner), members in self._groups.items():
+            self._packed.append(tf.TensorSpec((None, *inner), dtype))
+            self._packed.append(tf.TensorSpec([len(members)], tf.int64))
+        if self._strings:
+            sizes = None, None, len(self._strings)
+            self._packed.append(tf.TensorSpec((), tf.string))
+            self._packed += [tf.TensorSpec([size], tf.int64) for size in sizes]
+        self.dtypes = [spec.dtype for spec in self._packed]
 
     def pack(self, parts: Mapping[str, Sequence[Part]]) -> list[NDArray[Any]]:
-        flat = [part for each in parts.values() for part in each]
-        numbers = [part for part in flat if not isinstance(part, Strings)]
-        strings = [part for part in flat if isinstance(part, Strings)]
-        return numbers + _pack_strings(strings) if strings else numbers
+        flat: list[Any] = [part for each in parts.values() for part in each]
+        packed = []
+        for (_, inner), members in self._groups.items():
+            arrays = [flat[number] for number in members]
+            lengths = [len(array) for array in arrays]
+            values = arrays[0]
+            if len(arrays) > 1:
+                values = np.ndarray((sum(lengths), *inner), values.dtype, _core.concat(arrays))
+            packed += [values, np.array(lengths, np.int64)]
+        if self._strings:
+            strings = [flat[number] for number in self._strings]
+            blob = np.empty((), object)  # an array of dtype "S" would lose trailing NULs
+            blob[()], starts, sizes = _core.pack_strings(strings)
+            counts = np.array([math.prod(part.shape) for part in strings], np.int64)
+            packed += [blob, starts, sizes, counts]
+        return packed
+
+    def filler(self) -> list[NDArray[Any]]:
+        """Arrays of the packed types that stand for no batch."""
+        return [np.empty(0, dtype.as_numpy_dtype) for dtype in self.dtypes]
 
     def unpack(self, packed: Sequence[Any]) -> dict[str, Any]:
         """In a graph."""
-        for tensor, (_, shape) in zip(packed, self._packed, strict=True):
+        for tensor, spec in zip(packed, self._packed, strict=True):
+            tensor.set_shape(spec.shape)
+        flat = self._cut(packed, self._cut_strings)
+        for tensor, shape in zip(flat, self._shapes, strict=True):
             tensor.set_shape(shape)
-        strings = self._unpack_strings(*packed[-4:]) if self._string_shapes else []
-        return self._assemble(packed, strings, _static_sparse)
+        return self._assemble(flat, _static_sparse)
 
     def eager(self, parts: Mapping[str, Sequence[Part]]) -> dict[str, Any]:
         packed = [tf.constant(array) for array in self.pack(parts)]
-        strings = self._string_function(*packed[-4:]) if self._string_shapes else []
-        return self._assemble(packed, strings, lambda _, *parts: tf.SparseTensor(*parts))
+        flat = self._cut(packed, self._string_function if self._strings else None)
+        return self._assemble(flat, lambda _, *arrays: tf.SparseTensor(*arrays))
 
     @cached_property
     def _string_function(self) -> Any:
-        signature = [tf.TensorSpec(shape, dtype) for dtype, shape in self._packed[-4:]]
-        return tf.function(self._unpack_strings, autograph=False).get_concrete_function(*signature)
+        function = tf.function(self._cut_strings, autograph=False)
+        return function.get_concrete_function(*self._packed[-4:])
 
-    def _unpack_strings(self, blob: Any, starts: Any, sizes: Any, counts: Any) -> list[Any]:
-        words = tf.strings.substr(blob, starts, sizes)
-        pieces = tf.split(words, counts, num=len(self._string_shapes))
-        return [
-            piece
-            if shape == (None,)
-            else tf.reshape(piece, [-1 if n is None else n for n in shape])
-            for piece, shape in zip(pieces, self._string_shapes, strict=True)
-        ]
+    def _cut(self, packed: Sequence[Any], cut_strings: Any) -> list[Any]:
+        flat: dict[int, Any] = {}
+        for index, members in enumerate(self._groups.values()):
+            flat.update(zip(members, _split(*packed[2 * index : 2 * index + 2]), strict=True))
+        if self._strings:
+            flat.update(zip(self._strings, cut_strings(*packed[-4:]), strict=True))
+        return [flat[number] for number in range(len(flat))]
 
-    def _assemble(
-        self, numbers: Sequence[Any], strings: Sequence[Any], sparse: Any
-    ) -> dict[str, Any]:
-        next_number, next_string = iter(numbers).__next__, iter(strings).__next__
-        tensors = {}
-        for name, spec in self._specs.items():
-            values = next_string() if spec.dtype == object else next_number()
-            if spec.kind != "dense":
-                parts = [values, *(next_number() for _ in self._parts[name][1:])]
-                values = assemble(spec, parts, partial(sparse, spec), _ragged)
-            tensors[name] = values
+    def _cut_strings(self, blob: Any, starts: Any, sizes: Any, counts: Any) -> list[Any]:
+        pieces = zip(self._strings, _split(starts, counts), _split(sizes, counts), strict=True)
+        tensors = []
+        for number, start, size in pieces:
+            words, inner = tf.strings.substr(blob, start, size), self._shapes[number][1:]
+            tensors.append(tf.reshape(words, [-1, *inner]) if inner else words)
         return tensors
+
+    def _assemble(self, flat: list[Any], sparse: Any) -> dict[str, Any]:
+        if len(flat) == len(self._specs):  # all are dense
+            return dict(zip(self._specs, flat, strict=True))
+        tensors, at = {}, 0
+        for (name, spec), count in zip(self._specs.items(), self._part_counts, strict=True):
+            tensors[name] = assemble(spec, flat[at : at + count], partial(sparse, spec), _ragged)
+            at += count
+        return tensors
+
+
+def _split(values: Any, lengths: Any) -> Sequence[Any]:
+    if (count := lengths.shape[0]) == 1:
+        return [values]
+    return list(tf.raw_ops.SplitV(value=values, size_splits=lengths, axis=0, num_split=count))
 
 
 def _ragged(values: Any, splits: Any) -> Any:
@@ -133,17 +172,3 @@ def _static_sparse(spec: Spec, indices: Any, values: Any, dense_shape: Any) -> A
     tensor = tf.SparseTensor(indices, values, dense_shape)
     tensor.set_shape((None, *spec.shape))
     return tensor
-
-
-def _pack_strings(parts: Sequence[Strings]) -> list[NDArray[Any]]:
-    counts = np.array([len(part.array) for part in parts], np.int64)
-    bounds = np.zeros(counts.sum() + 1, np.int64)
-    pieces, at = [], 0
-    for array, _ in parts:
-        if offsets := len(array) and offsets_of(array).data:
-            np.add(offsets[1:], bounds[at] - offsets[0], out=bounds[at + 1 : at + len(offsets)])
-            pieces.append(memoryview(array.buffers()[2] or b"")[offsets[0] : offsets[-1]])
-            at += len(array)
-    blob = np.empty((), object)  # an array of dtype "S" would lose trailing NULs
-    blob[()] = b"".join(pieces)
-    return [blob, bounds[:-1], np.diff(bounds), counts]

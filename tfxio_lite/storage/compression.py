@@ -68,7 +68,7 @@ class Inflated(io.RawIOBase):
                 data = self._stream.read(_INPUT_BYTES)
             try:
                 output: bytes = self._member.decompress(data, size)
-            except igzip_lib.IsalError as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]
                 raise BrokenStream(f"the {self._codec} stream is damaged ({error})") from error
             if self._member.eof:
                 self._pending, self._member = self._member.unused_data, None

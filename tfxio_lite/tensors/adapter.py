@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from .._native import _core
 from ..errors import SchemaError, quoted, unknown
 from ..limits import Limits
 from .converters import converter
@@ -89,6 +90,7 @@ class TensorAdapter:
             for name, representation in config.tensor_representations.items()
         }
         self._specs = {name: each.spec for name, each in self._converters.items()}
+        self._flat: tuple[pa.Schema, list[str], list[tuple[int, int]]] | None = None
         self._to_tensors: dict[tuple[str, ...], Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -140,14 +142,36 @@ class TensorAdapter:
     ) -> dict[str, list[Part]]:
         if not isinstance(batch, pa.RecordBatch):
             raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
-        columns = _Columns(zip(batch.schema.names, batch.columns, strict=True)).__getitem__
-        wanted = self._converters if names is None else names
-        return {name: self._converters[name].parts(columns) for name in wanted}
+        flat_names, requests = self._flat_columns(batch.schema)
+        found = _core.flat_columns(batch.__arrow_c_array__()[1], requests) if requests else []
+        flats, rows = dict(zip(flat_names, found, strict=True)), batch.num_rows
 
+        def column(name: str) -> pa.Array:
+            if (index := batch.schema.get_field_index(name)) < 0:
+                raise SchemaError(f"the batch has no column {quoted(name)}, which a tensor needs")
+            return batch.column(index)
 
-class _Columns(dict[str, pa.Array]):
-    def __missing__(self, name: str) -> pa.Array:
-        raise SchemaError(f"the batch has no column {quoted(name)}, which a tensor needs")
+        parts = {}
+        for name in self._converters if names is None else names:
+            each: Any = self._converters[name]
+            flat = flats.get(name)
+            parts[name] = (flat and each.flat_parts(flat, rows)) or each.parts(column)
+        return parts
+
+    def _flat_columns(self, schema: pa.Schema) -> tuple[list[str], list[tuple[int, int]]]:
+        """The tensors that may take the short way in batches of a schema, and what to ask for."""
+        known = self._flat
+        if known is None or not schema.equals(known[0]):
+            known = (schema, [], [])
+            for name, each in self._converters.items():
+                source = each.source
+                index = schema.get_field_index(source.path[0])
+                fits = index >= 0 and schema.field(index).type == pa.large_list(source.type)
+                if fits and len(source.path) == source.depth == 1 and hasattr(each, "flat_parts"):
+                    known[1].append(name)
+                    known[2].append((index, 0 if source.is_text else source.dtype.itemsize))
+            self._flat = known
+        return known[1], known[2]
 
 
 def checked_names(names: Iterable[str], valid: Mapping[str, Spec | Representation]) -> list[str]:

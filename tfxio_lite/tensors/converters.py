@@ -1,4 +1,8 @@
-"""One converter for each kind of tensor: checks a batch's rows and gives the tensor's parts."""
+"""One converter for each kind of tensor: checks a batch's rows and gives the tensor's parts.
+
+`parts` handles every case. `flat_parts` is the short way for a column whose buffers are the tensor's
+already; it gives None to leave the column to `parts`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +17,7 @@ from ..columns import Int64s, null_mask, row_of, splits_of
 from ..errors import quoted
 from ..limits import Limits
 from .representations import Representation, source_paths
-from .source import Columns, Source
+from .source import Columns, Flat, Source
 from .values import Part, Spec, Strings
 
 
@@ -24,7 +28,7 @@ def _multiples(rows: int, size: int) -> bytes:
 
 class Dense:
     def __init__(self, source: Source, tensor: Any, limits: Limits) -> None:
-        self._source, self._limits = source, limits
+        self.source, self._limits = source, limits
         self._shape = tuple(dim.size for dim in tensor.shape.dim)
         if any(size < 0 for size in self._shape):
             raise source.unfit(f"cannot be dense with the shape {list(self._shape)}")
@@ -32,8 +36,13 @@ class Dense:
         self._default = _default(source, tensor.default_value)
         self.spec = Spec("dense", source.dtype, self._shape)
 
+    def flat_parts(self, flat: Flat, rows: int) -> list[Part] | None:
+        if flat[0] != self._size:
+            return None
+        return [self.source.flat_part(flat, (rows, *self._shape))]
+
     def parts(self, columns: Columns) -> list[Part]:
-        source = self._source
+        source = self.source
         levels, values = source.read(columns)
         splits, rows = levels[0], len(levels[0]) - 1
         for depth in range(1, len(levels)):
@@ -52,13 +61,13 @@ class Dense:
         if (fill := int(nulls.sum()) * self._size * item_bytes) > self._limits.max_fill_bytes:
             refusal = self._limits.refusal("max_fill_bytes")
             raise source.error(
-                nulls.argmax(), f"needs {fill} bytes of defaults, more than {refusal}"
+                int(nulls.argmax()), f"needs {fill} bytes of defaults, more than {refusal}"
             )
         if source.is_text:
             picks = np.full((rows, self._size), len(values), np.int64)
             picks[~nulls] = np.arange(len(values)).reshape(-1, self._size)
             words = pa.concat_arrays([values, pa.array([self._default], source.type)])
-            return [Strings(words.take(picks.ravel()), shape)]
+            return [Strings.of(words.take(picks.ravel()), shape)]
         filled = np.full(shape, self._default, source.dtype)
         filled[~nulls] = source.part(values, (rows - int(nulls.sum()), *self._shape))
         return [filled]
@@ -68,11 +77,11 @@ class Dense:
         lengths = np.diff(levels[depth])
         if len(levels) == len(self._shape) and (wrong := lengths != self._shape[depth]).any():
             index = int(wrong.argmax())
-            reason = f"has an inner list of {lengths[index]} values, but the shape is {list(self._shape)}"
-            raise self._source.error(row_of(index, levels[:depth]), reason)
+            reason = f"has an inner list of {lengths[index]}, unlike the shape {list(self._shape)}"
+            raise self.source.error(row_of(index, levels[:depth]), reason)
 
     def _missing(self) -> str:
-        column = quoted(self._source.path[0])
+        column = quoted(self.source.path[0])
         return (
             "is missing, and the tensor is dense with no default. Give one with "
             f"WithTensors({{name: tfxio_lite.dense({column}, {list(self._shape)}, default=...)}}), "
@@ -89,7 +98,7 @@ def _default(source: Source, default: Any) -> Any:
     value = getattr(default, kind)
     fits = source.is_text == (kind == "bytes_value")
     if fits and source.dtype.kind in "iu":
-        bounds = np.iinfo(source.dtype)
+        bounds = np.iinfo(source.dtype.name)
         fits = bounds.min <= value <= bounds.max and value == int(value)
     if not fits:
         raise source.unfit(f"holds {source.type}, which the default {value!r} does not fit")
@@ -99,19 +108,25 @@ def _default(source: Source, default: Any) -> Any:
 class VarLenSparse:
     def __init__(self, source: Source) -> None:
         source.require_flat()
-        self._source = source
+        self.source = source
         self.spec = Spec("sparse", source.dtype, (None,))
 
     def parts(self, columns: Columns) -> list[Part]:
-        (splits,), values = self._source.read(columns)
+        (splits,), values = self.source.read(columns)
+        return self._with_indices(self.source.part(values, (len(values),)), splits)
+
+    def flat_parts(self, flat: Flat, rows: int) -> list[Part] | None:
+        splits = np.frombuffer(flat[1], np.int64)
+        return self._with_indices(self.source.flat_part(flat, (int(splits[-1]),)), splits)
+
+    def _with_indices(self, values: Part, splits: Int64s) -> list[Part]:
         indices, longest = _core.sparse_indices(splits)
-        shape = np.array([len(splits) - 1, longest], np.int64)
-        return [self._source.part(values, (len(values),)), indices, shape]
+        return [values, indices, np.array([len(splits) - 1, longest], np.int64)]
 
 
 class Sparse:
     def __init__(self, source: Source, indices: Sequence[Source], tensor: Any) -> None:
-        self._source, self._indices, self._sorted = source, indices, tensor.already_sorted
+        self.source, self._indices, self._sorted = source, indices, tensor.already_sorted
         self._shape = [dim.size for dim in tensor.dense_shape.dim]
         if not indices or len(indices) != len(self._shape):
             raise source.unfit("needs one index column for each dimension of its dense_shape")
@@ -122,7 +137,7 @@ class Sparse:
         self.spec = Spec("sparse", source.dtype, tuple(n if n >= 0 else None for n in self._shape))
 
     def parts(self, columns: Columns) -> list[Part]:
-        (splits,), values = self._source.read(columns)
+        (splits,), values = self.source.read(columns)
         indices = np.empty((len(values), len(self._indices) + 1), np.int64)
         indices[:, 0] = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
         for axis, (index, size) in enumerate(zip(self._indices, self._shape, strict=True), 1):
@@ -140,7 +155,7 @@ class Sparse:
             order = np.lexsort(indices.T[::-1])
             indices, values = indices[order], values.take(order)
         shape = np.array([len(splits) - 1, *self._shape], np.int64)
-        return [self._source.part(values, (len(values),)), indices, shape]
+        return [self.source.part(values, (len(values),)), indices, shape]
 
 
 def _in_order(indices: Int64s) -> bool:
@@ -150,10 +165,10 @@ def _in_order(indices: Int64s) -> bool:
 
 
 class Ragged:
-    """Innermost uniform partitions shape the values; every other partition is a ragged dimension."""
+    """Innermost uniform partitions shape the values; other partitions are ragged dimensions."""
 
     def __init__(self, source: Source, lengths: Sequence[Source], tensor: Any) -> None:
-        self._source = source
+        self.source = source
         remaining = iter(lengths)
         self._partitions: list[Source | int] = [
             next(remaining) if part.HasField("row_length") else part.uniform_row_length
@@ -177,7 +192,7 @@ class Ragged:
         self.spec = Spec("ragged", source.dtype, shape, rank, np.int32 if narrow else np.int64)
 
     def parts(self, columns: Columns) -> list[Part]:
-        levels, values = self._source.read(columns)
+        levels, values = self.source.read(columns)
         *outer, splits = levels
         if self._inner:
             splits = self._grouped(splits, math.prod(self._inner), outer)
@@ -192,15 +207,21 @@ class Ragged:
                 inner.insert(0, below)
         nested = [*outer, splits, *inner]
         if self.spec.splits_dtype is np.int32 and max(level[-1] for level in nested) >= 2**31:
-            raise self._source.error(0, "has too many values in this batch for int32 row splits")
+            raise self.source.error(0, "has too many values in this batch for int32 row splits")
         dtype = self.spec.splits_dtype
-        return [self._source.part(values, shape), *(s.astype(dtype, copy=False) for s in nested)]
+        return [self.source.part(values, shape), *(s.astype(dtype, copy=False) for s in nested)]
+
+    def flat_parts(self, flat: Flat, rows: int) -> list[Part] | None:
+        if self._partitions or self._inner or self.spec.splits_dtype is np.int32:
+            return None
+        splits = np.frombuffer(flat[1], np.int64)
+        return [self.source.flat_part(flat, (int(splits[-1]),)), splits]
 
     def _grouped(self, splits: Int64s, size: int, outer: list[Int64s]) -> Int64s:
         if (wrong := np.diff(splits) % size != 0).any():
             index = int(wrong.argmax())
             reason = f"has {np.diff(splits)[index]} items, which do not make rows of {size}"
-            raise self._source.error(row_of(index, outer), reason)
+            raise self.source.error(row_of(index, outer), reason)
         return splits // size
 
     def _measured(

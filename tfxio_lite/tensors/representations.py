@@ -179,7 +179,8 @@ def _feature(path: Path, feature: schema_pb2.Feature, schema: schema_pb2.Schema)
         name = quoted(feature.name)
         raise SchemaError(
             f"feature {name} has a shape but may be missing. Set presence.min_fraction to 1, or "
-            f"give a default: io.WithTensors({{{name}: tfxio_lite.dense({name}, {shape}, default=...)}})"
+            "give a default: "
+            f"io.WithTensors({{{name}: tfxio_lite.dense({name}, {shape}, default=...)}})"
         )
     return dense(feature.name, shape)
 

@@ -12,6 +12,7 @@ from ..formats.table_types import is_text
 from .values import Part, Strings
 
 Columns: TypeAlias = Callable[[str], pa.Array]
+Flat: TypeAlias = tuple[int, Any, Any, Any]  # as _core.flat_columns gives it
 
 
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32"}
@@ -75,12 +76,16 @@ class Source:
 
     def part(self, values: pa.Array, shape: tuple[int, ...]) -> Part:
         if self.is_text:
-            return Strings(values, shape)
+            return Strings.of(values, shape)
         if not len(values):
             return np.empty(shape, self.dtype)
         return np.ndarray(
             shape, self.dtype, values.buffers()[1], values.offset * self.dtype.itemsize
         )
+
+    def flat_part(self, flat: Flat, shape: tuple[int, ...]) -> Part:
+        _, _, data, offsets = flat
+        return Strings(offsets, data, shape) if self.is_text else np.ndarray(shape, self.dtype, data)
 
     def numbers(self, values: pa.Array) -> Int64s:
         return np.asarray(self.part(values, (len(values),)), np.int64)

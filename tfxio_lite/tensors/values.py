@@ -1,5 +1,7 @@
 """Tensors without a framework: their specs, their flat parts, and their NumPy form."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -7,6 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from ..columns import offsets_of
 
 
 class SparseValue(NamedTuple):
@@ -37,17 +41,24 @@ class RaggedValue(NamedTuple):
             self.values.to_list() if isinstance(self.values, RaggedValue) else self.values.tolist()
         )
         splits = self.row_splits.tolist()
-        return [items[start:stop] for start, stop in zip(splits, splits[1:], strict=False)]
+        return [items[start:stop] for start, stop in itertools.pairwise(splits)]
 
 
 class Strings(NamedTuple):
-    """Byte strings that are still in Arrow, so that no Python object is made for each."""
+    """Byte strings in Arrow's layout, so that no Python object is made for each."""
 
-    array: pa.LargeBinaryArray
+    offsets: Any  # a buffer of int64
+    data: Any  # a buffer
     shape: tuple[int, ...]
 
+    @staticmethod
+    def of(array: pa.LargeBinaryArray, shape: tuple[int, ...]) -> "Strings":
+        return Strings(offsets_of(array), array.buffers()[2] or b"", shape)
+
     def to_numpy(self) -> NDArray[np.object_]:
-        values: NDArray[np.object_] = self.array.to_numpy(zero_copy_only=False)
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        array = pa.Array.from_buffers(pa.large_binary(), math.prod(self.shape), buffers)
+        values: NDArray[np.object_] = array.to_numpy(zero_copy_only=False)
         return values.reshape(self.shape)
 
 

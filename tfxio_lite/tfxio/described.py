@@ -15,7 +15,7 @@ from ..formats.interface import Reader
 from ..limits import Limits
 from ..schema import SchemaLike, arrow_schema_of, load_schema
 from ..tensors import representations
-from ..tensors.representations import Representation, TensorRepresentations, source_paths
+from ..tensors.representations import Representation, source_paths
 from .base import TFXIO
 
 _Self = TypeVar("_Self", bound="DescribedTFXIO")
@@ -29,7 +29,7 @@ class DescribedTFXIO(TFXIO):
     ) -> None:
         self._tfmd = load_schema(schema)
         self._limits = limits or Limits()
-        self._chosen: TensorRepresentations = {}
+        self._chosen: dict[str, Representation] = {}
         self._projection: list[str] | None = None
         self.telemetry_descriptors = telemetry_descriptors and list(telemetry_descriptors)
         self.raw_record_column_name: str | None = None
@@ -46,7 +46,7 @@ class DescribedTFXIO(TFXIO):
     def ArrowSchema(self) -> pa.Schema:
         return _known(self._reader.schema)
 
-    def TensorRepresentations(self) -> TensorRepresentations:
+    def TensorRepresentations(self) -> dict[str, Representation]:
         names = self._tensors if self._projection is None else self._projection
         return {name: copy.copy(self._tensors[name]) for name in names}
 
@@ -56,14 +56,14 @@ class DescribedTFXIO(TFXIO):
         Example: `io.WithTensors({"fare": dense("fare", default=0.0), "tags": ragged("tags")})`
         """
         for name, tensor in tensors.items():
-            if not isinstance(tensor, Representation):
+            if not isinstance(tensor, schema_pb2.TensorRepresentation):
                 raise TypeError(f"{quoted(name)} must be made with dense, sparse or ragged")
         other = self._derived()
         other._chosen = {**self._chosen, **{name: copy.copy(t) for name, t in tensors.items()}}
         if self._projection is not None:
             names = dict.fromkeys([*self._projection, *tensors])
             other._projection = [name for name in names if name in other._tensors]
-            other._origin = copy.copy(other)._unprojected()
+            other._origin = other._unprojected()
         return other
 
     def _ProjectImpl(self: _Self, tensor_names: list[str]) -> _Self:
@@ -86,7 +86,7 @@ class DescribedTFXIO(TFXIO):
     def _declared(self) -> pa.Schema | None:
         return None if self._tfmd is None else arrow_schema_of(self._tfmd)
 
-    def _infer_tensors(self) -> TensorRepresentations:
+    def _infer_tensors(self) -> dict[str, Representation]:
         if self._tfmd is not None:
             return representations.from_tfmd(self._tfmd, self._chosen)
         columns = _known(self._whole_reader().schema)
@@ -94,7 +94,7 @@ class DescribedTFXIO(TFXIO):
         return representations.from_arrow(decoded, self._chosen)
 
     @cached_property
-    def _tensors(self) -> TensorRepresentations:
+    def _tensors(self) -> dict[str, Representation]:
         return self._infer_tensors()
 
     @cached_property

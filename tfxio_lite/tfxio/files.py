@@ -94,7 +94,7 @@ class FileTFXIO(DescribedTFXIO):
         return beam.source(self._catalog().with_reader(reader), batch_size)
 
     def NumRows(self) -> int:
-        """The number of rows, from footers or framing. Nothing is decoded, and the count is kept."""
+        """The number of rows, from footers or framing. Nothing is decoded; the count is kept."""
         return sum(self._catalog().counts())
 
     def _whole_reader(self) -> Reader:

@@ -11,7 +11,7 @@ from ..limits import Limits
 from ..schema import SchemaLike
 from ..storage.files import File
 from ..storage.listing import Files, FileSet
-from ..tensors.representations import TensorRepresentations, source_paths
+from ..tensors.representations import Representation, source_paths
 from .files import FileTFXIO
 
 
@@ -77,7 +77,7 @@ class ParquetTFXIO(TableTFXIO):
         names = self._column_names
         return reader if names is None else reader.select([(name,) for name in names])
 
-    def _infer_tensors(self) -> TensorRepresentations:
+    def _infer_tensors(self) -> dict[str, Representation]:
         tensors, names = super()._infer_tensors(), self._column_names
         return {
             name: tensor
