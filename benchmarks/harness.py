@@ -1,6 +1,5 @@
 """Runs one comparison: checks that its contenders agree, then times them in turn."""
 
-import collections
 import ctypes
 import gc
 import statistics
@@ -82,8 +81,10 @@ def _run(contender: Contender, rows: int) -> Run:
     gc.collect()
     baseline = _reset_peak_memory()
     start, cpu_start = time.perf_counter(), time.process_time()
-    collections.deque(batches, maxlen=0)
-    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    # The clock stops at the last batch: TensorFlow may sleep while it tears an iterator down.
+    for _ in batches:
+        seconds = time.perf_counter() - start
+    cpu_seconds = time.process_time() - cpu_start
     return Run(rows / seconds, cpu_seconds, None if baseline is None else _peak_memory() - baseline)
 
 

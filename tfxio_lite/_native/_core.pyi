@@ -44,11 +44,11 @@ def flat_columns(
     row splits, the values and, for strings, their offsets.
     """
 
-def concat(buffers: list[Any], /) -> NDArray[np.uint8]: ...
-def pack_strings(
-    arrays: list[tuple[Any, Any]], /
-) -> tuple[bytes, NDArray[np.int64], NDArray[np.int64]]:
-    """Joins (int64 offsets, data) pairs into one blob, with each string's start and size."""
+def pack(parts: list[Any], /) -> NDArray[np.uint8]:
+    """A packet of contiguous arrays and `Strings`."""
+
+def unpack_kernel(tensorflow_functions: list[Any], /) -> int:
+    """The address of the compute function of the kernel that unpacks packets."""
 
 class Kind(enum.Enum):
     NONE = 0

@@ -9,6 +9,7 @@
 #include "crc32c.h"
 #include "decoder.h"
 #include "framing.h"
+#include "packet.h"
 #include "tensor_parts.h"
 
 namespace nb = nanobind;
@@ -126,13 +127,13 @@ class Views {
   ~Views() {
     for (Py_buffer& view : views_) PyBuffer_Release(&view);
   }
-  Span Add(nb::handle object) {
+  const Py_buffer& Add(nb::handle object) {
     Py_buffer& view = views_.emplace_back();
-    if (PyObject_GetBuffer(object.ptr(), &view, PyBUF_SIMPLE) != 0) {
+    if (PyObject_GetBuffer(object.ptr(), &view, PyBUF_ND) != 0) {
       views_.pop_back();
       throw nb::python_error();
     }
-    return {static_cast<const uint8_t*>(view.buf), static_cast<size_t>(view.len)};
+    return view;
   }
 
  private:
@@ -169,39 +170,36 @@ nb::object FlatParts(const ArrowArray& column, size_t item_bytes, const nb::caps
                         borrow(first, count + 1, 8));
 }
 
-nb::tuple PackStrings(const nb::list& arrays) {
+Span View(const Py_buffer& view) {
+  return {static_cast<const uint8_t*>(view.buf), static_cast<size_t>(view.len)};
+}
+
+PacketPart PartFrom(nb::handle part, Views& views) {
+  if (!nb::isinstance<nb::tuple>(part)) {
+    const Py_buffer& array = views.Add(part);
+    return {{array.shape, array.shape + array.ndim}, View(array), {}};
+  }
+  PacketPart strings{{}, View(views.Add(part[1])), View(views.Add(part[0]))};
+  for (nb::handle size : nb::tuple(part[2])) strings.shape.push_back(nb::cast<int64_t>(size));
+  if (strings.offsets.size < 8) throw nb::value_error("strings need at least one offset");
+  const auto first = Load<uint64_t>(strings.offsets.data);
+  const auto last = Load<uint64_t>(strings.offsets.data + strings.offsets.size - 8);
+  if (first > last || last > strings.data.size) throw nb::value_error("offsets pass their data");
+  strings.data = {strings.data.data + first, last - first};
+  return strings;
+}
+
+nb::object PackParts(const nb::list& list) {
   Views views;
-  std::vector<Span> pieces;
-  Buffer starts, sizes;
-  int64_t total = 0;
-  for (nb::handle array : arrays) {
-    const Span bounds = views.Add(array[0]), data = views.Add(array[1]);
-    const auto* offsets = reinterpret_cast<const int64_t*>(bounds.data);
-    const size_t count = bounds.size / 8 - 1;
-    if (bounds.size < 8 || offsets[0] < 0 || offsets[0] > offsets[count] ||
-        static_cast<size_t>(offsets[count]) > data.size) {
-      throw nb::value_error("string offsets lie outside their data");
-    }
-    auto* start = reinterpret_cast<int64_t*>(starts.Room(count * 8));
-    auto* size = reinterpret_cast<int64_t*>(sizes.Room(count * 8));
-    const int64_t shift = total - offsets[0];
-    for (size_t i = 0; i < count; ++i) start[i] = offsets[i] + shift;
-    for (size_t i = 0; i < count; ++i) size[i] = offsets[i + 1] - offsets[i];
-    starts.Advance(count * 8);
-    sizes.Advance(count * 8);
-    pieces.push_back({data.data + offsets[0], static_cast<size_t>(offsets[count] - offsets[0])});
-    total += offsets[count] - offsets[0];
-  }
-  const auto blob = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(total)));
-  if (!blob) throw nb::python_error();
+  std::vector<PacketPart> parts;
+  for (nb::handle part : list) parts.push_back(PartFrom(part, views));
+  const size_t size = PacketSize(parts);
+  Buffer packet;
   {
-    auto* next = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(blob.ptr()));
-    const UnlockedIfLong unlocked(static_cast<size_t>(total));
-    for (const Span& piece : pieces) next = std::copy_n(piece.data, piece.size, next);
+    const UnlockedIfLong unlocked(size);
+    packet = Pack(parts);
   }
-  const size_t count = starts.size() / 8;
-  return nb::make_tuple(blob, ToNumpy<int64_t>(std::move(starts), {count}),
-                        ToNumpy<int64_t>(std::move(sizes), {count}));
+  return ToNumpy<uint8_t>(std::move(packet), {size});
 }
 
 void BindTensors(nb::module_& m) {
@@ -217,13 +215,13 @@ void BindTensors(nb::module_& m) {
     }
     return columns;
   });
-  m.def("concat", [](const nb::list& arrays) {
-    Views views;
-    std::vector<Span> pieces;
-    for (nb::handle array : arrays) pieces.push_back(views.Add(array));
-    return Join(pieces.data(), pieces.size());
+  m.def("pack", PackParts);
+  m.def("unpack_kernel", [](const nb::list& addresses) {
+    Buffer table;
+    for (nb::handle address : addresses) table.Push(nb::cast<uintptr_t>(address));
+    if (table.size() != sizeof(TensorFlowApi)) throw nb::value_error("wrong number of functions");
+    return reinterpret_cast<uintptr_t>(UnpackKernel(Load<TensorFlowApi>(table.data())));
   });
-  m.def("pack_strings", PackStrings);
   m.def("sparse_indices", [](const Int64s& splits) {
     Buffer indices;
     const int64_t longest = SparseIndices(splits.data(), splits.size(), indices);

@@ -20,8 +20,4 @@ def source(catalog: Catalog, batch_size: int | None) -> Any:
     def read(file: Any) -> Iterator[pa.RecordBatch]:
         yield from scan(Catalog([file], reader), options)
 
-    return (
-        "Files" >> beam.Create(catalog.files)
-        | "Spread" >> beam.Reshuffle()
-        | "Read" >> beam.FlatMap(read).with_output_types(pa.RecordBatch)
-    )
+    return beam.Create(catalog.files) | beam.Reshuffle() | beam.FlatMap(read)

@@ -24,9 +24,11 @@ from ..scan.batches import epoch_of_pass, num_batches, scan, seeded
 from ..scan.catalog import Catalog
 from ..tensors.adapter import TensorAdapter
 from ..tensors.labels import Labels
-from .tf_tensors import Crossing, tf
+from .tf_kernel import tf
+from .tf_tensors import Crossing, pack
 
 _NEW = 0  # the ticket of an iterator that has not begun
+_NO_PACKET = np.empty(0, np.uint8)
 _STATE_SIZE = 5  # alive, ticket, seed, pass, batch
 
 
@@ -61,22 +63,19 @@ atexit.register(_exit)
 class _Passes:
     """The scans behind all iterators of one dataset."""
 
-    def __init__(
-        self, catalog: Catalog, options: ReadOptions, convert: Any, filler: list[np.ndarray]
-    ) -> None:
+    def __init__(self, catalog: Catalog, options: ReadOptions, convert: Any) -> None:
         self._catalog, self._options, self._convert = catalog, options, convert
-        self._filler = filler
         self._seed = options.shuffle_seed
         self._next_pass = 0
         self._lock = threading.Lock()
         self._parked: dict[int, Generator[Any, None, None]] = {}
 
     def step(self, state: np.ndarray) -> list[Any]:
-        """The next state, whether there is a batch, and its packed arrays."""
+        """The next state, whether there is a batch, and its packet."""
         _exit.stepping.add(threading.get_ident())
         try:
             if _exit.begun:
-                return [np.zeros_like(state), False, *self._filler]
+                return [np.zeros_like(state), False, _NO_PACKET]
             return self._step(*state[1:].tolist())
         finally:
             _exit.stepping.discard(threading.get_ident())
@@ -101,7 +100,7 @@ class _Passes:
         lease[:] = not _exit.begun, ticket, seed, number, index + (packed is not None)
         self._parked[ticket], _exit.leases[ticket] = batches, lease
         weakref.finalize(lease, self._parked.pop, ticket, None).atexit = False
-        return [lease, packed is not None, *(self._filler if packed is None else packed)]
+        return [lease, packed is not None, _NO_PACKET if packed is None else packed]
 
 
 def _cluster() -> Any:
@@ -137,28 +136,26 @@ def dataset(catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> A
     labels = Labels(options, adapter._specs)
     options, policy = _distributable(options, options.num_shards > 1)
     crossing = Crossing(adapter._specs, options.batch_size if options.drop_final_batch else None)
-    passes = _Passes(
-        catalog, options, lambda batch: crossing.pack(adapter._parts(batch)), crossing.filler()
-    )
+    passes = _Passes(catalog, options, lambda batch: pack(adapter._parts(batch)))
 
     def step(state: Any, _: Any) -> tuple[Any, Any]:
         state //= state[0]  # fails without calling Python once _Exit has cleared `alive`
         # Only a function that is declared stateless can be part of a checkpoint.
-        dtypes = [tf.int64, tf.bool, *crossing.dtypes]
-        state, more, *packed = tf.numpy_function(passes.step, [state], dtypes, stateful=False)
+        dtypes = [tf.int64, tf.bool, tf.uint8]
+        state, more, packet = tf.numpy_function(passes.step, [state], dtypes, stateful=False)
         state.set_shape([_STATE_SIZE])
         more.set_shape([])
-        return state, (more, *packed)
+        return state, (more, packet)
 
-    def unpack(_: Any, *packed: Any) -> Any:
-        return labels.split(crossing.unpack(packed))
+    def unpack(_: Any, packet: Any) -> Any:
+        return labels.split(crossing.unpack(packet))
 
     as_written = tf.autograph.experimental.do_not_convert
     result = (
         tf.data.Dataset.from_tensors(0)
         .repeat()
         .scan(np.array([1, _NEW, 0, 0, 0], np.int64), as_written(step))
-        .take_while(as_written(lambda more, *_: more))
+        .take_while(as_written(lambda more, _: more))
     )
     if (count := _cardinality(catalog, options)) != tf.data.UNKNOWN_CARDINALITY:
         result = result.apply(tf.data.experimental.assert_cardinality(count))

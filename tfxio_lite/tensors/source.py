@@ -85,7 +85,9 @@ class Source:
 
     def flat_part(self, flat: Flat, shape: tuple[int, ...]) -> Part:
         _, _, data, offsets = flat
-        return Strings(offsets, data, shape) if self.is_text else np.ndarray(shape, self.dtype, data)
+        return (
+            Strings(offsets, data, shape) if self.is_text else np.ndarray(shape, self.dtype, data)
+        )
 
     def numbers(self, values: pa.Array) -> Int64s:
         return np.asarray(self.part(values, (len(values),)), np.int64)
