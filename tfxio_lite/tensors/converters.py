@@ -1,7 +1,7 @@
 """One converter for each kind of tensor: checks a batch's rows and gives the tensor's parts.
 
-`parts` handles every case. `flat_parts` is the short way for a column whose buffers are the tensor's
-already; it gives None to leave the column to `parts`.
+`parts` handles every case. `flat_parts` is the short way for a column whose buffers are the
+tensor's already; it gives None to leave the column to `parts`.
 """
 
 import math
