@@ -135,7 +135,8 @@ def sharded(options: ReadOptions, input_context: Any) -> ReadOptions:
 def dataset(catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> Any:
     labels = Labels(options, adapter._specs)
     options, policy = _distributable(options, options.num_shards > 1)
-    crossing = Crossing(adapter._specs, options.batch_size if options.drop_final_batch else None)
+    rows = options.batch_size if options.drop_final_batch else None
+    crossing = Crossing(adapter._specs, rows)
     passes = _Passes(catalog, options, lambda batch: pack(adapter._parts(batch)))
 
     def step(state: Any, _: Any) -> tuple[Any, Any]:
@@ -148,7 +149,11 @@ def dataset(catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> A
         return state, (more, packet)
 
     def unpack(_: Any, packet: Any) -> Any:
-        return labels.split(crossing.unpack(packet))
+        tensors = crossing.unpack(packet)
+        for tensor in tensors.values():
+            if isinstance(tensor, tf.SparseTensor):  # its parts' shapes do not show its rows
+                tensor.set_shape((rows, *tensor.shape[1:]))
+        return labels.split(tensors)
 
     as_written = tf.autograph.experimental.do_not_convert
     result = (
