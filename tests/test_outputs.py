@@ -76,7 +76,7 @@ def test_a_decoding_error_keeps_its_text_in_every_output(tmp_path):
     for output in io.RecordBatches, io.NumpyBatches, io.TFDataset:
         with pytest.raises((tl.DataError, tf.errors.InvalidArgumentError), match=message):
             list(output())
-    with pytest.raises(RuntimeError, match=message), beam.Pipeline("FnApiRunner") as p:
+    with pytest.raises(tl.DataError, match=message), beam.Pipeline("FnApiRunner") as p:
         _ = p | io.BeamSource()
 
 

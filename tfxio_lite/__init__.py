@@ -8,6 +8,7 @@ from .tensors.representations import TensorRepresentations, dense, ragged, spars
 from .tensors.values import RaggedValue, SparseValue
 from .tfxio.base import TFXIO
 from .tfxio.opening import open
+from .tfxio.raw import RawTfRecordTFXIO
 from .tfxio.records import TFExampleRecord, TFSequenceExampleRecord
 from .tfxio.tables import ParquetTFXIO
 
@@ -17,6 +18,7 @@ __all__ = [
     "Limits",
     "ParquetTFXIO",
     "RaggedValue",
+    "RawTfRecordTFXIO",
     "RecordBatchesOptions",
     "SchemaError",
     "SparseValue",

@@ -37,6 +37,15 @@ class DataError(ValueError):
         self.row = row
         self.feature = feature
 
+    @property
+    def args(self) -> tuple[Any, ...]:
+        """The whole message, since Beam rebuilds a worker's error from this."""
+        return (str(self),)
+
+    @args.setter
+    def args(self, values: tuple[Any, ...]) -> None:
+        self.reason = str(values[0]).removeprefix(str(self).removesuffix(self.reason))
+
     def __str__(self) -> str:
         place = [] if self.file is None else [self.file]
         if self.record is not None:

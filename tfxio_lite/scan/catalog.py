@@ -1,8 +1,9 @@
 """Where the rows of a data set are: its files, and what is known of their counts."""
 
 import bisect
+import copy
 import itertools
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -18,16 +19,18 @@ from .rows import Rows
 class Catalog:
     """Counts a file only when asked to, and keeps the count."""
 
-    def __init__(self, files: Sequence[File], reader: Reader) -> None:
+    def __init__(
+        self, files: Sequence[File], reader: Reader, counts: Mapping[int, int] | None = None
+    ) -> None:
         self.files = files
         self.reader = reader
         self._fragments: dict[int, list[Fragment]] = {}
-        self._counts: dict[int, int] = {}
+        self._counts = dict(counts or {})
 
     def with_reader(self, reader: Reader) -> "Catalog":
         """A catalog for a projection of this one's reader. The two share their counts."""
-        other = Catalog.__new__(Catalog)
-        other.__dict__.update(self.__dict__, reader=reader)
+        other = copy.copy(self)
+        other.reader = reader
         return other
 
     @property

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, Protocol
@@ -25,6 +26,9 @@ class Store(Protocol):
     def children(self, folder: str) -> Iterator[Entry]: ...
 
     def open(self, file: "File") -> BinaryIO: ...
+
+    def replace(self, path: str, content: bytes) -> None:
+        """Writes a small file, so that readers see the old one or the new one, whole."""
 
 
 @dataclass(frozen=True)
@@ -83,3 +87,13 @@ class LocalStore:
             stream.close()
             raise file.changed()
         return stream
+
+    def replace(self, path: str, content: bytes) -> None:
+        draft = f"{path}.{uuid.uuid4().hex}"
+        try:
+            with open(draft, "wb") as stream:
+                stream.write(content)
+            os.replace(draft, path)
+        finally:
+            if os.path.exists(draft):
+                os.remove(draft)

@@ -80,6 +80,13 @@ class FileTFXIO(DescribedTFXIO):
         """tfx-bsl's name for `TFDataset`."""
         return self.TFDataset(options, **keywords)
 
+    def TorchDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
+        """An IterableDataset of batches that splits itself over ranks and DataLoader workers."""
+        from ..frameworks.torch import TorchDataset
+
+        checked = read_options(options, keywords, TensorFlowDatasetOptions)
+        return TorchDataset(self._catalog(), self.TensorAdapter(), checked)
+
     def BeamSource(
         self, batch_size: int | None = None, *, projections: Sequence[str] | None = None
     ) -> Any:
@@ -102,7 +109,12 @@ class FileTFXIO(DescribedTFXIO):
             self._shared.reader = self._new_reader(self._files)
         return self._shared.reader
 
+    def _stored_counts(self) -> dict[int, int]:
+        return {}
+
     def _catalog(self) -> Catalog:
         if self._shared.catalog is None:
-            self._shared.catalog = Catalog(self._files.files, self._whole_reader())
+            self._shared.catalog = Catalog(
+                self._files.files, self._whole_reader(), self._stored_counts()
+            )
         return self._shared.catalog.with_reader(self._reader)

@@ -2,12 +2,18 @@
 
 import abc
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from ..formats.example import ExampleColumns
-from ..formats.record_reader import RecordDecoder, RecordReader
+from ..formats.record_reader import NoColumns, RecordDecoder, RecordReader
 from ..limits import Limits
+from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
+from ..storage import sidecar
 from ..storage.listing import Files, FileSet
+from ..tensors.adapter import TensorAdapter
+from ..tensors.representations import dense
 from .files import FileTFXIO
 
 
@@ -29,8 +35,34 @@ class RecordTFXIO(FileTFXIO):
     @abc.abstractmethod
     def _decoder(self) -> RecordDecoder: ...
 
+    def SaveRowCounts(self) -> None:
+        """Counts the rows and keeps the counts beside the files, for later programs to use."""
+        catalog = self._catalog()
+        sidecar.save_counts(dict(zip(catalog.files, catalog.counts(), strict=True)))
+
+    def RawRecordTensorFlowDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
+        """A dataset that holds one dataset of single serialized records, as tfx-bsl defines it.
+
+        Flatten it with `.flat_map(lambda records: records)`. The options give the order of the
+        records; `label_key` and `weight_key` do not apply to them.
+        """
+        from ..frameworks import tf_dataset
+
+        checked = read_options(options, keywords, TensorFlowDatasetOptions)
+        reader = self._record_reader(NoColumns(), "record")
+        adapter = TensorAdapter(reader.schema, {"record": dense("record", [])})
+        checked = replace(checked, label_key=None, weight_key=None)
+        batches = tf_dataset.dataset(self._catalog().with_reader(reader), adapter, checked)
+        return batches.from_tensors(batches.map(lambda b: b["record"]).unbatch())
+
+    def _stored_counts(self) -> dict[int, int]:
+        return sidecar.stored_counts(self._files.files)
+
+    def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
+        return RecordReader(decoder, raw_column, self._limits)
+
     def _new_reader(self, files: FileSet) -> RecordReader:
-        return RecordReader(self._decoder(), self.raw_record_column_name, self._limits)
+        return self._record_reader(self._decoder(), self.raw_record_column_name)
 
 
 class TFExampleRecord(RecordTFXIO):

@@ -1,0 +1,49 @@
+"""Trains a PyTorch model with an EmbeddingBag from Parquet files, on two DataLoader workers."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+import tfxio_lite as tl
+
+VOCABULARY = 50
+
+
+def write_data(folder: Path) -> None:
+    """Each row's label is the sum of a hidden weight for each of its tokens."""
+    rng = np.random.default_rng(0)
+    weights = rng.standard_normal(VOCABULARY, np.float32)
+    for part in range(4):
+        tokens = [rng.integers(0, VOCABULARY, rng.integers(1, 9)) for _ in range(1000)]
+        table = pa.table({"tokens": tokens, "label": [weights[row].sum() for row in tokens]})
+        pq.write_table(table, folder / f"part-{part}.parquet")
+
+
+def train(folder: Path) -> list[float]:
+    dataset = tl.open(folder).TorchDataset(batch_size=100, shuffle=True, label_key="label")
+    loader = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2)
+    model = torch.nn.EmbeddingBag(VOCABULARY, 1, mode="sum", include_last_offset=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    losses = []
+    for epoch in range(3):
+        dataset.set_epoch(epoch)
+        for features, label in loader:
+            tokens = features["tokens"]  # a RaggedValue of tensors
+            loss = torch.nn.functional.mse_loss(model(tokens.values, tokens.row_splits), label)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+    return losses
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as data:
+        write_data(Path(data))
+        first, *_, last = train(Path(data))
+    print(f"loss {first:.3f} -> {last:.3f}")
+    raise SystemExit(last >= first)

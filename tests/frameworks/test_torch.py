@@ -1,0 +1,102 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tfxio_lite as tl
+
+from support.records import example, parse_schema, write_tfrecord
+
+torch = pytest.importorskip("torch", reason="PyTorch is optional: make test TORCH=1")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+SCHEMA = 'feature { name: "id" type: INT shape {} presence { min_fraction: 1 } }'
+
+
+@pytest.fixture
+def io(tmp_path):
+    for name, ids in ("a", range(40)), ("b", range(40, 53)):
+        write_tfrecord(tmp_path / name, [example(id=i, pad=b"x" * i * 3) for i in ids])
+    return tl.open(tmp_path, parse_schema(SCHEMA))
+
+
+def loader(dataset, **options):
+    return torch.utils.data.DataLoader(dataset, batch_size=None, **options)
+
+
+def ids(batches):
+    return [batch["id"].tolist() for batch in batches]
+
+
+def rows(batches):
+    return sorted(i for batch in batches for i in batch)
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_two_workers_see_every_row_once_in_a_new_order_each_epoch(io, start_method):
+    dataset = io.TorchDataset(batch_size=4, shuffle=True)
+    batches = loader(
+        dataset, num_workers=2, multiprocessing_context=start_method, persistent_workers=True
+    )
+    first = ids(batches)
+    dataset.set_epoch(1)
+    second = ids(batches)
+    assert rows(first) == rows(second) == list(range(53))
+    assert first != second
+
+
+def test_without_workers_the_order_is_that_of_the_other_outputs(io):
+    options = {"batch_size": 4, "shuffle": True, "shuffle_seed": 3}
+    assert ids(loader(io.TorchDataset(**options))) == ids(io.NumpyBatches(**options))
+
+
+def test_resuming_follows_the_loaders_turns_even_past_a_workers_end(io):
+    def read(start):
+        dataset = io.TorchDataset(batch_size=6, shuffle=True, shuffle_seed=1, start_batch=start)
+        return ids(loader(dataset, num_workers=3))
+
+    whole = read(0)
+    for start in 1, 5, len(whole) - 2, len(whole) - 1, len(whole):
+        assert read(start) == whole[start:]
+
+
+def test_ranks_get_disjoint_shares_with_equal_numbers_of_batches(io, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+
+    def read(rank, **options):
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda: rank)
+        return ids(loader(io.TorchDataset(batch_size=2, shuffle=True, **options), num_workers=2))
+
+    assert rows(read(0) + read(1)) == list(range(53))
+    assert len(read(0, drop_final_batch=True)) == len(read(1, drop_final_batch=True)) == 12
+
+
+def test_forms_of_features(tmp_path):
+    table = pa.table({"y": [1.5, 2.5], "s": ["a", "b"], "r": [[1, 2], []], "v": [[7], [8, 9]]})
+    pq.write_table(table, tmp_path / "a")
+    source = tl.open(tmp_path).WithTensors({"v": tl.sparse("v")})
+    ((features, label),) = loader(source.TorchDataset(label_key="y"), num_workers=1)
+    assert torch.equal(label, torch.tensor([[1.5], [2.5]], dtype=torch.float64))
+    assert features["s"].tolist() == [[b"a"], [b"b"]]
+    assert torch.equal(features["r"].row_splits, torch.tensor([0, 2, 2]))
+    assert features["r"].to_list() == [[1, 2], []]
+    assert features["v"].indices.tolist() == [[0, 0], [1, 0], [1, 1]]
+
+
+def test_a_workers_error_keeps_its_type_and_text(tmp_path):
+    path = write_tfrecord(tmp_path / "a", [example(id=1), example(id=2.0)])
+    with pytest.raises(tl.DataError, match='a, record 1: feature "id" is a float_list'):
+        list(loader(tl.open(path, parse_schema(SCHEMA)).TorchDataset(), num_workers=1))
+
+
+def test_the_example_trains_without_tensorflow():
+    script = Path(__file__).parents[2] / "examples" / "train_torch.py"
+    program = (
+        "import runpy, sys; sys.modules['tensorflow'] = None; "
+        "runpy.run_path(sys.argv[1], run_name='__main__')"
+    )
+    subprocess.run([sys.executable, "-c", program, script], check=True, timeout=120)

@@ -1,0 +1,88 @@
+"""A scan as a PyTorch IterableDataset of ready batches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import require
+from ..options import ReadOptions, available_threads, whole_number
+from ..scan import plan
+from ..scan.batches import epoch_of_pass, num_batches, scan, seeded
+from ..scan.catalog import Catalog
+from ..tensors.adapter import TensorAdapter
+from ..tensors.labels import Labels
+from ..tensors.values import Part, Strings, assemble
+
+torch = require("torch", "torch")
+
+
+class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc, name-defined]
+    """Use it as `DataLoader(dataset, batch_size=None, num_workers=...)`."""
+
+    def __init__(self, catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> None:
+        self._catalog, self._adapter = catalog, adapter
+        self._labels = Labels(options, adapter._specs)
+        self._options = seeded(options)
+        self._rank = _rank()
+        # Shared, so that set_epoch reaches persistent workers.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        if options.drop_final_batch and options.num_epochs is not None and self._rank:
+            catalog.counts(options.num_threads)  # once here, rather than in every worker
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the shuffled order of the next iteration."""
+        self._epoch.fill_(whole_number("epoch", epoch, 0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker is not in the process group, so it must be told its rank.
+        return {**self.__dict__, "_rank": _rank() or self._rank}
+
+    def __iter__(self) -> Iterator[Any]:
+        options = self._options
+        if options.num_shards == 1 and (rank := _rank() or self._rank):
+            options = replace(options, shard_index=rank[0], num_shards=rank[1])
+        worker = torch.utils.data.get_worker_info()
+        if worker is not None and worker.num_workers > 1:
+            options = self._of_worker(options, worker.id, worker.num_workers)
+        return scan(self._catalog, options, self._convert, epoch_of_pass(options, int(self._epoch)))
+
+    def _of_worker(self, options: ReadOptions, worker: int, workers: int) -> ReadOptions:
+        """The loader takes batches from its workers in turn, and always starts with the first."""
+        shares = [
+            replace(
+                options,
+                num_shards=options.num_shards * workers,
+                shard_index=options.shard_index * workers + index,
+                start_batch=0,
+                num_threads=options.num_threads or max(available_threads() // workers, 1),
+            )
+            for index in range(workers)
+        ]
+        if not (start := options.start_batch):
+            return shares[worker]
+        endless = options.num_epochs is None
+        lengths = [plan.UNBOUNDED if endless else num_batches(self._catalog, s) for s in shares]
+        done, then = plan.dealt(start, lengths), plan.dealt(start + 1, lengths)
+        next_up = next((index for index in range(workers) if then[index] > done[index]), 0)
+        mine = (next_up + worker) % workers
+        return replace(shares[mine], start_batch=done[mine])
+
+    def _convert(self, batch: Any) -> Any:
+        specs, parts = self._adapter._specs, self._adapter._parts(batch)
+        tensors = {name: assemble(specs[name], list(map(_tensor, parts[name]))) for name in specs}
+        return self._labels.split(tensors)
+
+
+def _rank() -> tuple[int, int] | None:
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+def _tensor(part: Part) -> Any:
+    if isinstance(part, Strings):
+        return part.to_numpy()
+    return torch.from_numpy(np.array(part))  # a copy, as Arrow's memory may not be written to

@@ -1,0 +1,32 @@
+"""Sources whose only column is the serialized record."""
+
+from collections.abc import Sequence
+
+from ..formats.record_reader import NoColumns, RecordDecoder
+from ..limits import Limits
+from ..storage.listing import Files, FileSet
+from ..tensors.representations import Representation, dense
+from .records import RecordTFXIO
+
+
+class RawTfRecordTFXIO(RecordTFXIO):
+    """The records of TFRecord files, undecoded, as one column and one string tensor `[batch]`."""
+
+    def __init__(
+        self,
+        file_pattern: Files | FileSet,
+        raw_record_column_name: str,
+        telemetry_descriptors: Sequence[str] | None = None,
+        *,
+        limits: Limits | None = None,
+    ) -> None:
+        if not isinstance(raw_record_column_name, str):
+            raise TypeError("raw_record_column_name must be the name of the column")
+        self._name = raw_record_column_name
+        super().__init__(file_pattern, None, raw_record_column_name, telemetry_descriptors, limits)
+
+    def _decoder(self) -> RecordDecoder:
+        return NoColumns()
+
+    def _infer_tensors(self) -> dict[str, Representation]:
+        return self._chosen or {self._name: dense(self._name, [])}
