@@ -82,6 +82,15 @@ def _against_ourselves(scale: float) -> Iterator[Comparison]:
     ]:
         yield Comparison(f"batches/clicks/{variant}", ours, (peer,), target, clicks.rows)
 
+    shards = Contender("8 shards in turn", partial(c.our_shards, clicks, 8))
+    yield Comparison("scan/clicks/all-8-shards", shards, (usual,), 1 / 2, clicks.rows)
+
+    start = clicks.rows * 9 // 10 // CLICKS.batch_size
+    resumed, skipped = read("from 90% on", clicks, start_batch=start), start * CLICKS.batch_size
+    yield Comparison(
+        "scan/clicks/resume-90", resumed, (usual,), 1 / 0.4, clicks.rows, skipped=skipped
+    )
+
     wide = Data(WIDE, "plain", scale)
     ten = tuple(feature.name for feature in WIDE.features[::51])
     ours, peer = read("10 features", wide, project=ten), read("500 features", wide)

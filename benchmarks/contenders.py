@@ -32,6 +32,12 @@ def our_batches(
     yield from io.RecordBatches(batch_size=data.workload.batch_size, **options)
 
 
+def our_shards(data: Data, count: int) -> Iterator[pa.RecordBatch]:
+    """Every shard in turn. Each has its own TFXIO, as in its own process, so none shares counts."""
+    for index in range(count):
+        yield from our_batches(data, num_shards=count, shard_index=index)
+
+
 def our_dataset(data: Data) -> tf.data.Dataset:
     io = tl.open(data.paths(), data.workload.schema())
     return io.TFDataset(batch_size=data.workload.batch_size)

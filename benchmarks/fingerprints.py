@@ -11,8 +11,10 @@ import pyarrow as pa
 import tensorflow as tf
 
 
-def fingerprints(batches: Iterable[Any], columns: Collection[str] = ()) -> np.ndarray:
-    """The sorted hashes of all rows, over `columns` if any are given. Valid within one process."""
+def fingerprints(
+    batches: Iterable[Any], columns: Collection[str] = (), start: int = 0
+) -> np.ndarray:
+    """Sorted hashes of the rows from `start` on, over `columns` if given. Valid in one process."""
     rows = [np.zeros(0, np.uint64)]
     for batch in batches:
         hashes = [
@@ -21,7 +23,7 @@ def fingerprints(batches: Iterable[Any], columns: Collection[str] = ()) -> np.nd
             if not columns or name in columns
         ]
         rows.append(np.sum(hashes, axis=0, dtype=np.uint64))
-    return np.sort(np.concatenate(rows))
+    return np.sort(np.concatenate(rows)[start:])
 
 
 def _columns(batch: pa.RecordBatch | Mapping[str, Any]) -> Mapping[str, Any]:

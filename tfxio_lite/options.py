@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -124,6 +124,16 @@ class ReadOptions:
         for name in ("shuffle", "drop_final_batch", "sloppy_ordering"):
             if getattr(self, name) not in (True, False):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        labels = () if self.label_key is None else self.label_key
+        if not isinstance(labels, Collection) or not all(isinstance(n, str) for n in labels):
+            raise TypeError(f"label_key must be a name or a list of names, not {labels!r}")
+        if not isinstance(self.weight_key, str | None):
+            raise TypeError(f"weight_key must be a name, not {self.weight_key!r}")
+        if self.shuffle and self.start_batch and self.shuffle_seed is None:
+            raise ValueError(
+                "start_batch needs the shuffle_seed of the read that it resumes; in a new order, "
+                "some rows would repeat and others be lost"
+            )
         if self.shard_index >= self.num_shards:
             raise ValueError(
                 f"shard_index must be from 0 to {self.num_shards - 1} when num_shards is "

@@ -65,9 +65,14 @@ def scan(
         for block in _blocks(runs if limit is None else _first(runs, limit), options):
             yield functools.partial(_decode, catalog, block, size, convert), _nbytes(block)
 
+    def in_this_thread() -> Generator[_Done, None, None]:
+        with closing(epochs.runs(catalog.read, 1)) as runs:
+            for job, _ in jobs(runs):
+                yield job()
+
     threads = options.parser_num_threads or options.num_threads or available_threads()
     if threads == 1 and not options.reader_num_threads:
-        results = (job() for job, _ in jobs(epochs.runs(catalog.read, 1)))
+        results = in_this_thread()
     else:
         pipeline: Pipeline[_Done] = Pipeline(threads, options.reader_num_threads)
         ahead = options.reader_num_threads or threads

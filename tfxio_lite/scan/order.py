@@ -7,7 +7,7 @@ any window can be found from row counts alone, which is what makes resuming chea
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -61,6 +61,10 @@ class Lane:
 
         self.source = read()
 
+    def close(self) -> None:
+        """The source refers to this lane, so its files would stay open until a collection."""
+        self.source = iter(())
+
     def take(self, position: int, budget: int, into: list[Rows]) -> int:
         """Reads up to `position`, or until `budget` bytes are spent. Returns what is left of it."""
         while self.position < position and budget > 0:
@@ -108,6 +112,13 @@ class Epoch:
     def runs(self, open_piece: Opener, ahead: int) -> Iterator[Run]:
         for lane in self._lanes:
             lane.start(open_piece, -(-ahead // len(self._lanes)))
+        try:
+            yield from self._runs()
+        finally:
+            for lane in self._lanes:
+                lane.close()
+
+    def _runs(self) -> Iterator[Run]:
         if not self._options.shuffle:
             for rows in self._lanes[0].source:
                 self._lanes[0].position += len(rows)
@@ -154,7 +165,7 @@ class Epochs:
         self._epoch = self._new_epoch()
         self._epoch.skip(skip)
 
-    def runs(self, open_piece: Opener, ahead: int) -> Iterator[Run]:
+    def runs(self, open_piece: Opener, ahead: int) -> Generator[Run, None, None]:
         options = self._options
         while options.num_epochs is None or self._number < options.num_epochs:
             yield from self._epoch.runs(open_piece, ahead)

@@ -25,7 +25,7 @@ class Piece(NamedTuple):
 
 def permutation(size: int, *key: int) -> Int64s:
     """Sorts by SplitMix64 of each position. That is a bijection, so no sort meets a tie."""
-    digest = hashlib.blake2b(repr(key).encode(), digest_size=8).digest()
+    digest = hashlib.blake2b(repr(tuple(map(int, key))).encode(), digest_size=8).digest()
     x = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     x += np.uint64(int.from_bytes(digest, "little"))
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -77,7 +77,10 @@ class _Ahead(Generic[T]):
     def __next__(self) -> T:
         item = self._ready.get()
         if isinstance(item, BaseException):
-            raise item
+            try:
+                raise item
+            finally:
+                del item  # a cycle through the traceback would keep the callers' rows in memory
         with self._lock:
             self._room += 1
             if self._room == 1:
