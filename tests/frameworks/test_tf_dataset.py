@@ -230,7 +230,7 @@ def test_a_checkpoint_rewinds_a_live_iterator(io, tmp_path, prefetch, done):
 @pytest.mark.parametrize(
     ("threads", "prefetch"),
     [
-        pytest.param(1, 0, marks=pytest.mark.xfail(reason="a Lane and its source form a cycle")),
+        (1, 0),
         (2, 0),
         (2, 2),
     ],

@@ -12,7 +12,7 @@ from .example import ExampleColumns
 from .interface import Fragment
 
 _SAMPLED_FILES = 4
-_SAMPLED_RECORDS = 1024
+_SAMPLED_BYTES = 2**17
 
 
 def detect(files: Sequence[File], limits: Limits) -> str:
@@ -30,9 +30,9 @@ def _has_sequences(file: File, limits: Limits) -> bool:
     decoder = ExampleColumns(None, True, limits, [(SEQUENCE,)])
     with (
         contextlib.suppress(DataError),
-        contextlib.closing(tfrecord.read(Fragment(file), limits)) as chunks,
+        contextlib.closing(tfrecord.read(Fragment(file), limits, _SAMPLED_BYTES)) as chunks,
     ):
         for records in chunks:
-            (batch,) = decoder.decode(records.slice(0, _SAMPLED_RECORDS), _SAMPLED_RECORDS)
+            (batch,) = decoder.decode(records, len(records))
             return bool(batch.num_columns and batch.schema.field(0).type.num_fields)
     return False

@@ -17,8 +17,8 @@ from .records import Records
 HEADER_BYTES = 12
 FRAME_BYTES = 16  # header and footer
 CHUNK_BYTES = 2**21
-FRAGMENT_BYTES = 2**22
-_WALK_BYTES = 2**18  # stays in the processor's cache
+FRAGMENT_BYTES = 2**20
+_WALK_BYTES = 2**19  # stays in the processor's cache
 
 
 def starts_with_frame(head: bytes) -> bool:
@@ -42,7 +42,10 @@ def open_inflated(file: File) -> BinaryIO:
 class Frames:
     """A cursor over the frames of one fragment, in a stream that the caller closes."""
 
-    def __init__(self, stream: BinaryIO, fragment: Fragment, limits: Limits) -> None:
+    def __init__(
+        self, stream: BinaryIO, fragment: Fragment, limits: Limits, chunk_bytes: int
+    ) -> None:
+        self._chunk_bytes = chunk_bytes
         self._stream = stream
         self._file = fragment.file
         self._limits = limits
@@ -81,9 +84,11 @@ class Frames:
         """Reads on towards `wanted` held bytes, into new memory, as records point into the old."""
         size = filled = len(self.held)
         if self._stop is None:  # a length is believed only as far as bytes really come
-            size = max(min(wanted, 8 * size), size + 1, min(CHUNK_BYTES, 32 * self._file.size))
+            size = max(
+                min(wanted, 8 * size), size + 1, min(self._chunk_bytes, 32 * self._file.size)
+            )
         else:
-            size = min(max(wanted, size + 1, CHUNK_BYTES), self._stop - self.offset)
+            size = min(max(wanted, size + 1, self._chunk_bytes), self._stop - self.offset)
         buffer = _core.allocate(size)
         buffer[:filled] = self.held
         try:
@@ -120,9 +125,11 @@ class Frames:
         return None
 
 
-def read(fragment: Fragment, limits: Limits) -> Generator[Records, None, None]:
+def read(
+    fragment: Fragment, limits: Limits, chunk_bytes: int = CHUNK_BYTES
+) -> Generator[Records, None, None]:
     with open_inflated(fragment.file) as stream:
-        frames = Frames(stream, fragment, limits)
+        frames = Frames(stream, fragment, limits, chunk_bytes)
         while (records := frames.next_records()) is not None:
             yield records
 

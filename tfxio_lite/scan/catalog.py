@@ -51,12 +51,15 @@ class Catalog:
         return self._counts[file]
 
     def counts(self, num_threads: int | None = None) -> list[int]:
-        missing = [file for file in range(len(self.files)) if file not in self._counts]
+        self.count_together(range(len(self.files)), num_threads)
+        return [self.count(file) for file in range(len(self.files))]
+
+    def count_together(self, files: Iterable[int], num_threads: int | None) -> None:
+        missing = [file for file in dict.fromkeys(files) if file not in self._counts]
         threads = min(num_threads or available_threads(), len(missing))
         if threads > 1:
             with ThreadPoolExecutor(threads, "tfxio-count") as pool:
                 list(pool.map(self.count, missing))
-        return [self.count(file) for file in range(len(self.files))]
 
     def length(self, piece: Piece) -> int:
         return (self.count(piece.file) if piece.stop is None else piece.stop) - piece.start
@@ -68,7 +71,9 @@ class Catalog:
         else:
             by_rows = self.reader.indexed or options.drop_final_batch
             weights = self.counts(options.num_threads) if by_rows else [f.size for f in self.files]
-            pieces = plan.shard(weights, options.shard_index, options.num_shards, self.count)
+            pieces = plan.shard(
+                weights, options.shard_index, options.num_shards, self.count, by_rows
+            )
         if not self.reader.indexed:
             return pieces
         return [part for piece in pieces for part, _ in self._parts(piece)]

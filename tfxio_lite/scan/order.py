@@ -14,7 +14,7 @@ import numpy as np
 
 from ..columns import Int64s, splits_of
 from ..errors import DataError
-from ..options import ReadOptions
+from ..options import ReadOptions, available_threads
 from . import plan
 from .catalog import Catalog
 from .plan import UNBOUNDED, Piece
@@ -38,12 +38,14 @@ class Lane:
         self.position = 0
         self.length = UNBOUNDED  # until its end is met
 
-    def skip_to(self, position: int) -> None:
+    def skip_to(self, position: int, threads: int = 1) -> None:
         """Passes over rows by their counts. Only before `start`."""
         while self.position < position:
             if not self._pieces:
                 self.length = self.position
                 return
+            upcoming = itertools.islice(self._pieces, threads)
+            self._catalog.count_together((piece.file for piece in upcoming), threads)
             piece = self._pieces.popleft()
             length = self._catalog.length(piece)
             step = min(length, position - self.position)
@@ -159,7 +161,7 @@ class Epochs:
         self._pieces = catalog.share(options)
         self._number, skip = 0, options.start_batch * options.batch_size
         probe = Lane(catalog, self._pieces)
-        probe.skip_to(skip)
+        probe.skip_to(skip, options.num_threads or available_threads())
         if 0 < probe.position < skip:
             self._number, skip = divmod(skip, probe.position)
         self._epoch = self._new_epoch()

@@ -3,6 +3,7 @@
 Users resume training from a seed and a batch number, so these results must never change.
 """
 
+import bisect
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
@@ -33,26 +34,28 @@ def permutation(size: int, *key: int) -> Int64s:
     return np.argsort(x ^ (x >> np.uint64(31)))
 
 
-def share_bounds(total: int, index: int, count: int) -> tuple[int, int]:
-    return total * index // count, total * (index + 1) // count
-
-
 def shard(
-    weights: Sequence[int], index: int, count: int, rows_of: Callable[[int], int]
+    weights: Sequence[int], index: int, count: int, rows_of: Callable[[int], int], exact: bool
 ) -> list[Piece]:
     """One of `count` runs of the files, laid end to end, that have equal weight.
 
-    Only a file that a cut falls into is counted. Cuts are exact when the weights are rows.
+    Only a file that a cut falls into is counted. Unless `exact`, a cut that is within a twentieth
+    of a share from a file's edge moves there, which spares the count.
     """
     total = sum(weights)
-    low, high = total * index, total * (index + 1)  # scaled by `count`, to stay whole
+    edges = [0, *itertools.accumulate(weight * count for weight in weights)]  # scaled to stay whole
+
+    def cut(at: int) -> int:
+        after = bisect.bisect_left(edges, at)
+        nearest = min(edges[max(after - 1, 0) : after + 1], key=lambda edge: abs(edge - at))
+        return nearest if not exact and 20 * abs(nearest - at) <= total else at
+
+    low, high = cut(total * index), cut(total * (index + 1))
     pieces = []
-    for file, end in enumerate(itertools.accumulate(weight * count for weight in weights)):
-        weight = weights[file] * count
-        begin = end - weight
-        if weight and begin < high and low < end:
-            start = (low - begin) * rows_of(file) // weight if low > begin else 0
-            stop = (high - begin) * rows_of(file) // weight if high < end else None
+    for file, (begin, end) in enumerate(itertools.pairwise(edges)):
+        if begin < min(end, high) and low < end:
+            start = (low - begin) * rows_of(file) // (end - begin) if low > begin else 0
+            stop = (high - begin) * rows_of(file) // (end - begin) if high < end else None
             if start != stop:
                 pieces.append(Piece(file, start, stop))
     return pieces
