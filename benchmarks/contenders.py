@@ -34,8 +34,10 @@ def our_batches(
 
 def our_shards(data: Data, count: int) -> Iterator[pa.RecordBatch]:
     """Every shard in turn. Each has its own TFXIO, as in its own process, so none shares counts."""
+    paths, schema, size = data.paths(), data.workload.schema(), data.workload.batch_size
     for index in range(count):
-        yield from our_batches(data, num_shards=count, shard_index=index)
+        io = tl.open(paths, schema)
+        yield from io.RecordBatches(batch_size=size, num_shards=count, shard_index=index)
 
 
 def our_dataset(data: Data) -> tf.data.Dataset:

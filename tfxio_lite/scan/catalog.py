@@ -80,7 +80,8 @@ class Catalog:
 
     def read(self, piece: Piece) -> Generator[Rows, None, None]:
         """Rows that are passed over give empty Rows, so that the caller can stop in between."""
-        if self.reader.indexed or (piece.start and piece.file in self._fragments):
+        is_part = piece.start or piece.stop is not None
+        if self.reader.indexed or (is_part and piece.file in self._fragments):
             parts = self._parts(piece)
         else:
             parts = [
