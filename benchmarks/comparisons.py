@@ -82,6 +82,9 @@ def _against_ourselves(scale: float) -> Iterator[Comparison]:
     ]:
         yield Comparison(f"batches/clicks/{variant}", ours, (peer,), target, clicks.rows)
 
+    # A read of the usual size takes 60 ms, against which each shard's start-up would rule.
+    clicks = replace(clicks, copies=4)
+    usual = read("usual read", clicks)
     shards = Contender("8 shards in turn", partial(c.our_shards, clicks, 8))
     yield Comparison("scan/clicks/all-8-shards", shards, (usual,), 1 / 2, clicks.rows)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,22 +26,31 @@ class Data:
     workload: Workload
     form: str  # "plain", "gzip", "parquet", or "reordered": plain, with each record's keys shuffled
     scale: float
+    copies: int = 1  # of the rows in each TFRecord file, as writing new ones is slow
 
     @property
     def rows(self) -> int:
-        return _FILES * max(1, round(self.workload.rows * self.scale / _FILES))
+        return self.copies * _FILES * max(1, round(self.workload.rows * self.scale / _FILES))
 
     def paths(self) -> list[str]:
         """The files, written first if they are not there yet."""
         # A changed definition gets a new folder, so that stale files are not reused.
         version = hashlib.sha256(repr(self.workload).encode()).hexdigest()[:8]
-        folder = _ROOT / f"{self.workload.name}-{self.rows}-{version}" / self.form
+        folder = (
+            _ROOT
+            / f"{self.workload.name}-{self.rows}-{version}"
+            / (self.form if self.copies == 1 else f"{self.form}-{self.copies}")
+        )
         folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / f"part-{index}.{_SUFFIXES[self.form]}" for index in range(_FILES)]
         for seed, path in enumerate(paths):
             if not path.exists():
                 partial = path.with_suffix(".partial")
-                self._write(self.workload.table(self.rows // _FILES, seed), partial)
+                if self.copies == 1:
+                    self._write(self.workload.table(self.rows // _FILES, seed), partial)
+                else:
+                    once = Path(replace(self, copies=1).paths()[seed])
+                    partial.write_bytes(once.read_bytes() * self.copies)
                 partial.rename(path)
         return [str(path) for path in paths]
 
