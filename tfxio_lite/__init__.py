@@ -7,22 +7,30 @@ from .tensors.adapter import TensorAdapter, TensorAdapterConfig
 from .tensors.representations import TensorRepresentations, dense, ragged, sparse
 from .tensors.values import RaggedValue, SparseValue
 from .tfxio.base import TFXIO
+from .tfxio.beam_records import TFExampleBeamRecord, TFSequenceExampleBeamRecord
+from .tfxio.decoders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
 from .tfxio.opening import open
-from .tfxio.raw import RawTfRecordTFXIO
+from .tfxio.raw import RawBeamRecordTFXIO, RawTfRecordTFXIO
 from .tfxio.records import TFExampleRecord, TFSequenceExampleRecord
 from .tfxio.tables import ParquetTFXIO
+from .tfxio.trainer import record_batch_factory, tf_dataset_factory
 
 __all__ = [
     "TFXIO",
     "DataError",
+    "ExamplesToRecordBatchDecoder",
     "Limits",
     "ParquetTFXIO",
     "RaggedValue",
+    "RawBeamRecordTFXIO",
     "RawTfRecordTFXIO",
     "RecordBatchesOptions",
     "SchemaError",
+    "SequenceExamplesToRecordBatchDecoder",
     "SparseValue",
+    "TFExampleBeamRecord",
     "TFExampleRecord",
+    "TFSequenceExampleBeamRecord",
     "TFSequenceExampleRecord",
     "TensorAdapter",
     "TensorAdapterConfig",
@@ -31,5 +39,7 @@ __all__ = [
     "dense",
     "open",
     "ragged",
+    "record_batch_factory",
     "sparse",
+    "tf_dataset_factory",
 ]

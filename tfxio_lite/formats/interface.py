@@ -65,6 +65,9 @@ class Reader(Protocol):
     def split(self, file: File) -> list[Fragment]:
         """Fragments with known `num_rows` that hold the file's rows, in order."""
 
+    def divide(self, file: File) -> list[Fragment]:
+        """Like `split` where that is cheap and gives several fragments; else the whole file."""
+
     def read(self, fragment: Fragment) -> Generator[Chunk, None, None]: ...
 
     def decode(self, chunk: Any, batch_size: int) -> list[pa.RecordBatch]:

@@ -15,6 +15,7 @@ from . import tfrecord
 from .interface import Fragment
 from .records import Records
 
+_RANGE_BYTES = 2**22  # on Beam, where each range ends in a short batch
 _RAW_TYPE = pa.large_list(pa.large_binary())
 
 
@@ -71,6 +72,12 @@ class RecordReader:
         if fragments is None:  # only reading counts these, and it says what is wrong with them
             return [Fragment(file, num_rows=sum(map(len, self.read(Fragment(file)))))]
         return fragments
+
+    def divide(self, file: File) -> list[Fragment]:
+        fragments = (
+            tfrecord.split(file, self.limits, _RANGE_BYTES) if file.size > _RANGE_BYTES else None
+        )
+        return fragments or [Fragment(file)]
 
     def read(self, fragment: Fragment) -> Generator[Records, None, None]:
         return tfrecord.read(fragment, self.limits)

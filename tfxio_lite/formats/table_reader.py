@@ -126,6 +126,9 @@ class TableReader:
         with _naming(file):
             return self.format.split(file) if file.size else []
 
+    def divide(self, file: File) -> list[Fragment]:
+        return self.split(file) if self.indexed else [Fragment(file)]
+
     def read(self, fragment: Fragment) -> Generator[TableChunk, None, None]:
         if not fragment.file.size:
             return

@@ -134,7 +134,9 @@ def read(
             yield records
 
 
-def split(file: File, limits: Limits) -> list[Fragment] | None:
+def split(
+    file: File, limits: Limits, fragment_bytes: int = FRAGMENT_BYTES
+) -> list[Fragment] | None:
     """Byte ranges of a plain file, from its headers alone. None if it is compressed or damaged.
 
     A payload may hold valid frames itself, so the only sure way to a frame is from the first one.
@@ -159,7 +161,7 @@ def split(file: File, limits: Limits) -> list[Fragment] | None:
                 offset += framed.length + FRAME_BYTES
                 # Among large records, seeking from header to header beats reading through.
                 size = HEADER_BYTES if framed.length > _WALK_BYTES // 8 else _WALK_BYTES
-            if offset - start >= FRAGMENT_BYTES or offset == file.size:
+            if offset - start >= fragment_bytes or offset == file.size:
                 fragments.append(Fragment(file, first_row, rows - first_row, start, offset))
                 start, first_row = offset, rows
     return fragments if offset == file.size else None

@@ -32,6 +32,13 @@ class FileSet:
         """The patterns in their order, each one's files sorted by path."""
         return tuple(file for pattern in self.patterns for file in self._list(pattern))
 
+    @property
+    def is_local(self) -> bool:
+        return not any(map(is_url, self.patterns))
+
+    def with_patterns(self, patterns: Files) -> "FileSet":
+        return FileSet(patterns, self._store)
+
     def store_of(self, pattern: str) -> Store:
         return self._store or LocalStore()
 
@@ -49,11 +56,15 @@ class FileSet:
         return [files[path] for path in sorted(files)]
 
 
+def is_url(pattern: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", pattern))
+
+
 def _absolute(pattern: str) -> str:
     """Workers and later reads may run in another folder."""
     if not pattern:
         raise FileNotFoundError(errno.ENOENT, "the path is empty", pattern)
-    return os.path.join(os.getcwd(), os.path.expanduser(pattern))
+    return pattern if is_url(pattern) else os.path.join(os.getcwd(), os.path.expanduser(pattern))
 
 
 def _name(entry: Entry) -> str:

@@ -89,6 +89,16 @@ def ragged(
     return Representation(ragged_tensor=tensor)
 
 
+def match_default(representation: Representation, schema: pa.Schema | None) -> None:
+    """Makes the default 0 of a float column 0.0, as the adapter in tf.Transform insists on."""
+    tensor = representation.dense_tensor
+    index = -1 if schema is None else schema.get_field_index(tensor.column_name)
+    if schema is None or index < 0 or not tensor.default_value.HasField("int_value"):
+        return
+    if pa.types.is_floating(unnested(schema.field(index).type)[0]):
+        tensor.default_value.float_value = tensor.default_value.int_value
+
+
 def _shape(sizes: Sequence[int]) -> schema_pb2.FixedShape:
     return schema_pb2.FixedShape(dim=[{"size": size} for size in sizes])
 

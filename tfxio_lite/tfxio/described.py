@@ -44,11 +44,14 @@ class DescribedTFXIO(TFXIO):
         """The reader of all columns."""
 
     def ArrowSchema(self) -> pa.Schema:
-        return _known(self._reader.schema)
+        return known_schema(self._reader.schema)
 
     def TensorRepresentations(self) -> dict[str, Representation]:
         names = self._tensors if self._projection is None else self._projection
-        return {name: copy.copy(self._tensors[name]) for name in names}
+        tensors = {name: copy.copy(self._tensors[name]) for name in names}
+        for name in self._chosen.keys() & tensors.keys():
+            representations.match_default(tensors[name], self._whole_reader().schema)
+        return tensors
 
     def WithTensors(self: _Self, tensors: Mapping[str, Representation]) -> _Self:
         """The same source with these tensors, which replace those inferred for their columns.
@@ -89,7 +92,7 @@ class DescribedTFXIO(TFXIO):
     def _infer_tensors(self) -> dict[str, Representation]:
         if self._tfmd is not None:
             return representations.from_tfmd(self._tfmd, self._chosen)
-        columns = _known(self._whole_reader().schema)
+        columns = known_schema(self._whole_reader().schema)
         decoded = [field for field in columns if field.name != self.raw_record_column_name]
         return representations.from_arrow(decoded, self._chosen)
 
@@ -114,7 +117,7 @@ class DescribedTFXIO(TFXIO):
         return reader
 
 
-def _known(schema: pa.Schema | None) -> pa.Schema:
+def known_schema(schema: pa.Schema | None) -> pa.Schema:
     if schema is None:
         raise SchemaError(
             "these records do not describe their own columns, so this needs a schema: "

@@ -13,6 +13,7 @@ from ..options import AnyOptions, RecordBatchesOptions, TensorFlowDatasetOptions
 from ..scan.batches import scan
 from ..scan.catalog import Catalog
 from ..schema import SchemaLike
+from ..storage.files import File
 from ..storage.listing import Files, FileSet
 from ..tensors.labels import Labels
 from .described import DescribedTFXIO
@@ -32,6 +33,8 @@ class FileTFXIO(DescribedTFXIO):
     Each output takes an options object, keywords, or both. Keywords alone default to one pass in
     order; the options classes default to shuffled and endless.
     """
+
+    _min_bundle_size = 0
 
     def __init__(
         self,
@@ -97,8 +100,11 @@ class FileTFXIO(DescribedTFXIO):
         """
         from ..frameworks import beam
 
-        reader = self._projected(self._whole_reader(), projections)
-        return beam.source(self._catalog().with_reader(reader), batch_size)
+        files, whole = self._on_beam()
+        reader = self._projected(whole, projections)
+        return beam.ReadBatches(
+            files, reader, batch_size, self.telemetry_descriptors, self._min_bundle_size
+        )
 
     def NumRows(self) -> int:
         """The number of rows, from footers or framing. Nothing is decoded; the count is kept."""
@@ -108,6 +114,15 @@ class FileTFXIO(DescribedTFXIO):
         if self._shared.reader is None:
             self._shared.reader = self._new_reader(self._files)
         return self._shared.reader
+
+    def _on_beam(self) -> tuple[Sequence[File], Reader]:
+        """Beam lists URLs itself, as only it has the pipeline's credentials and schemes."""
+        from ..frameworks.beam_store import BeamStore
+
+        if self._files.is_local:
+            return self._files.files, self._whole_reader()
+        files = FileSet(self._files.patterns, BeamStore())
+        return files.files, self._new_reader(files)
 
     def _stored_counts(self) -> dict[int, int]:
         return {}

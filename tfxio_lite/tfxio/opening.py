@@ -7,6 +7,7 @@ from ..errors import unknown
 from ..formats.detection import detect
 from ..limits import Limits
 from ..schema import SchemaLike, load_schema
+from ..storage.artifacts import refuse_mixed_splits, split_of
 from ..storage.listing import Files, FileSet
 from .files import FileTFXIO
 from .records import TFExampleRecord, TFSequenceExampleRecord
@@ -20,7 +21,12 @@ _READERS: dict[str, Any] = {
 
 
 def open(
-    files: Files, schema: SchemaLike = None, *, format: str | None = None, **reader_options: Any
+    files: Files,
+    schema: SchemaLike = None,
+    *,
+    format: str | None = None,
+    split: str | None = None,
+    **reader_options: Any,
 ) -> FileTFXIO:
     """Opens a data set. Format and compression are told from the content.
 
@@ -30,13 +36,18 @@ def open(
 
     Args:
         files: A path, folder or glob, or a list of them.
-        schema: A TFMD schema, the path of one in text, binary or JSON form, or None.
+        schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
+            artifact's folder, or None.
         format: "example", "sequence_example" or "parquet", to override detection.
+        split: The split to read, such as "train", if `files` is a TFX artifact.
         **reader_options: Keywords of that format's reader.
     """
     if format is not None and format not in _READERS:
         raise ValueError(unknown("format", format, _READERS))
     found = FileSet(files)
+    if split is not None:
+        found = split_of(found, split)
+    refuse_mixed_splits(found)
     listed = found.files
     schema = load_schema(schema)
     if format is None:

@@ -6,6 +6,7 @@ from ..formats.record_reader import NoColumns, RecordDecoder
 from ..limits import Limits
 from ..storage.listing import Files, FileSet
 from ..tensors.representations import Representation, dense
+from .beam_records import BeamRecordTFXIO
 from .records import RecordTFXIO
 
 
@@ -24,6 +25,25 @@ class RawTfRecordTFXIO(RecordTFXIO):
             raise TypeError("raw_record_column_name must be the name of the column")
         self._name = raw_record_column_name
         super().__init__(file_pattern, None, raw_record_column_name, telemetry_descriptors, limits)
+
+    def _decoder(self) -> RecordDecoder:
+        return NoColumns()
+
+    def _infer_tensors(self) -> dict[str, Representation]:
+        return self._chosen or {self._name: dense(self._name, [])}
+
+
+class RawBeamRecordTFXIO(BeamRecordTFXIO):
+    """A PCollection of bytes, undecoded, as one column and one string tensor `[batch]`."""
+
+    def __init__(
+        self,
+        physical_format: str,
+        raw_record_column_name: str,
+        telemetry_descriptors: Sequence[str] | None = None,
+    ) -> None:
+        self._name = raw_record_column_name
+        super().__init__(physical_format, telemetry_descriptors, None, raw_record_column_name)
 
     def _decoder(self) -> RecordDecoder:
         return NoColumns()

@@ -1,6 +1,5 @@
 """Readers of TFRecord files."""
 
-import abc
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,10 +13,11 @@ from ..storage import sidecar
 from ..storage.listing import Files, FileSet
 from ..tensors.adapter import TensorAdapter
 from ..tensors.representations import dense
+from .beam_records import DecodesRecords
 from .files import FileTFXIO
 
 
-class RecordTFXIO(FileTFXIO):
+class RecordTFXIO(FileTFXIO, DecodesRecords):
     """The base of readers whose rows are the records of TFRecord files."""
 
     def __init__(
@@ -32,13 +32,19 @@ class RecordTFXIO(FileTFXIO):
         self.raw_record_column_name = raw_record_column_name
         self._whole_reader()  # a schema that does not suit the format fails here
 
-    @abc.abstractmethod
-    def _decoder(self) -> RecordDecoder: ...
-
     def SaveRowCounts(self) -> None:
         """Counts the rows and keeps the counts beside the files, for later programs to use."""
         catalog = self._catalog()
         sidecar.save_counts(dict(zip(catalog.files, catalog.counts(), strict=True)))
+
+    def RawRecordBeamSource(self) -> Any:
+        """A PTransform that reads the serialized records, one element each."""
+        from ..frameworks import beam
+
+        reader = self._record_reader(NoColumns(), "record")
+        return beam.ReadRecords(
+            self._on_beam()[0], reader, None, [*(self.telemetry_descriptors or ()), "raw"], 0
+        )
 
     def RawRecordTensorFlowDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
         """A dataset that holds one dataset of single serialized records, as tfx-bsl defines it.

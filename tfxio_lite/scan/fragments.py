@@ -1,0 +1,70 @@
+"""Reads one fragment by itself, for engines that hand out the work themselves."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import splits_of
+from ..formats.example import KindLedger
+from ..formats.interface import Fragment, Reader
+from .catalog import check_count
+from .plan import UNBOUNDED
+from .rows import Rows, locating
+
+DEFAULT_ROWS = 1024
+DEFAULT_BYTES = 2**24
+
+
+class Decoded(NamedTuple):
+    batch: pa.RecordBatch
+    num_bytes: int  # before decoding
+    seconds: float  # of decoding
+
+
+def fragment_batches(
+    reader: Reader, fragment: Fragment, batch_size: int | None
+) -> Iterator[Decoded]:
+    """Without a `batch_size`, a batch also ends with the row that takes it past DEFAULT_BYTES."""
+    bounds = (batch_size, UNBOUNDED) if batch_size else (DEFAULT_ROWS, DEFAULT_BYTES)
+    ledger = KindLedger() if reader.schema is None else None
+    for rows, size in _cut(_rows(reader, fragment), *bounds):
+        start = time.perf_counter()
+        with locating([fragment.file], rows.origins):
+            (batch,) = reader.decode(rows.chunk, len(rows))
+            if ledger:
+                ledger.check(batch)
+        yield Decoded(batch, size, time.perf_counter() - start)
+
+
+def _rows(reader: Reader, fragment: Fragment) -> Iterator[Rows]:
+    row = fragment.first_row
+    with closing(reader.read(fragment)) as chunks:
+        for chunk in chunks:
+            yield Rows.of(chunk, 0, row)
+            row += len(chunk)
+    check_count(fragment, row - fragment.first_row)
+
+
+def _cut(source: Iterator[Rows], max_rows: int, max_bytes: int) -> Iterator[tuple[Rows, int]]:
+    held: list[Rows] = []
+    count = size = 0
+    for rows in source:
+        before, start = splits_of(rows.chunk.row_sizes()), 0
+        while start < len(rows):
+            affordable = int(np.searchsorted(before, int(before[start]) + max_bytes - size))
+            stop = min(len(rows), start + max_rows - count, affordable)
+            held.append(rows.slice(start, stop))
+            count, size, start = (
+                count + stop - start,
+                size + int(before[stop] - before[start]),
+                stop,
+            )
+            if count == max_rows or size >= max_bytes:
+                yield Rows.concat(held), size
+                held, count, size = [], 0, 0
+    if held:
+        yield Rows.concat(held), size
