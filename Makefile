@@ -4,10 +4,12 @@
 #   make test [TORCH=1] [ARGS=...]    run the tests, in .venv; TORCH=1 installs PyTorch too
 #   make lint                         check style, types and compiler warnings
 #   make bench [ARGS=...]             run the benchmarks
+#   make tfdv                         run TFDV on our batches, in .venv-tfdv; not part of CI
 
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
+TFDV_VENV ?= .venv-tfdv
 BIN := $(abspath $(VENV))/bin
 
 # Without cached bytecode, TensorFlow and Beam start several times slower.
@@ -25,7 +27,7 @@ DEV := $(VENV)/package.stamp $(if $(filter 1,$(TORCH)),$(VENV)/torch.stamp)
 BUILD_PIP := PATH="$(BIN):$$PATH" $(BIN)/python -m pip
 BUILD_FLAGS := --quiet --no-deps --no-build-isolation
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench tfdv
 .NOTPARALLEL:
 
 demo: $(DEMO_VENV)/package.stamp
@@ -44,8 +46,14 @@ lint: $(DEV)
 bench: $(DEV)
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# TFDV 1.16 needs an older pyarrow than ours, so batches reach it as Arrow IPC files.
+tfdv: $(DEV) $(TFDV_VENV)/tfdv.stamp
+	rm -rf build/tfdv
+	PYTHONPATH=tests $(BIN)/python tests/tfdv/write_batches.py build/tfdv
+	$(TFDV_VENV)/bin/python tests/tfdv/check_statistics.py build/tfdv
+
 # The pip of early Python 3.10 and 3.11 releases lacks the -C option.
-$(VENV)/pyvenv.cfg $(DEMO_VENV)/pyvenv.cfg:
+$(VENV)/pyvenv.cfg $(DEMO_VENV)/pyvenv.cfg $(TFDV_VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'pip>=23.1'
 
@@ -63,4 +71,8 @@ $(VENV)/torch.stamp: $(VENV)/requirements.stamp
 
 $(VENV)/package.stamp: $(BUILD_INPUTS) $(VENV)/requirements.stamp
 	$(BUILD_PIP) install $(BUILD_FLAGS) --editable .
+	touch $@
+
+$(TFDV_VENV)/tfdv.stamp: tests/tfdv/requirements.txt | $(TFDV_VENV)/pyvenv.cfg
+	$(TFDV_VENV)/bin/python -m pip install --quiet --no-compile --no-deps -r $<
 	touch $@

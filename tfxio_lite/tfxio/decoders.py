@@ -25,7 +25,10 @@ class _BatchDecoder:
 
     def DecodeBatch(self, records: Iterable[bytes] | pa.Array) -> pa.RecordBatch:
         """One row for each record. Threads may share a decoder, and an error leaves it clean."""
-        held = Records.of(records)
+        try:
+            held = Records.of(records)
+        except pa.ArrowNotImplementedError as error:
+            raise TypeError(f"expected serialized records as bytes: {error}") from None
         return self._columns.decode(held, max(len(held), 1))[0]
 
 
