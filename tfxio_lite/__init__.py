@@ -5,10 +5,18 @@ from .limits import Limits
 from .options import RecordBatchesOptions, TensorFlowDatasetOptions
 from .tensors.adapter import TensorAdapter, TensorAdapterConfig
 from .tensors.representations import TensorRepresentations, dense, ragged, sparse
+from .tensors.to_arrow import TensorsToRecordBatchConverter
 from .tensors.values import RaggedValue, SparseValue
 from .tfxio.base import TFXIO
 from .tfxio.beam_records import TFExampleBeamRecord, TFSequenceExampleBeamRecord
 from .tfxio.decoders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
+from .tfxio.graph import (
+    BeamRecordToTensorTFXIO,
+    TFGraphRecordDecoder,
+    TFRecordToTensorTFXIO,
+    load_decoder,
+    save_decoder,
+)
 from .tfxio.opening import open
 from .tfxio.raw import RawBeamRecordTFXIO, RawTfRecordTFXIO
 from .tfxio.records import TFExampleRecord, TFSequenceExampleRecord
@@ -17,6 +25,7 @@ from .tfxio.trainer import record_batch_factory, tf_dataset_factory
 
 __all__ = [
     "TFXIO",
+    "BeamRecordToTensorTFXIO",
     "DataError",
     "ExamplesToRecordBatchDecoder",
     "Limits",
@@ -30,16 +39,21 @@ __all__ = [
     "SparseValue",
     "TFExampleBeamRecord",
     "TFExampleRecord",
+    "TFGraphRecordDecoder",
+    "TFRecordToTensorTFXIO",
     "TFSequenceExampleBeamRecord",
     "TFSequenceExampleRecord",
     "TensorAdapter",
     "TensorAdapterConfig",
     "TensorFlowDatasetOptions",
     "TensorRepresentations",
+    "TensorsToRecordBatchConverter",
     "dense",
+    "load_decoder",
     "open",
     "ragged",
     "record_batch_factory",
+    "save_decoder",
     "sparse",
     "tf_dataset_factory",
 ]
