@@ -58,6 +58,10 @@ def _against_peers(scale: float) -> Iterator[Comparison]:
     yield versus("batches/clicks/batch-32", data, c.our_batches, {"tfx-bsl": c.bsl_batches}, None)
     yield versus("dataset/clicks/batch-32", data, c.our_dataset, _DATASET_PEERS, None)
 
+    data = Data(CLICKS, "plain", scale, copies=4)
+    on_beam = versus("beam/clicks/plain", data, c.our_beam, {"tfx-bsl": c.bsl_beam}, 8)
+    yield replace(on_beam, counts=True)
+
     # Last, since `from_generator` changes malloc's settings for the rest of the process.
     data, peers = Data(CLICKS, "parquet", scale), {"pyarrow, from_generator": c.pyarrow_dataset}
     yield versus("dataset/clicks/parquet", data, c.our_dataset, peers, 2)

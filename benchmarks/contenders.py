@@ -4,12 +4,17 @@ Each function returns one pass over the data, and only iterating that is timed. 
 body is therefore timed, opening the files included, while a tf.data.Dataset is traced beforehand.
 """
 
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tensorflow as tf
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tfx_bsl.coders import sequence_example_coder
 from tfx_bsl.public import tfxio as bsl
 from tfx_bsl.tfxio import tensor_representation_util
@@ -48,6 +53,14 @@ def our_dataset(data: Data) -> tf.data.Dataset:
 def our_adapter(data: Data) -> Iterator[dict[str, Any]]:
     adapter = tl.open(data.paths(), data.workload.schema()).TensorAdapter()
     return map(adapter.ToBatchTensors, list(our_batches(data)))
+
+
+def our_beam(data: Data) -> Iterator[pa.RecordBatch]:
+    return _beam_row_count(data, lambda: tl.open(data.paths(), data.workload.schema()))
+
+
+def bsl_beam(data: Data) -> Iterator[pa.RecordBatch]:
+    return _beam_row_count(data, lambda: _bsl_tfxio(data))
 
 
 def bsl_batches(data: Data) -> Iterator[pa.RecordBatch]:
@@ -108,6 +121,23 @@ def pyarrow_dataset(data: Data) -> tf.data.Dataset:
 
     dataset = tf.data.Dataset.from_generator(arrays, output_signature=signature)
     return dataset.prefetch(tf.data.AUTOTUNE)
+
+
+def _beam_row_count(data: Data, source: Callable[[], Any]) -> Iterator[pa.RecordBatch]:
+    """Builds and runs a pipeline. Its result is one row, the count, which must be right."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder) / "count"
+        with beam.Pipeline(FnApiRunner(), PipelineOptions([])) as pipeline:
+            _ = (
+                pipeline
+                | source().BeamSource(data.workload.batch_size)
+                | beam.Map(lambda batch: batch.num_rows)
+                | beam.CombineGlobally(sum)
+                | beam.Map(lambda count: result.write_text(str(count)))
+            )
+        if (count := int(result.read_text())) != data.rows:
+            raise RuntimeError(f"expected {data.rows} rows, counted {count}")
+    yield pa.record_batch({"rows": [count]})
 
 
 def _bsl_tfxio(data: Data) -> bsl.TFXIO:

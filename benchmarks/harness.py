@@ -31,6 +31,7 @@ class Comparison:
     rows: int
     columns: tuple[str, ...] = ()  # those to check, if the contenders return different sets
     skipped: int = 0  # the first rows, which ours passes over; they count toward its speed
+    counts: bool = False  # whether the contenders return just one row, their count of the rows
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def compare(comparison: Comparison, repeats: int) -> Result:
 
 def _check(comparison: Comparison) -> None:
     ours = fingerprints(comparison.ours.prepare(), comparison.columns)
-    if len(ours) != (rows := comparison.rows - comparison.skipped):
+    if len(ours) != (rows := 1 if comparison.counts else comparison.rows - comparison.skipped):
         raise RuntimeError(f"{comparison.name}: expected {rows} rows, got {len(ours)}")
     for peer in comparison.peers:
         theirs = fingerprints(peer.prepare(), comparison.columns, comparison.skipped)

@@ -92,17 +92,20 @@ class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
         self._read = _Read(reader, _checked(batch_size), _Meter(descriptors))
 
     def expand(self, begin: Any) -> Any:
-        bundles = (
-            begin
-            | "Files" >> beam.Create(self._files).with_output_types(Any)
-            | "Divide"
-            >> beam.FlatMap(_bundles, self._reader, self._min_bundle_bytes)
-            .with_input_types(Any, Any, Any)
-            .with_output_types(Any)
-            | "Spread" >> beam.Reshuffle()
-        )
-        # DaskRunner would run all of a splittable step in one process.
-        if type(begin.pipeline.runner).__name__ == "DaskRunner":
+        runner, how = type(begin.pipeline.runner).__name__, (self._reader, self._min_bundle_bytes)
+        if runner == "DaskRunner":  # its Reshuffle does nothing, so only Create spreads work
+            divided = [bundle for file in self._files for bundle in _bundles(file, *how)]
+            bundles = begin | "Bundles" >> beam.Create(divided).with_output_types(Any)
+        else:
+            divide = beam.FlatMap(_bundles, *how).with_input_types(Any, Any, Any)
+            bundles = (
+                begin
+                | "Files" >> beam.Create(self._files).with_output_types(Any)
+                | "Divide" >> divide.with_output_types(Any)
+                | "Spread" >> beam.Reshuffle()
+            )
+        # Given a splittable step, the first runs it all in one process and the second fails.
+        if runner in ("DaskRunner", "BundleBasedDirectRunner"):
             read = self._read.read
             step = beam.FlatMap(lambda bundle: (b for fragment in bundle for b in read(fragment)))
         else:
