@@ -1,9 +1,10 @@
 """Times tfxio_lite against its peers, prints a Markdown table and saves the runs as JSON."""
 
 import argparse
+import sys
 from pathlib import Path
 
-from . import report
+from . import report, scaling
 from .comparisons import comparisons
 from .harness import compare
 
@@ -27,7 +28,7 @@ def main() -> None:
     table = comparisons(arguments.scale)
     wanted = arguments.only or [""]
     for part in wanted:
-        if not any(part in comparison.name for comparison in table):
+        if not any(part in name for name in ["scaling", *(c.name for c in table)]):
             parser.error(f"no name holds {part!r}; they are {', '.join(c.name for c in table)}")
 
     print(report.HEADER)
@@ -37,6 +38,8 @@ def main() -> None:
             results.append(compare(comparison, arguments.repeats))
             print(*report.table_rows(results[-1]), sep="\n", flush=True)
             report.save(results, arguments.json)
+    if sys.platform == "linux" and any(part in "scaling" for part in wanted):
+        print(*scaling.table(arguments.scale, arguments.repeats), sep="\n")
 
 
 if __name__ == "__main__":

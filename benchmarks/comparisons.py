@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from . import contenders as c
+from .context import context
 from .files import Data
 from .harness import Comparison, Contender
 from .workloads import CLICKS, IMAGES, SEQUENCES, SPARSE, TOKENS, WIDE
@@ -17,7 +18,7 @@ _DATASET_PEERS = {"tfx-bsl": c.bsl_dataset, "tuned tf.data": c.tuned_dataset}
 def comparisons(scale: float) -> list[Comparison]:
     """Every comparison, over `scale` times each workload's rows. No data is written yet."""
     *most, last = _against_peers(scale)
-    return [*most, *_against_ourselves(scale), last]
+    return [*most, *_against_ourselves(scale), *context(scale), last]
 
 
 def _against_peers(scale: float) -> Iterator[Comparison]:

@@ -20,6 +20,8 @@ from .fingerprints import fingerprints
 class Contender:
     name: str
     prepare: Callable[[], Iterable[Any]]  # called afresh for each run; only iterating is timed
+    # Makes an item comparable, for the check. None: the contender returns no rows to check.
+    view: Callable[[Any], Any] | None = lambda item: item
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,17 @@ def compare(comparison: Comparison, repeats: int) -> Result:
 
 
 def _check(comparison: Comparison) -> None:
-    ours = fingerprints(comparison.ours.prepare(), comparison.columns)
+    if comparison.ours.view is None:
+        return
+    ours = fingerprints(map(comparison.ours.view, comparison.ours.prepare()), comparison.columns)
     if len(ours) != (rows := 1 if comparison.counts else comparison.rows - comparison.skipped):
         raise RuntimeError(f"{comparison.name}: expected {rows} rows, got {len(ours)}")
     for peer in comparison.peers:
-        theirs = fingerprints(peer.prepare(), comparison.columns, comparison.skipped)
+        if peer.view is None:
+            continue
+        theirs = fingerprints(
+            map(peer.view, peer.prepare()), comparison.columns, comparison.skipped
+        )
         if not np.array_equal(ours, theirs):
             raise RuntimeError(
                 f"{comparison.name}: {comparison.ours.name} and {peer.name} return different values"

@@ -22,33 +22,45 @@ size_t SizeClass(size_t capacity) {
   return index;
 }
 
-uint8_t* Acquire(size_t capacity) {
-  if (const size_t index = SizeClass(capacity); index < kSizeClasses) {
-    for (auto& slot : idle[index]) {
-      if (!slot.load(std::memory_order_relaxed)) continue;
-      if (uint8_t* block = slot.exchange(nullptr)) {
-        idle_bytes -= capacity;
-        return block;
-      }
+void Free(uint8_t* block) { ::operator delete(block, std::align_val_t{kAlignment}); }
+
+// Returns null if the class has no idle block.
+uint8_t* TakeIdle(size_t index) {
+  for (auto& slot : idle[index]) {
+    if (!slot.load(std::memory_order_relaxed)) continue;
+    if (uint8_t* block = slot.exchange(nullptr)) {
+      idle_bytes -= kRecycledBytes << index;
+      return block;
     }
   }
+  return nullptr;
+}
+
+uint8_t* Acquire(size_t capacity) {
+  const size_t index = SizeClass(capacity);
+  if (uint8_t* block = index < kSizeClasses ? TakeIdle(index) : nullptr) return block;
   return static_cast<uint8_t*>(::operator new(capacity, std::align_val_t{kAlignment}));
 }
 
 void Recycle(uint8_t* block, size_t capacity) {
   if (!block) return;
   if (const size_t index = SizeClass(capacity); index < kSizeClasses) {
-    if ((idle_bytes += capacity) <= kMaxIdleBytes) {
-      for (auto& slot : idle[index]) {
-        uint8_t* empty = nullptr;
-        if (!slot.load(std::memory_order_relaxed) && slot.compare_exchange_strong(empty, block)) {
-          return;
-        }
+    idle_bytes += capacity;
+    // Other sizes make way, or what an earlier read left behind would fill the store for good.
+    for (size_t other = 0; other < kSizeClasses && idle_bytes > kMaxIdleBytes; ++other) {
+      for (uint8_t* old; other != index && idle_bytes > kMaxIdleBytes && (old = TakeIdle(other));) {
+        Free(old);
       }
+    }
+    for (auto& slot : idle[index]) {
+      if (idle_bytes > kMaxIdleBytes) break;
+      uint8_t* empty = nullptr;
+      if (!slot.load(std::memory_order_relaxed) && slot.compare_exchange_strong(empty, block))
+        return;
     }
     idle_bytes -= capacity;
   }
-  ::operator delete(block, std::align_val_t{kAlignment});
+  Free(block);
 }
 
 }  // namespace

@@ -25,14 +25,23 @@ _KERNEL_CALLS = (  # in the order of TensorFlowApi in packet.h
 
 
 def unpack(packet: Any, dtypes: Sequence[Any]) -> list[Any]:
-    """In a graph: the tensors of a packet."""
+    """The tensors of a packet, eagerly or in a graph."""
     if not dtypes:
         return []
     if not _register():
-        return list(tf.numpy_function(partial(_in_python, dtypes), [packet], dtypes, False))
-    types = tf.compat.v1.AttrValue(list={"type": [dtype.as_datatype_enum for dtype in dtypes]})
+        parts = tf.numpy_function(partial(_in_python, dtypes), [packet], dtypes, False)
+        return list(tf.nest.flatten(parts))
+    types = [dtype.as_datatype_enum for dtype in dtypes]
+    if tf.executing_eagerly():
+        # What the wrappers that tf.load_op_library generates call.
+        from tensorflow.python.eager import context, execute
+
+        return list(
+            execute.execute(_OPERATION, len(types), [packet], ("T", types), context.context())
+        )
+    attributes = {"T": tf.compat.v1.AttrValue(list={"type": types})}
     graph = tf.compat.v1.get_default_graph()
-    return list(graph.create_op(_OPERATION.decode(), [packet], dtypes, attrs={"T": types}).outputs)
+    return list(graph.create_op(_OPERATION.decode(), [packet], dtypes, attrs=attributes).outputs)
 
 
 @cache

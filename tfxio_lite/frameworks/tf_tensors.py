@@ -1,7 +1,7 @@
 """Takes tensor parts into TensorFlow."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,14 +81,8 @@ class Crossing:
         return self._assemble(flat, _static_sparse)
 
     def eager(self, parts: Mapping[str, Sequence[Part]]) -> dict[str, Any]:
-        flat = self._function(tf.constant(pack(parts))) if parts else []
+        flat = tf_kernel.unpack(tf.constant(pack(parts)), [dtype for dtype, _ in self._parts])
         return self._assemble(flat, lambda _, *arrays: tf.SparseTensor(*arrays))
-
-    @cached_property
-    def _function(self) -> Any:
-        dtypes = [dtype for dtype, _ in self._parts]
-        function = tf.function(lambda packet: tf_kernel.unpack(packet, dtypes), autograph=False)
-        return function.get_concrete_function(tf.TensorSpec([None], tf.uint8))
 
     def _assemble(self, flat: list[Any], sparse: Any) -> dict[str, Any]:
         if len(flat) == len(self._specs):  # all are dense

@@ -51,7 +51,7 @@ def locating(files: Sequence[File], origins: Int64s) -> Iterator[None]:
     except DataError as error:
         if error.file is None:
             known = error.row is not None and error.row < len(origins)  # a graph may add rows
-            file, record = divmod(int(origins[error.row if known else 0]), 1 << _RECORD_BITS)
+            file, record = divmod(int(origins[(error.row or 0) if known else 0]), 1 << _RECORD_BITS)
             error.file, error.record = files[file].path, record if known else None
             error.row = None
         raise

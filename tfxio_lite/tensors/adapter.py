@@ -1,7 +1,7 @@
 """TensorAdapter and its config."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -13,7 +13,7 @@ from ..errors import SchemaError, quoted, unknown
 from ..limits import Limits
 from .converters import converter
 from .representations import Representation
-from .values import Part, Spec, as_numpy, assemble
+from .values import Part, as_numpy, assemble
 
 
 def _tensorflow() -> ModuleType:
@@ -174,7 +174,7 @@ class TensorAdapter:
         return known[1], known[2]
 
 
-def checked_names(names: Iterable[str], valid: Mapping[str, Spec | Representation]) -> list[str]:
+def checked_names(names: Iterable[str], valid: Collection[str]) -> list[str]:
     """Tensor names without repeats."""
     unique = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in unique:

@@ -24,7 +24,12 @@ def dense(
 
     Example: `io.WithTensors({"fare": dense("fare", default=0.0)})`
     """
-    tensor = Representation.DenseTensor(column_name=column, shape=_shape(shape))
+    representation = Representation()  # filled in place, as wide schemas make thousands
+    tensor = representation.dense_tensor
+    tensor.column_name = column
+    tensor.shape.SetInParent()
+    for size in shape:
+        tensor.shape.dim.add().size = size
     if isinstance(default, str | bytes):
         tensor.default_value.bytes_value = default.encode() if isinstance(default, str) else default
     elif isinstance(default, numbers.Integral):
@@ -33,7 +38,7 @@ def dense(
         )
     elif default is not None:
         tensor.default_value.float_value = default
-    return Representation(dense_tensor=tensor)
+    return representation
 
 
 def sparse(

@@ -2,7 +2,7 @@
 
 import abc
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -62,10 +62,13 @@ class TFXIO(abc.ABC):
 
     def Project(self, tensor_names: Sequence[str]) -> Any:
         """The same source with only these tensors. Columns that they do not need are not read."""
-        names = adapter.checked_names(tensor_names, self.TensorRepresentations())
+        names = adapter.checked_names(tensor_names, self._tensor_names())
         projected = copy.copy(self._ProjectImpl(names))
         projected._origin = self._origin or self
         return projected
+
+    def _tensor_names(self) -> Collection[str]:
+        return self.TensorRepresentations()
 
     def TensorAdapterConfig(self) -> adapter.TensorAdapterConfig:
         """What a TensorAdapter for these batches is made from."""

@@ -2,7 +2,7 @@
 
 import abc
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -47,8 +47,7 @@ class DescribedTFXIO(TFXIO):
         return known_schema(self._reader.schema)
 
     def TensorRepresentations(self) -> dict[str, Representation]:
-        names = self._tensors if self._projection is None else self._projection
-        tensors = {name: copy.copy(self._tensors[name]) for name in names}
+        tensors = {name: copy.deepcopy(self._tensors[name]) for name in self._tensor_names()}
         for name in self._chosen.keys() & tensors.keys():
             representations.match_default(tensors[name], self._whole_reader().schema)
         return tensors
@@ -69,8 +68,12 @@ class DescribedTFXIO(TFXIO):
             other._origin = other._unprojected()
         return other
 
+    def _tensor_names(self) -> Collection[str]:
+        return self._tensors if self._projection is None else self._projection
+
     def _ProjectImpl(self: _Self, tensor_names: list[str]) -> _Self:
         other = self._derived()
+        other._tensors = self._tensors
         other._projection = list(tensor_names)
         return other
 
