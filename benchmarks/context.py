@@ -82,7 +82,7 @@ def _our_loader(data: Data) -> Iterator[Any]:
 def _tfrecord_loader(data: Data) -> Iterator[Any]:
     """Two workers, each with its own files."""
     # Its own copy of these messages cannot be loaded beside TensorFlow's.
-    sys.modules["tfrecord.example_pb2"] = sys.modules[tf.train.Example.__module__]
+    sys.modules["tfrecord.example_pb2"] = tf.train
     from tfrecord.reader import tfrecord_loader
     from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
