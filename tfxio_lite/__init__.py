@@ -1,8 +1,12 @@
 """A fast input layer for ML training data: files, through Arrow, to tensors."""
 
 from .errors import DataError, SchemaError
+from .formats.format import Format
+from .formats.interface import Fragment
+from .formats.registry import register_format
 from .limits import Limits
 from .options import RecordBatchesOptions, TensorFlowDatasetOptions
+from .storage.files import File
 from .tensors.adapter import TensorAdapter, TensorAdapterConfig
 from .tensors.representations import TensorRepresentations, dense, ragged, sparse
 from .tensors.to_arrow import TensorsToRecordBatchConverter
@@ -28,6 +32,9 @@ __all__ = [
     "BeamRecordToTensorTFXIO",
     "DataError",
     "ExamplesToRecordBatchDecoder",
+    "File",
+    "Format",
+    "Fragment",
     "Limits",
     "ParquetTFXIO",
     "RaggedValue",
@@ -53,6 +60,7 @@ __all__ = [
     "open",
     "ragged",
     "record_batch_factory",
+    "register_format",
     "save_decoder",
     "sparse",
     "tf_dataset_factory",

@@ -34,7 +34,7 @@ def load_schema(source: SchemaLike) -> schema_pb2.Schema | None:
         schema = schema_pb2.Schema.FromString(source.SerializeToString())
     else:
         raise TypeError(
-            'schema must be a TFMD Schema, the path of one, "infer" or None, '
+            "schema must be a TFMD Schema, the path of one, or None, "
             f"not a {type(source).__module__}.{type(source).__qualname__}"
         )
     _drop_repeats(schema.feature)

@@ -1,16 +1,21 @@
 """Tells a data set's format from the content of its files."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 
 from ..columns import SEQUENCE
 from ..errors import DataError
 from ..limits import Limits
+from ..storage.compression import BrokenStream
 from ..storage.files import File
 from . import tfrecord
 from .example import ExampleColumns
 from .interface import Fragment
+from .registry import added_formats
 
+_MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _SAMPLED_FILES = 4
 _SAMPLED_BYTES = 2**17
 
@@ -21,9 +26,32 @@ def detect(files: Sequence[File], limits: Limits) -> str:
     for file in sample[:1]:
         with file.open() as stream:
             head = stream.read(tfrecord.HEADER_BYTES)
-        if head.startswith(b"PAR1") and not tfrecord.starts_with_frame(head):
-            return "parquet"
+        if not tfrecord.starts_with_frame(head) and (name := _other_format(file, head)):
+            return name
     return "sequence_example" if any(_has_sequences(file, limits) for file in sample) else "example"
+
+
+def _other_format(file: File, head: bytes) -> str | None:
+    if name := _MAGIC.get(head[:4]):
+        return name
+    start = _inflated_start(file)
+    if tfrecord.starts_with_frame(start):
+        return None
+    for name, format in added_formats().items():
+        if file.name.lower().endswith(tuple(format.suffixes)):
+            return name
+    if re.search(r"\.(csv|tsv)(\.gz|\.zst)?$", file.name.lower()) or start[:2] in _UTF16_MARKS:
+        return "csv"
+    # A frame's length has zero bytes, so even a damaged TFRecord file is not taken for text.
+    is_text = not re.search(rb"[\x00-\x08\x0e-\x1f]", start)
+    is_table = b"\n" in start or b"\r" in start
+    return "csv" if is_text and is_table and start.lstrip()[:1] not in b"{[<" else None
+
+
+def _inflated_start(file: File) -> bytes:
+    with contextlib.suppress(BrokenStream), tfrecord.open_inflated(file) as stream:
+        return stream.read(_SAMPLED_BYTES)
+    return b""
 
 
 def _has_sequences(file: File, limits: Limits) -> bool:

@@ -18,10 +18,14 @@ class Format(abc.ABC):
     projection, shuffling, shards, resuming and every output.
 
     Attributes:
+        name: What `open(..., format=name)` calls it, once it is registered.
+        suffixes: The ends of file names by which `open` then recognises it.
         indexed: Whether `split` needs no more than a file's metadata.
     """
 
-    indexed: ClassVar[bool] = False
+    name: ClassVar[str] = ""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    indexed: bool = False
 
     @abc.abstractmethod
     def schema(self, file: File) -> pa.Schema:
@@ -41,3 +45,7 @@ class Format(abc.ABC):
         """Fragments with known `num_rows` that hold the file's rows. By default, counts them."""
         rows = sum(batch.num_rows for batch in self.read(Fragment(file), []))
         return [Fragment(file, num_rows=rows)]
+
+    def divide(self, file: File) -> list[Fragment]:
+        """The fragments that Beam hands out. By default, `split`'s if `indexed`, else the file."""
+        return self.split(file) if self.indexed else [Fragment(file)]

@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 
 from ..columns import Path, is_list
 from ..storage.files import File, LocalStore
+from ..storage.listing import is_url
+from ..storage.remote import RemoteStore
 from .format import Format
 from .interface import Fragment
 from .table_types import plain
@@ -56,6 +58,7 @@ def _footer(file: File) -> pq.FileMetaData:
 @contextmanager
 def _open(file: File) -> Iterator[pq.ParquetFile]:
     local = isinstance(file.store, LocalStore)
+    remote = isinstance(file.store, RemoteStore) or is_url(file.path)
     # Opening through the store checks that the file is unchanged. OSFile reads without the GIL.
     with (
         file.open() as stream,
@@ -64,8 +67,8 @@ def _open(file: File) -> Iterator[pq.ParquetFile]:
         yield pq.ParquetFile(
             source,
             metadata=_footer(file),
-            buffer_size=_COLUMN_BUFFER_BYTES,
-            pre_buffer=False,
+            buffer_size=0 if remote else _COLUMN_BUFFER_BYTES,
+            pre_buffer=remote,  # a few large requests for each row group
             page_checksum_verification=True,
         )
 

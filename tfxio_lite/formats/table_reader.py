@@ -127,7 +127,8 @@ class TableReader:
             return self.format.split(file) if file.size else []
 
     def divide(self, file: File) -> list[Fragment]:
-        return self.split(file) if self.indexed else [Fragment(file)]
+        with _naming(file):
+            return self.format.divide(file) if file.size else []
 
     def read(self, fragment: Fragment) -> Generator[TableChunk, None, None]:
         if not fragment.file.size:

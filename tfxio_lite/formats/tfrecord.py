@@ -9,7 +9,7 @@ import numpy as np
 from .._native import _core
 from ..errors import DataError
 from ..limits import Limits
-from ..storage.compression import BrokenStream, Inflated, codec_of
+from ..storage.compression import BrokenStream, Inflated, codec_of, peek
 from ..storage.files import File
 from .interface import Fragment
 from .records import Records
@@ -29,12 +29,7 @@ def starts_with_frame(head: bytes) -> bool:
 def open_inflated(file: File) -> BinaryIO:
     """A frame's length can look like a codec's magic bytes, so a valid length CRC comes first."""
     stream = file.open()
-    try:
-        head = stream.read(HEADER_BYTES)
-        stream.seek(0)
-    except BaseException:
-        stream.close()
-        raise
+    head = peek(stream, HEADER_BYTES)
     codec = None if starts_with_frame(head) else codec_of(head)
     return cast(BinaryIO, Inflated(stream, codec)) if codec else stream
 

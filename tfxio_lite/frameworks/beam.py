@@ -11,7 +11,7 @@ from ..formats.interface import Fragment, Reader
 from ..formats.records import Records
 from ..options import whole_number
 from ..scan.fragments import DEFAULT_BYTES, DEFAULT_ROWS, Decoded, fragment_batches
-from ..storage.files import File
+from ..storage.files import File, LocalStore
 from .beam_store import BeamStore, beam
 
 _BUNDLES_PER_FILE = 64
@@ -87,7 +87,10 @@ class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
         min_bundle_bytes: int,
     ) -> None:
         super().__init__()
-        self._files = [replace(file, store=BeamStore()) for file in files]
+        self._files = [
+            replace(file, store=BeamStore()) if isinstance(file.store, LocalStore) else file
+            for file in files
+        ]
         self._reader, self._min_bundle_bytes = reader, min_bundle_bytes
         self._read = _Read(reader, _checked(batch_size), _Meter(descriptors))
 

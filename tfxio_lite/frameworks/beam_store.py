@@ -1,7 +1,7 @@
 """Files through Beam's FileSystems, which hold a pipeline's credentials and custom schemes."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from ..errors import require
@@ -16,6 +16,14 @@ def _systems() -> Any:
 
 def _matches(pattern: str, limit: int | None = None) -> list[Any]:
     return list(_systems().match([pattern], [limit])[0].metadata_list)
+
+
+def knows(paths: Iterable[str]) -> bool:
+    """Whether Beam has a filesystem for each of the paths."""
+    try:
+        return all(_systems().get_filesystem(path) for path in paths)
+    except ValueError:
+        return False
 
 
 class BeamStore:

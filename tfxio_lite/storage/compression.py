@@ -14,6 +14,17 @@ class BrokenStream(Exception):
     """The compressed bytes are damaged or cut short."""
 
 
+def peek(stream: BinaryIO, size: int) -> bytes:
+    """The first bytes of a stream that was just opened. On failure, closes it."""
+    try:
+        head = stream.read(size)
+        stream.seek(0)
+    except BaseException:
+        stream.close()
+        raise
+    return head
+
+
 def codec_of(head: bytes) -> str | None:
     """The compression that a file's first bytes announce."""
     if head.startswith(b"\x1f\x8b"):

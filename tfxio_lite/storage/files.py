@@ -1,5 +1,6 @@
 """A file as it was when it was listed, and the stores that files live in."""
 
+import io
 import os
 import stat
 import uuid
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, Protocol
 
 from ..errors import DataError
+from .compression import Inflated, codec_of, peek
 
 
 class Entry(NamedTuple):
@@ -50,9 +52,16 @@ class File:
     def name(self) -> str:
         return os.path.basename(self.path)
 
-    def open(self) -> BinaryIO:
-        """Opens the bytes as they are stored, for reading and seeking."""
-        return self.store.open(self)
+    def open(self, *, decompress: bool = False) -> BinaryIO:
+        """Opens the file for reading.
+
+        With `decompress`, a gzip or zstd file is inflated, and then cannot seek.
+        """
+        stream = self.store.open(self)
+        # zlib's two magic bytes are too weak to go by: they can begin a line of text.
+        if decompress and (codec := codec_of(peek(stream, 4))) in ("gzip", "zstd"):
+            return io.BufferedReader(Inflated(stream, codec))
+        return stream
 
     def changed(self) -> DataError:
         return DataError(

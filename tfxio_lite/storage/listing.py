@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from .files import Entry, File, LocalStore, Store
+from .remote import RemoteStore, without_query
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Sequence[PathLike]
@@ -20,12 +21,21 @@ _Found: TypeAlias = Iterator[tuple[Entry, tuple[str, ...]]]  # with the folders 
 class FileSet:
     """Patterns that are listed once, on first use."""
 
-    def __init__(self, patterns: Files, store: Store | None = None) -> None:
+    def __init__(self, patterns: Files, filesystem: Any = None, store: Store | None = None) -> None:
         given = [patterns] if isinstance(patterns, str | bytes | os.PathLike) else list(patterns)
         if not given:
             raise ValueError("the list of files is empty")
-        self.patterns = tuple(_absolute(os.fsdecode(pattern)) for pattern in given)
-        self._store = store
+        self._store = store if filesystem is None else RemoteStore(filesystem)
+        self._urls = [os.fsdecode(pattern) for pattern in given]
+        local = self._store is None
+        self.patterns = tuple(
+            without_query(p) if is_url(p) else _absolute(p) if local else p for p in self._urls
+        )
+        # Whether the user said how to reach the files, which no other filesystem would know.
+        self.has_filesystem = isinstance(self._store, RemoteStore) or any(
+            is_url(url) and url != without_query(url) for url in self._urls
+        )
+        self._stores: dict[str, Store] = {}  # by scheme and host
 
     @cached_property
     def files(self) -> tuple[File, ...]:
@@ -37,10 +47,17 @@ class FileSet:
         return not any(map(is_url, self.patterns))
 
     def with_patterns(self, patterns: Files) -> "FileSet":
-        return FileSet(patterns, self._store)
+        """Other paths on the same filesystems."""
+        other = FileSet(patterns, store=self._store)
+        other._stores, other.has_filesystem = self._stores, self.has_filesystem
+        return other
 
     def store_of(self, pattern: str) -> Store:
-        return self._store or LocalStore()
+        if self._store or not is_url(pattern):
+            return self._store or LocalStore()
+        if (root := "/".join(pattern.split("/")[:3])) not in self._stores:
+            self._stores[root] = RemoteStore.for_url(self._urls[self.patterns.index(pattern)])
+        return self._stores[root]
 
     def _list(self, pattern: str) -> list[File]:
         store = self.store_of(pattern)
@@ -64,7 +81,7 @@ def _absolute(pattern: str) -> str:
     """Workers and later reads may run in another folder."""
     if not pattern:
         raise FileNotFoundError(errno.ENOENT, "the path is empty", pattern)
-    return pattern if is_url(pattern) else os.path.join(os.getcwd(), os.path.expanduser(pattern))
+    return os.path.join(os.getcwd(), os.path.expanduser(pattern))
 
 
 def _name(entry: Entry) -> str:
@@ -87,8 +104,8 @@ def _glob(store: Store, pattern: str) -> _Found:
     steps = pattern.replace(os.sep, "/").split("/")
     for index, step in enumerate(steps):
         if _WILDCARD.search(step):
-            root = "/".join(steps[:index]) + "/"
-            if (entry := store.stat(root)) and entry.is_folder:
+            root = "/".join([*steps[:index], ""])
+            if not root or ((entry := store.stat(root)) and entry.is_folder):
                 yield from _match(store, root, [step for step in steps[index:] if step], ())
             return
 

@@ -42,9 +42,10 @@ class FileTFXIO(DescribedTFXIO):
         schema: SchemaLike,
         telemetry_descriptors: Sequence[str] | None = None,
         limits: Limits | None = None,
+        filesystem: Any = None,
     ) -> None:
         super().__init__(schema, telemetry_descriptors, limits)
-        self._files = files if isinstance(files, FileSet) else FileSet(files)
+        self._files = files if isinstance(files, FileSet) else FileSet(files, filesystem)
         self._shared = _Shared()
 
     @abc.abstractmethod
@@ -117,11 +118,11 @@ class FileTFXIO(DescribedTFXIO):
 
     def _on_beam(self) -> tuple[Sequence[File], Reader]:
         """Beam lists URLs itself, as only it has the pipeline's credentials and schemes."""
-        from ..frameworks.beam_store import BeamStore
+        from ..frameworks.beam_store import BeamStore, knows
 
-        if self._files.is_local:
+        if self._files.is_local or self._files.has_filesystem or not knows(self._files.patterns):
             return self._files.files, self._whole_reader()
-        files = FileSet(self._files.patterns, BeamStore())
+        files = FileSet(self._files.patterns, store=BeamStore())
         return files.files, self._new_reader(files)
 
     def _stored_counts(self) -> dict[int, int]:

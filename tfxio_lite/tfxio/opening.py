@@ -5,14 +5,17 @@ from typing import Any
 from ..columns import SEQUENCE
 from ..errors import unknown
 from ..formats.detection import detect
+from ..formats.format import Format
+from ..formats.registry import added_formats
 from ..limits import Limits
 from ..schema import SchemaLike, load_schema
 from ..storage.artifacts import refuse_mixed_splits, split_of
 from ..storage.listing import Files, FileSet
 from .files import FileTFXIO
 from .records import TFExampleRecord, TFSequenceExampleRecord
-from .tables import ParquetTFXIO
+from .tables import ParquetTFXIO, TableTFXIO
 
+_COMMON_OPTIONS = {"limits", "telemetry_descriptors"}
 _READERS: dict[str, Any] = {
     "example": TFExampleRecord,
     "sequence_example": TFSequenceExampleRecord,
@@ -24,8 +27,9 @@ def open(
     files: Files,
     schema: SchemaLike = None,
     *,
-    format: str | None = None,
+    format: str | Format | None = None,
     split: str | None = None,
+    filesystem: Any = None,
     **reader_options: Any,
 ) -> FileTFXIO:
     """Opens a data set. Format and compression are told from the content.
@@ -35,16 +39,18 @@ def open(
         for batch in io.RecordBatches(batch_size=1024): ...
 
     Args:
-        files: A path, folder or glob, or a list of them.
+        files: A path, folder, glob or URL, or a list of them.
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
             artifact's folder, or None.
-        format: "example", "sequence_example" or "parquet", to override detection.
+        format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro", the
+            name of a registered Format, or an instance of one.
         split: The split to read, such as "train", if `files` is a TFX artifact.
+        filesystem: A pyarrow or fsspec filesystem that holds the files.
         **reader_options: Keywords of that format's reader.
     """
-    if format is not None and format not in _READERS:
-        raise ValueError(unknown("format", format, _READERS))
-    found = FileSet(files)
+    if isinstance(format, str) and format not in _READERS and format not in added_formats():
+        raise ValueError(unknown("format", format, [*_READERS, *added_formats()]))
+    found = FileSet(files, filesystem)
     if split is not None:
         found = split_of(found, split)
     refuse_mixed_splits(found)
@@ -54,5 +60,10 @@ def open(
         format = detect(listed, reader_options.get("limits") or Limits())
         if format == "example" and schema and any(f.name == SEQUENCE for f in schema.feature):
             format = "sequence_example"
-    reader: FileTFXIO = _READERS[format](found, schema=schema, **reader_options)
-    return reader
+    if isinstance(format, str) and format in _READERS:
+        reader: FileTFXIO = _READERS[format](found, schema=schema, **reader_options)
+        return reader
+    if isinstance(format, str):
+        own = {name: reader_options.pop(name) for name in reader_options.keys() - _COMMON_OPTIONS}
+        format = added_formats()[format](**own)
+    return TableTFXIO(found, format, schema, **reader_options)

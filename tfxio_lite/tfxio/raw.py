@@ -1,6 +1,7 @@
 """Sources whose only column is the serialized record."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..formats.record_reader import NoColumns, RecordDecoder
 from ..limits import Limits
@@ -20,11 +21,14 @@ class RawTfRecordTFXIO(RecordTFXIO):
         telemetry_descriptors: Sequence[str] | None = None,
         *,
         limits: Limits | None = None,
+        filesystem: Any = None,
     ) -> None:
         if not isinstance(raw_record_column_name, str):
             raise TypeError("raw_record_column_name must be the name of the column")
         self._name = raw_record_column_name
-        super().__init__(file_pattern, None, raw_record_column_name, telemetry_descriptors, limits)
+        super().__init__(
+            file_pattern, None, raw_record_column_name, telemetry_descriptors, limits, filesystem
+        )
 
     def _decoder(self) -> RecordDecoder:
         return NoColumns()

@@ -27,8 +27,9 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
         raw_record_column_name: str | None,
         telemetry_descriptors: Sequence[str] | None,
         limits: Limits | None,
+        filesystem: Any = None,
     ) -> None:
-        super().__init__(files, schema, telemetry_descriptors, limits)
+        super().__init__(files, schema, telemetry_descriptors, limits, filesystem)
         self.raw_record_column_name = raw_record_column_name
         self._whole_reader()  # a schema that does not suit the format fails here
 
@@ -81,6 +82,7 @@ class TFExampleRecord(RecordTFXIO):
         raw_record_column_name: If given, a last column of this name holds the serialized records.
         telemetry_descriptors: They name the namespace of BeamSource's metrics.
         limits: What to refuse.
+        filesystem: A pyarrow or fsspec filesystem that holds the files.
     """
 
     def __init__(
@@ -92,9 +94,10 @@ class TFExampleRecord(RecordTFXIO):
         telemetry_descriptors: Sequence[str] | None = None,
         *,
         limits: Limits | None = None,
+        filesystem: Any = None,
     ) -> None:
         super().__init__(
-            file_pattern, schema, raw_record_column_name, telemetry_descriptors, limits
+            file_pattern, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
         )
 
     def _decoder(self) -> RecordDecoder:
@@ -116,9 +119,10 @@ class TFSequenceExampleRecord(RecordTFXIO):
         raw_record_column_name: str | None = None,
         *,
         limits: Limits | None = None,
+        filesystem: Any = None,
     ) -> None:
         super().__init__(
-            file_pattern, schema, raw_record_column_name, telemetry_descriptors, limits
+            file_pattern, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
         )
 
     def _decoder(self) -> RecordDecoder:

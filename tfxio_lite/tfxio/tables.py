@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 from ..formats.format import Format
 from ..formats.interface import Reader
 from ..formats.parquet import ParquetFormat
+from ..formats.partitions import with_partitions
 from ..formats.table_reader import TableReader
 from ..limits import Limits
 from ..schema import SchemaLike
@@ -26,16 +28,19 @@ class TableTFXIO(FileTFXIO):
         *,
         telemetry_descriptors: Sequence[str] | None = None,
         limits: Limits | None = None,
+        filesystem: Any = None,
     ) -> None:
         self._format = format
-        super().__init__(files, schema, telemetry_descriptors, limits)
+        super().__init__(files, schema, telemetry_descriptors, limits, filesystem)
 
     def _new_reader(self, files: FileSet) -> Reader:
         found: Sequence[File] = ()
         # With a schema, tensors can be described before the files exist.
         with contextlib.suppress(*([FileNotFoundError] if self._tfmd is not None else [])):
             found = files.files
-        return TableReader.of(self._format, found, self._declared, self._limits)
+        return TableReader.of(
+            with_partitions(self._format, found), found, self._declared, self._limits
+        )
 
 
 class ParquetTFXIO(TableTFXIO):
@@ -49,6 +54,7 @@ class ParquetTFXIO(TableTFXIO):
         validate: Ignored. Files are looked for when they are first needed.
         telemetry_descriptors: They name the namespace of BeamSource's metrics.
         limits: What to refuse.
+        filesystem: A pyarrow or fsspec filesystem that holds the files.
     """
 
     def __init__(
@@ -61,6 +67,7 @@ class ParquetTFXIO(TableTFXIO):
         validate: bool = True,
         telemetry_descriptors: Sequence[str] | None = None,
         limits: Limits | None = None,
+        filesystem: Any = None,
     ) -> None:
         self._column_names = None if column_names is None else list(column_names)
         self._min_bundle_size = min_bundle_size
@@ -70,6 +77,7 @@ class ParquetTFXIO(TableTFXIO):
             schema,
             telemetry_descriptors=telemetry_descriptors,
             limits=limits,
+            filesystem=filesystem,
         )
 
     def _new_reader(self, files: FileSet) -> Reader:

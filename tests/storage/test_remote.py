@@ -1,0 +1,131 @@
+import http.client
+import http.server
+import threading
+
+import fsspec
+import pyarrow as pa
+import pyarrow.fs
+import pyarrow.parquet as pq
+import pytest
+from moto.server import ThreadedMotoServer
+
+import tfxio_lite as tl
+from tfxio_lite.storage import remote
+from tfxio_lite.testing import check_tfxio
+
+from support.records import example, frame
+
+RECORDS = b"".join(frame(example(id=i, pad=bytes([i % 251]) * 2000)) for i in range(2000))
+
+
+def ids(io, **options):
+    return [i for batch in io.RecordBatches(**options) for i in batch["id"].flatten().to_pylist()]
+
+
+def s3(port, **options):
+    return pa.fs.S3FileSystem(endpoint_override=f"127.0.0.1:{port}", scheme="http", **options)
+
+
+@pytest.fixture(scope="module")
+def port():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ACCESS_KEY_ID", "test")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        _, port = server.get_host_and_port()
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        bucket = s3(port, allow_bucket_creation=True)
+        bucket.create_dir("data")
+        for name in "records/Split-train/part-0", "records/Split-train/_SUCCESS":
+            with bucket.open_output_stream(f"data/{name}") as stream:
+                stream.write(RECORDS)
+        for day in 1, 2:
+            path = f"data/table/day={day}/part.parquet"
+            pq.write_table(pa.table({"id": range(6)}), path, filesystem=bucket, row_group_size=4)
+        yield port
+        server.stop()
+
+
+def test_urls_folders_globs_and_splits(port):
+    options = f"?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+    for io in (
+        tl.open(f"s3://data/records/Split-train{options}"),
+        tl.open(f"s3://data/records/*/part-?{options}"),
+        tl.open(f"s3://data/records{options}", split="train"),
+        tl.open("s3://data/records/Split-train/", filesystem=s3(port)),
+        tl.TFExampleRecord("data/records/Split-train/*", filesystem=s3(port)),
+    ):
+        assert ids(io) == list(range(2000))
+    assert ids(io, batch_size=100, start_batch=19) == list(range(1900, 2000))
+    with pytest.raises(FileNotFoundError, match="s3://data/none"):
+        tl.open("s3://data/none/*", filesystem=s3(port))
+
+
+def test_partitioned_parquet_on_s3_has_every_output(port):
+    io = tl.open("s3://data/table", filesystem=s3(port))
+    assert next(io.RecordBatches())["day"].flatten().to_pylist() == [1] * 6 + [2] * 6
+    check_tfxio(io, batch_size=7, frameworks=["beam"])
+
+
+def test_fsspec_filesystems_by_url_or_object():
+    memory = fsspec.filesystem("memory")
+    memory.pipe("/remote-test/a", RECORDS)
+    assert ids(tl.open("memory://remote-test/*")) == list(range(2000))
+    tl.open("/remote-test", filesystem=memory).SaveRowCounts()
+    assert b'"rows": 2000' in memory.cat("/remote-test/.tfxio_rows.json")
+    with pytest.raises(ValueError, match="filesystem for nothing://"):
+        tl.open("nothing://a/b")
+
+
+@pytest.fixture
+def flaky(port, monkeypatch):
+    """A proxy that cuts its next `drops` answers for bytes past the first megabyte in half."""
+
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            upstream = http.client.HTTPConnection("127.0.0.1", port)
+            upstream.request(self.command, self.path, headers=dict(self.headers))
+            answer = upstream.getresponse()
+            body = answer.read()
+            upstream.close()
+            self.send_response_only(answer.status)
+            for name, value in answer.getheaders():
+                self.send_header(name, value)
+            self.end_headers()
+            start = int(self.headers.get("Range", "=0-").split("=")[1].split("-")[0])
+            if start > 2**20 and server.drops:
+                server.drops -= 1
+                body = body[: len(body) // 2]
+            self.wfile.write(body)
+
+        do_HEAD = do_GET
+
+    monkeypatch.setattr(remote, "_WAITS", (0, 0, 0, 0))
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    once = pa.fs.AwsStandardS3RetryStrategy(max_attempts=1)
+    server.drops = 0
+    yield (
+        server,
+        tl.open("data/records/Split-train", filesystem=s3(server.server_port, retry_strategy=once)),
+    )
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_dropped_connection_is_retried_from_its_offset(flaky):
+    server, io = flaky
+    server.drops = 3
+    assert ids(io) == list(range(2000))
+    assert server.drops == 0
+
+
+def test_a_connection_that_keeps_dropping_is_an_error(flaky):
+    server, io = flaky
+    server.drops = 100
+    with pytest.raises(OSError, match=r"5 tries to read at byte \d+ failed.*part-0"):
+        ids(io)
+    assert server.drops == 95

@@ -1,0 +1,87 @@
+"""The format interface, and check_tfxio on the formats that it is for."""
+
+import gzip
+import json
+import runpy
+from importlib import metadata
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tfxio_lite as tl
+from tfxio_lite.formats import registry
+from tfxio_lite.testing import check_tfxio
+
+from support.records import example, schema_of, sequence_example, write_tfrecord
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ROWS = [{"id": i, "tags": ["a", "b"][: i % 2 + 1]} for i in range(23)]
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+
+
+def test_examples_sequences_and_raw_records(tmp_path):
+    path = write_tfrecord(tmp_path / "a", [example(**row) for row in ROWS])
+    check_tfxio(tl.open(path, schema_of({"id": "INT", "tags": "BYTES"})))
+    check_tfxio(tl.RawTfRecordTFXIO(path, "raw"))
+    records = [sequence_example(row, {"s": [[1], [2, 3]]}) for row in ROWS]
+    check_tfxio(
+        tl.open(write_tfrecord(tmp_path / "b", records), schema_of({"id": "INT"}, {"s": "INT"}))
+    )
+
+
+def test_nested_parquet(tmp_path):
+    rows = [{**row, "user": {"age": 1.5, "visits": [{"at": row["id"]}]}} for row in ROWS]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a", row_group_size=5)
+    check_tfxio(tl.open(tmp_path))
+
+
+def test_the_json_lines_example(tmp_path, monkeypatch):
+    assert len((EXAMPLES / "json_lines.py").read_text().splitlines()) < 40
+    lines = [json.dumps(row) + "\n" for row in ROWS]
+    (tmp_path / "a.jsonl").write_text("".join(lines[:9]))
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress("".join(lines[9:]).encode()))
+    monkeypatch.setattr("sys.argv", ["json_lines.py", str(tmp_path)])
+    runpy.run_path(str(EXAMPLES / "json_lines.py"), run_name="__main__")
+    assert next(tl.open(tmp_path).RecordBatches())["id"].to_pylist() == [[i] for i in range(23)]
+    (tmp_path / "c.jsonl").write_text("{broken\n")
+    with pytest.raises(tl.DataError, match=r"c\.jsonl"):
+        tl.open(tmp_path, format="jsonl").NumRows()
+
+
+class Counting(tl.Format):
+    """One row for each byte. With `overlap`, its values change from read to read."""
+
+    name = "counting"
+    indexed = True
+
+    def __init__(self, overlap=0):
+        self.overlap = overlap
+
+    def schema(self, file):
+        return pa.schema({"n": pa.int64()})
+
+    def split(self, file):
+        return [tl.Fragment(file, 0, 4, 0, 4), tl.Fragment(file, 4, 4, 4, 8)]
+
+    def read(self, fragment, columns):
+        self.overlap *= -1
+        yield pa.record_batch(
+            {"n": [n + self.overlap for n in range(fragment.start, fragment.stop)]}
+        )
+
+
+def test_an_entry_point_adds_a_format_and_takes_its_options(tmp_path, monkeypatch):
+    point = metadata.EntryPoint("counting", f"{__name__}:Counting", registry.ENTRY_POINT_GROUP)
+    monkeypatch.setattr(registry, "_entry_points", lambda: {"counting": point})
+    (tmp_path / "a").write_bytes(bytes(8))
+    check_tfxio(tl.open(tmp_path, format="counting"), frameworks=[])
+    with pytest.raises(AssertionError, match=r"shards lose or repeat rows|depend on"):
+        check_tfxio(tl.open(tmp_path, format="counting", overlap=1), frameworks=[])
+    with pytest.raises(ValueError, match=r'unknown format "countin".*"counting"'):
+        tl.open(tmp_path, format="countin")
