@@ -313,3 +313,12 @@ def test_maps_nest_and_can_be_projected(write):
     ]
     keys = [row["x"] for row in rows_of(io.Project(["x.key"]))]
     assert keys == [[{"key": [b"a"]}, {"key": [b"b"]}], None, [{"key": [b"c"]}]]
+
+
+def test_rows_of_a_shared_row_group_are_converted_only_by_their_owner(tmp_path):
+    pq.write_table(pa.table({"x": [0.5, 1.0, 2.0, 3.0, 4.0, 5.5]}), tmp_path / "a")
+    io = tl.open(tmp_path, schema_of({"x": "INT"}))
+    (batch,) = io.RecordBatches(num_shards=3, shard_index=1)
+    assert batch["x"].to_pylist() == [[2], [3]]
+    with pytest.raises(tl.DataError, match="/a, record 5: "):
+        list(io.RecordBatches(batch_size=1, start_batch=1))

@@ -68,7 +68,11 @@ class Reader(Protocol):
     def divide(self, file: File) -> list[Fragment]:
         """Like `split` where that is cheap and gives several fragments; else the whole file."""
 
-    def read(self, fragment: Fragment) -> Generator[Chunk, None, None]: ...
+    def read(self, fragment: Fragment) -> Generator[Chunk, None, None]:
+        """The rows as the file has them. Until `adopt`, a chunk can only be sliced."""
+
+    def adopt(self, chunk: Any) -> Chunk:
+        """Makes wanted rows fit to be joined with other files'. A DataError has their `row`."""
 
     def decode(self, chunk: Any, batch_size: int) -> list[pa.RecordBatch]:
         """Compact batches of the chunk's rows. A DataError has the `row` in the chunk."""

@@ -82,6 +82,9 @@ class RecordReader:
     def read(self, fragment: Fragment) -> Generator[Records, None, None]:
         return tfrecord.read(fragment, self.limits)
 
+    def adopt(self, chunk: Records) -> Records:
+        return chunk
+
     def decode(self, chunk: Records, batch_size: int) -> list[pa.RecordBatch]:
         batches = self.decoder.decode(chunk, batch_size)
         if self.raw_column is None:

@@ -20,7 +20,7 @@ from .table_values import absent, conform
 
 @dataclass(frozen=True)
 class TableChunk:
-    """A Chunk of encoded rows."""
+    """A Chunk of a table's rows."""
 
     batch: pa.RecordBatch
     row_bytes: float  # on average
@@ -140,9 +140,15 @@ class TableReader:
             with _naming(fragment.file, record):
                 if (source := next(batches, None)) is None:
                     return
-                batch = self.encode(source)
-            record += len(batch)
-            yield TableChunk(batch, batch.get_total_buffer_size() / max(len(batch), 1))
+            record += len(source)
+            yield TableChunk(source, source.get_total_buffer_size() / max(len(source), 1))
+
+    def adopt(self, chunk: TableChunk) -> TableChunk:
+        try:
+            batch = self.encode(chunk.batch)
+        except pa.ArrowException as error:
+            raise DataError(f"the rows from here on cannot be converted: {error}", row=0) from error
+        return TableChunk(batch, chunk.row_bytes + 8 * batch.num_columns)
 
     def encode(self, source: pa.RecordBatch) -> pa.RecordBatch:
         found = dict(zip(source.schema.names, source.columns, strict=True))

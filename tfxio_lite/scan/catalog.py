@@ -94,7 +94,8 @@ class Catalog:
                 for chunk in chunks:
                     rows = Rows.of(chunk, piece.file, row)
                     stop = len(rows) if part.stop is None else min(part.stop - row, len(rows))
-                    yield rows.slice(min(max(part.start - row, 0), len(rows)), max(stop, 0))
+                    wanted = rows.slice(min(max(part.start - row, 0), len(rows)), max(stop, 0))
+                    yield wanted.adopted(self.reader, self.files)
                     row += len(rows)
                     if part.stop is not None and part.stop != end and row >= part.stop:
                         break

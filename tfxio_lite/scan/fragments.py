@@ -44,7 +44,7 @@ def _rows(reader: Reader, fragment: Fragment) -> Iterator[Rows]:
     row = fragment.first_row
     with closing(reader.read(fragment)) as chunks:
         for chunk in chunks:
-            yield Rows.of(chunk, 0, row)
+            yield Rows.of(chunk, 0, row).adopted(reader, [fragment.file])
             row += len(chunk)
     check_count(fragment, row - fragment.first_row)
 
@@ -52,7 +52,7 @@ def _rows(reader: Reader, fragment: Fragment) -> Iterator[Rows]:
 def _cut(source: Iterator[Rows], max_rows: int, max_bytes: int) -> Iterator[tuple[Rows, int]]:
     held: list[Rows] = []
     count = size = 0
-    for rows in source:
+    for rows in filter(len, source):
         before, start = splits_of(rows.chunk.row_sizes()), 0
         while start < len(rows):
             affordable = int(np.searchsorted(before, int(before[start]) + max_bytes - size))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..columns import Int64s
 from ..errors import DataError
-from ..formats.interface import Chunk
+from ..formats.interface import Chunk, Reader
 from ..storage.files import File
 
 _RECORD_BITS = 40
@@ -38,6 +38,12 @@ class Rows:
         if start == 0 and stop >= len(self):
             return self
         return Rows(self.chunk.slice(start, stop), self.origins[start:stop])
+
+    def adopted(self, reader: Reader, files: Sequence[File]) -> "Rows":
+        if not len(self):
+            return self
+        with locating(files, self.origins):
+            return Rows(reader.adopt(self.chunk), self.origins)
 
     def take(self, rows: Int64s) -> "Rows":
         return Rows(self.chunk.take(rows), self.origins[rows])
