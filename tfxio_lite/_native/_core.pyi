@@ -91,3 +91,20 @@ class Decoder:
     ) -> None: ...
     def decode(self, spans: NDArray[np.int64], batch_size: int, /) -> list[Decoded] | Failure:
         """Gives at least one batch, even of no records."""
+
+class FieldError:
+    owner: int
+    number: int  # 0 if the fault is in a tag
+    reason: str
+
+def split_fields(
+    pieces: NDArray[np.int64],
+    owners: NDArray[np.int64],
+    wanted: list[tuple[int, int, bool, int]],
+    max_depth: int,
+    /,
+) -> dict[int, tuple[NDArray[np.int64], NDArray[np.int64]]] | FieldError:
+    """By field number, the owner of each value, and the values: [n, 2] spans or [n, 1] bits.
+
+    `wanted` is sorted, and holds the first four members of fields.h's FieldColumn.
+    """

@@ -8,6 +8,7 @@
 
 #include "crc32c.h"
 #include "decoder.h"
+#include "fields.h"
 #include "framing.h"
 #include "packet.h"
 #include "tensor_parts.h"
@@ -291,6 +292,44 @@ void BindDecoder(nb::module_& m) {
       });
 }
 
+void BindFields(nb::module_& m) {
+  nb::class_<FieldError>(m, "FieldError")
+      .def_ro("owner", &FieldError::owner)
+      .def_ro("number", &FieldError::number)
+      .def_ro("reason", &FieldError::reason);
+
+  m.def("split_fields",
+        [](const Spans& pieces, const Int64s& owners, const nb::list& wanted, int max_depth) {
+          if (pieces.shape(0) != owners.size()) throw nb::value_error("each piece needs one owner");
+          std::vector<FieldColumn> columns;
+          for (nb::handle item : wanted) {
+            columns.push_back({nb::cast<uint32_t>(item[0]),
+                               WireType{nb::cast<uint32_t>(item[1])},
+                               nb::cast<bool>(item[2]),
+                               nb::cast<int>(item[3]),
+                               {},
+                               {}});
+          }
+          size_t total = 0;
+          for (size_t i = 0; i < owners.size(); ++i) total += View(pieces)[i].size;
+          try {
+            const UnlockedIfLong unlocked(total);
+            SplitFields(View(pieces), owners.data(), owners.size(), max_depth, columns);
+          } catch (FieldError& error) {
+            return nb::cast(std::move(error));
+          }
+          nb::dict found;
+          for (FieldColumn& column : columns) {
+            const size_t count = column.owners.size() / sizeof(int64_t);
+            const size_t width = column.holds_spans() ? 2 : 1;
+            found[nb::int_(column.number)] =
+                nb::make_tuple(ToNumpy<int64_t>(std::move(column.owners), {count}),
+                               ToNumpy<int64_t>(std::move(column.values), {count, width}));
+          }
+          return nb::object(found);
+        });
+}
+
 }  // namespace
 
 NB_MODULE(_core, m) {
@@ -300,4 +339,5 @@ NB_MODULE(_core, m) {
   BindMemory(m);
   BindTensors(m);
   BindDecoder(m);
+  BindFields(m);
 }

@@ -57,6 +57,7 @@ class Buffer {
   }
   void Advance(size_t bytes) { size_ += bytes; }
   void Clear() { size_ = 0; }
+  void Truncate(size_t new_size) { size_ = new_size; }
 
   void Append(const void* source, size_t bytes) {
     if (bytes == 0) return;

@@ -1,0 +1,196 @@
+"""Any protobuf message: native code splits one level into fields, and NumPy shapes them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._native import _core
+from ..columns import Int64s, Path, batch_of, pruned, splits_of
+from ..errors import DataError, quoted
+from ..limits import Limits
+from .proto_types import Field, Leaf, Message
+from .records import Records
+from .table_values import absent, conform, first_failure
+
+_Found = dict[int, tuple[Int64s, Int64s]]  # by field number: each value's owner, and the values
+
+
+@dataclass(frozen=True)
+class ProtoColumns:
+    """A RecordDecoder.
+
+    Below `decode`, an error's `row` counts the messages of the level that it has risen to.
+    """
+
+    message: Message
+    schema: pa.Schema
+    limits: Limits
+
+    def select(self, paths: Sequence[Path]) -> "ProtoColumns":
+        return replace(self, schema=pa.schema(pruned(self.schema, paths)))
+
+    def decode(self, records: Records, batch_size: int) -> list[pa.RecordBatch]:
+        batches = []
+        for start in range(0, len(records), batch_size):
+            spans = records.spans[start : start + batch_size]
+            count = len(spans)
+            try:
+                found = self._split(self.message, self.schema.names, spans, _counting(count), "")
+                columns = self._columns(self.message, self.schema, found, count, "")
+            except DataError as error:
+                error.row = start + (error.row or 0)
+                raise
+            batches.append(batch_of(columns, self.schema, count))
+        return batches
+
+    def _split(
+        self, message: Message, names: Iterable[str], pieces: Int64s, owners: Int64s, parent: str
+    ) -> _Found:
+        selected = set(names)
+        fields = {
+            field.number: field
+            for field in message.fields.values()
+            if field.name in selected or field.oneof >= 0 or field.too_deep
+        }
+        # Each occurrence of a singular message is kept, since they merge.
+        wanted = sorted(
+            (f.number, f.wire_type, f.repeated or not isinstance(f.content, Leaf), f.oneof)
+            for f in fields.values()
+        )
+        found = _core.split_fields(pieces, owners, wanted, self.limits.max_depth)
+        if isinstance(found, _core.FieldError):
+            name = parent + fields[found.number].name if found.number in fields else parent[:-1]
+            where = f" in field {quoted(name)}" if name else ""
+            reason = f"the record is not a valid {self.message.name}: {found.reason}{where}"
+            raise DataError(reason, row=found.owner, feature=name or None)
+        for field in fields.values():
+            if field.too_deep and len(rows := found[field.number][0]):
+                name = parent + field.name
+                reason = (
+                    f"field {quoted(name)} nests its message type deeper than max_recursion "
+                    "allows; pass a larger one, or a schema that selects the fields to read"
+                )
+                raise DataError(reason, row=int(rows[0]), feature=name)
+        return found
+
+    def _columns(
+        self, message: Message, columns: Iterable[pa.Field], found: _Found, count: int, parent: str
+    ) -> list[pa.Array]:
+        arrays = []
+        for column in columns:
+            field = message.fields.get(column.name)
+            if field is None:
+                arrays.append(absent(count, column.type))
+            elif isinstance(field.content, Message):
+                arrays.append(
+                    self._records(field, field.content, column.type, found, count, parent)
+                )
+            else:
+                arrays.append(
+                    conform(_leaves(field, found, count, parent), column, column.type, parent)
+                )
+        return arrays
+
+    def _records(
+        self,
+        field: Field,
+        message: Message,
+        type_: pa.DataType,
+        found: _Found,
+        count: int,
+        parent: str,
+    ) -> pa.Array:
+        owners, pieces = found[field.number]
+        if field.repeated:
+            items = _counting(len(owners))
+        elif field.has_presence:
+            is_first = np.diff(owners, prepend=-1) != 0
+            items, owners = np.cumsum(is_first, dtype=np.int64) - 1, owners[is_first]
+        else:  # a map's value
+            items, owners = owners, _counting(count)
+        struct, parent = type_.value_type, f"{parent}{field.name}."
+        try:
+            if message.is_map_entry:
+                keys = self._split(message, ["key"], pieces, items, parent)
+                kept = _last_of_each(
+                    owners, _leaves(message.fields["key"], keys, len(owners), parent).values
+                )
+                if kept is not None:
+                    owners, pieces, items = owners[kept], pieces[kept], _counting(len(kept))
+            below = self._split(message, (child.name for child in struct), pieces, items, parent)
+            children = self._columns(message, struct, below, len(owners), parent)
+        except DataError as error:
+            error.row = int(owners[error.row or 0])
+            raise
+        records = pa.Array.from_buffers(struct, len(owners), [None], children=children)
+        return _lists(field, owners, records, count)
+
+
+def _counting(count: int) -> Int64s:
+    return np.arange(count, dtype=np.int64)
+
+
+def _lists(field: Field, owners: Int64s, items: pa.Array, count: int) -> pa.Array:
+    validity = None
+    if not field.repeated and len(owners) == count:
+        splits = _counting(count + 1)
+    else:
+        lengths = np.bincount(owners, minlength=count)
+        splits = splits_of(lengths)
+        if not field.repeated:
+            validity = pa.py_buffer(np.packbits(lengths != 0, bitorder="little"))
+    buffers = [validity, pa.py_buffer(splits)]
+    return pa.Array.from_buffers(pa.large_list(items.type), count, buffers, children=[items])
+
+
+def _leaves(field: Field, found: _Found, count: int, parent: str) -> pa.Array:
+    leaf = field.content
+    assert isinstance(leaf, Leaf)
+    owners, values = found[field.number]
+    if not field.repeated and not field.has_presence and len(owners) < count:
+        filled = np.full((count, values.shape[1]), leaf.default, np.int64)
+        filled[owners] = values
+        owners, values = _counting(count), filled
+    if values.shape[1] == 1:
+        return _lists(field, owners, _numbers(leaf, values[:, 0]), count)
+    strings = Records(values, ()).to_arrow()
+    if leaf.utf8:
+        try:
+            _check_utf8(strings)
+        except pa.ArrowInvalid:
+            row, name = int(owners[first_failure(strings, _check_utf8)]), parent + field.name
+            reason = f"the string in field {quoted(name)} is not UTF-8"
+            raise DataError(reason, row=row, feature=name) from None
+    return _lists(field, owners, strings, count)
+
+
+def _check_utf8(strings: pa.Array) -> None:
+    strings.cast(pa.large_string())
+
+
+def _numbers(leaf: Leaf, bits: Int64s) -> pa.Array:
+    if leaf.type == pa.bool_():
+        return pa.array(bits != 0)
+    words = bits.astype(np.uint32) if leaf.type.bit_width == 32 else bits.view(np.uint64)
+    if leaf.zigzag:
+        words = (words >> 1) ^ -(words & 1)
+    numbers = pa.Array.from_buffers(leaf.type, len(words), [None, pa.py_buffer(words)])
+    if leaf.names is None:
+        return numbers
+    names = leaf.names[1].take(pc.index_in(numbers, value_set=leaf.names[0]))
+    if not names.null_count:
+        return names
+    return pc.coalesce(names, numbers.cast(pa.large_string()).cast(pa.large_binary()))
+
+
+def _last_of_each(owners: Int64s, keys: pa.Array) -> Int64s | None:
+    """The indices of the map entries that no later one replaces, or None if that is all of them."""
+    encoded = keys.dictionary_encode()
+    pairs = owners * len(encoded.dictionary) + encoded.indices.to_numpy()
+    if np.diff(np.sort(pairs)).all():
+        return None
+    from_end = np.unique(pairs[::-1], return_index=True)[1]
+    return np.sort(len(pairs) - 1 - from_end)

@@ -1,0 +1,61 @@
+"""The reader of any protobuf message in TFRecord files."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..formats.proto import ProtoColumns
+from ..formats.proto_types import DescriptorSet, MessageType, Planner, find_descriptor
+from ..formats.record_reader import RecordDecoder
+from ..limits import Limits
+from ..schema import SchemaLike, arrow_schema_of, load_schema
+from ..storage.listing import Files, FileSet
+from .records import RecordTFXIO
+
+
+class ProtoTFXIO(RecordTFXIO):
+    """Messages of one protobuf type in TFRecord files. Each field is a column.
+
+    Example: `ProtoTFXIO("trips-*", "taxi.Trip", descriptor_set="taxi.desc")`
+
+    Args:
+        files: A path, folder or glob, or a list of them.
+        message_type: A message class or descriptor, or a full name in `descriptor_set`.
+        schema: A TFMD schema or its path, which selects fields and casts them.
+        descriptor_set: A FileDescriptorSet, its bytes or its local path.
+        max_recursion: How many times a message type may nest inside itself. Deeper data is a
+            DataError. It applies only without a schema, since a schema states its own depth.
+        raw_record_column_name: If given, a last column of this name holds the serialized records.
+        telemetry_descriptors: They name the namespace of BeamSource's metrics.
+        limits: What to refuse.
+        filesystem: A pyarrow or fsspec filesystem that holds the files.
+    """
+
+    def __init__(
+        self,
+        files: Files | FileSet,
+        message_type: MessageType,
+        schema: SchemaLike = None,
+        *,
+        descriptor_set: DescriptorSet | None = None,
+        max_recursion: int = 3,
+        raw_record_column_name: str | None = None,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        if not isinstance(max_recursion, int) or max_recursion < 0:
+            raise ValueError(f"max_recursion must be an integer from 0 up, not {max_recursion!r}")
+        schema, limits = load_schema(schema), limits or Limits()
+        message, columns = Planner(max_recursion, limits).plan(
+            find_descriptor(message_type, descriptor_set),
+            None if schema is None else arrow_schema_of(schema),
+        )
+        self._columns = ProtoColumns(message, pa.schema(columns), limits)
+        super().__init__(
+            files, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
+        )
+
+    def _decoder(self) -> RecordDecoder:
+        return self._columns
