@@ -1,0 +1,212 @@
+"""Readers of CSV files and of CSV rows in a PCollection."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import SchemaError, quoted, unknown
+from ..formats.csv import RAW_TYPE, CsvFormat, CsvRecordReader, CsvRows, parsed_types
+from ..formats.csv_cells import CsvOptions
+from ..formats.partitions import with_partitions
+from ..formats.table_reader import TableReader
+from ..limits import Limits
+from ..schema import SchemaLike
+from ..storage.files import File
+from ..storage.listing import Files, FileSet
+from .beam_records import BeamRecordTFXIO
+from .described import known_schema
+from .tables import TableTFXIO
+
+Names = str | Sequence[str] | None
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _check_names(options: CsvOptions, declared: pa.Schema | None) -> None:
+    features = None if declared is None else declared.names
+    if (known := options.column_names or features) is not None:
+        for name in options.multivalent_columns:
+            if name not in known:
+                raise SchemaError(unknown("multivalent column", name, known))
+    if features and options.column_names and set(features).isdisjoint(options.column_names):
+        raise SchemaError("column_names names none of the schema's features")
+
+
+class CsvTFXIO(TableTFXIO):
+    """CSV files, plain, gzip or zstd.
+
+    Args:
+        file_pattern: A path, folder or glob, or a list of them.
+        column_names: The names of all columns, in order. By default, each file has a header.
+        telemetry_descriptors: They name the namespace of BeamSource's metrics.
+        validate: Ignored. Files are looked for when they are first needed.
+        delimiter: By default, a comma, tab, semicolon or "|", found in each file.
+        skip_blank_lines: If false, a blank line is a row of nulls.
+        multivalent_columns: The columns whose cells hold several values.
+        secondary_delimiter: What separates those values.
+        schema: A TFMD schema or its path. Without one, all rows are read once to find the types.
+        raw_record_column_name: If given, a last column of this name holds each row's text.
+        skip_header_lines: Lines to skip in each file. Without `column_names`, the header follows.
+        encoding: A Python codec, or "bytes" for none. By default UTF-8, -16, -32 or Windows-1252.
+        decimal: "." or ",". By default, "." between commas, and else what the numbers show.
+        thousands: The mark that groups digits, if there is one.
+        null_values: Cells that are null, besides the blank one.
+        limits: What to refuse.
+        filesystem: A pyarrow or fsspec filesystem that holds the files.
+    """
+
+    _format: CsvFormat
+
+    def __init__(
+        self,
+        file_pattern: Files | FileSet,
+        column_names: Sequence[str] | None = None,
+        telemetry_descriptors: Sequence[str] | None = None,
+        validate: bool = True,
+        delimiter: str | None = None,
+        skip_blank_lines: bool = True,
+        multivalent_columns: Names = None,
+        secondary_delimiter: str | None = None,
+        schema: SchemaLike = None,
+        raw_record_column_name: str | None = None,
+        skip_header_lines: int = 0,
+        *,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
+        null_values: Names = None,
+        limits: Limits | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        options = CsvOptions(
+            column_names=None if column_names is None else _names(column_names),
+            delimiter=delimiter,
+            skip_blank_lines=skip_blank_lines,
+            multivalent_columns=_names(multivalent_columns),
+            secondary_delimiter=secondary_delimiter,
+            skip_header_lines=skip_header_lines,
+            encoding=encoding,
+            decimal=decimal,
+            thousands=thousands,
+            null_values=_names(null_values),
+        )
+        super().__init__(
+            file_pattern,
+            CsvFormat(options, raw_column=raw_record_column_name, limits=limits or Limits()),
+            schema,
+            telemetry_descriptors=telemetry_descriptors,
+            limits=limits,
+            filesystem=filesystem,
+        )
+        self.raw_record_column_name = raw_record_column_name
+        _check_names(options, self._declared)
+        if (declared := self._declared) is not None:
+            if raw_record_column_name in declared.names:
+                name = quoted(str(raw_record_column_name))
+                raise SchemaError(f"raw_record_column_name {name} is also the name of a feature")
+            self._format = replace(self._format, types=parsed_types(declared), declared=True)
+
+    def SupportAttachingRawRecords(self) -> bool:
+        """Whether `raw_record_column_name` works."""
+        return True
+
+    def RawRecordBeamSource(self) -> Any:
+        """A PTransform that reads the text of each row, in UTF-8, without headers."""
+        from ..frameworks import beam
+
+        name = "##RAW##"
+        reader = TableReader(
+            replace(self._format, types=self._format.types or {}, raw_column=name),
+            pa.schema([(name, RAW_TYPE)]),
+            True,
+        )
+        descriptors = [*(self.telemetry_descriptors or ()), "raw"]
+        return beam.ReadRecords(self._on_beam()[0], reader, None, descriptors, 0)
+
+    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
+        """A PTransform from what `RawRecordBeamSource` gives to RecordBatches."""
+        from ..frameworks import beam
+
+        options, raw = replace(self._format.options, encoding=None), self.raw_record_column_name
+        files = [file for file in self._on_beam()[0] if file.size]
+        parsers = map(self._format.parser, files)
+        layouts = {(tuple(found.names), found.delimiter) for found in parsers if found.names}
+        if len(layouts) > 1:
+            raise SchemaError(
+                "the files differ in their columns or delimiters, so a row means nothing apart "
+                "from its file; use BeamSource()"
+            )
+        for names, delimiter in layouts:
+            options = replace(options, column_names=names, delimiter=delimiter)
+        columns = [column for column in known_schema(self._reader.schema) if column.name != raw]
+        if raw not in known_schema(self._reader.schema).names:
+            raw = None
+        reader = CsvRecordReader(CsvRows(options, pa.schema(columns)), raw, self._limits)
+        return beam.DecodeRecords(reader, batch_size, self.telemetry_descriptors)
+
+    def _new_reader(self, files: FileSet) -> TableReader:
+        found: Sequence[File] = ()
+        # With a schema, tensors can be described before the files exist.
+        with contextlib.suppress(*([FileNotFoundError] if self._tfmd is not None else [])):
+            found = files.files
+        format = self._format
+        if not format.declared:
+            format = format.inferred([file for file in found if file.size])
+        reader = TableReader.of(with_partitions(format, found), found, self._declared, self._limits)
+        if self.raw_record_column_name is None:
+            return reader
+        raw = pa.field(self.raw_record_column_name, RAW_TYPE)
+        return replace(reader, layout=reader.layout.append(raw))
+
+
+class BeamRecordCsvTFXIO(BeamRecordTFXIO):
+    """A PCollection of CSV rows, as bytes. The arguments are CsvTFXIO's.
+
+    Without a schema, each batch has the types that its own rows show. Without an `encoding`, the
+    bytes are kept as they are.
+    """
+
+    def __init__(
+        self,
+        physical_format: str,
+        column_names: Sequence[str],
+        delimiter: str | None = ",",
+        skip_blank_lines: bool = True,
+        multivalent_columns: Names = None,
+        secondary_delimiter: str | None = None,
+        schema: SchemaLike = None,
+        raw_record_column_name: str | None = None,
+        telemetry_descriptors: Sequence[str] | None = None,
+        *,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
+        null_values: Names = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._options = CsvOptions(
+            column_names=_names(column_names),
+            delimiter=delimiter,
+            skip_blank_lines=skip_blank_lines,
+            multivalent_columns=_names(multivalent_columns),
+            secondary_delimiter=secondary_delimiter,
+            encoding=encoding,
+            decimal=decimal,
+            thousands=thousands,
+            null_values=_names(null_values),
+        )
+        super().__init__(
+            physical_format, telemetry_descriptors, schema, raw_record_column_name, limits=limits
+        )
+        _check_names(self._options, self._declared)
+
+    def _decoder(self) -> CsvRows:
+        return CsvRows(self._options, self._declared)
+
+    def _whole_reader(self) -> CsvRecordReader:
+        return CsvRecordReader(self._decoder(), self.raw_record_column_name, self._limits)
