@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from .._native import _core
 from ..columns import Int64s, Path, batch_of, pruned, splits_of
@@ -15,6 +17,7 @@ from .proto_types import Field, Leaf, Message
 from .records import Records
 from .table_values import absent, conform, first_failure
 
+_INTS = pa.large_list(pa.int64())
 _Found = dict[int, tuple[Int64s, Int64s]]  # by field number: each value's owner, and the values
 
 
@@ -89,8 +92,10 @@ class ProtoColumns:
                     self._records(field, field.content, column.type, found, count, parent)
                 )
             else:
+                type_ = column.type
+                array = _leaves(field, found, count, parent, type_ == _INTS)
                 arrays.append(
-                    conform(_leaves(field, found, count, parent), column, column.type, parent)
+                    array if array.type == type_ else conform(array, column, type_, parent)
                 )
         return arrays
 
@@ -146,7 +151,10 @@ def _lists(field: Field, owners: Int64s, items: pa.Array, count: int) -> pa.Arra
     return pa.Array.from_buffers(pa.large_list(items.type), count, buffers, children=[items])
 
 
-def _leaves(field: Field, found: _Found, count: int, parent: str) -> pa.Array:
+def _leaves(
+    field: Field, found: _Found, count: int, parent: str, as_int64: bool = False
+) -> pa.Array:
+    """`as_int64` widens the types that always fit, which spares a cast."""
     leaf = field.content
     assert isinstance(leaf, Leaf)
     owners, values = found[field.number]
@@ -155,9 +163,9 @@ def _leaves(field: Field, found: _Found, count: int, parent: str) -> pa.Array:
         filled[owners] = values
         owners, values = _counting(count), filled
     if values.shape[1] == 1:
-        return _lists(field, owners, _numbers(leaf, values[:, 0]), count)
+        return _lists(field, owners, _numbers(leaf, values[:, 0], as_int64), count)
     strings = Records(values, ()).to_arrow()
-    if leaf.utf8:
+    if leaf.utf8 and np.frombuffer(strings.buffers()[2], np.uint8).max(initial=0) > 127:
         try:
             _check_utf8(strings)
         except pa.ArrowInvalid:
@@ -171,13 +179,23 @@ def _check_utf8(strings: pa.Array) -> None:
     strings.cast(pa.large_string())
 
 
-def _numbers(leaf: Leaf, bits: Int64s) -> pa.Array:
-    if leaf.type == pa.bool_():
-        return pa.array(bits != 0)
-    words = bits.astype(np.uint32) if leaf.type.bit_width == 32 else bits.view(np.uint64)
+def _array(type_: pa.DataType, words: NDArray[Any]) -> pa.Array:
+    return pa.Array.from_buffers(type_, len(words), [None, pa.py_buffer(words)])
+
+
+def _numbers(leaf: Leaf, bits: Int64s, as_int64: bool) -> pa.Array:
+    type_ = leaf.type
+    if pa.types.is_boolean(type_):
+        return _array(pa.int64(), (bits != 0).astype(np.int64)) if as_int64 else pa.array(bits != 0)
+    is_narrow = type_.bit_width == 32
+    words: NDArray[Any] = bits.astype(np.uint32) if is_narrow else bits.view(np.uint64)
     if leaf.zigzag:
         words = (words >> 1) ^ -(words & 1)
-    numbers = pa.Array.from_buffers(leaf.type, len(words), [None, pa.py_buffer(words)])
+    if as_int64 and is_narrow and pa.types.is_integer(type_):
+        return _array(
+            pa.int64(), words.view(np.int32 if type_ == pa.int32() else np.uint32).astype(np.int64)
+        )
+    numbers = _array(type_, words)
     if leaf.names is None:
         return numbers
     names = leaf.names[1].take(pc.index_in(numbers, value_set=leaf.names[0]))
