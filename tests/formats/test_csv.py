@@ -117,6 +117,24 @@ def test_options_settle_ambiguity(source):
         values(source("a;b,c\n1;2,3\n"))
 
 
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        ('a,b\n1.5,1\n"1,234.5",2\n', "thousands="),
+        ("a,b\n1.5,1\nn/a,2\n", "null_values="),
+        ("Who,,What\na,b,c\n1,2,3\n", "skip_header_lines="),
+        ("Trips\na,b\n1,2\n", "skip_header_lines="),
+    ],
+)
+def test_a_doubtful_reading_warns(source, content, remedy):
+    with pytest.warns(UserWarning, match=remedy):
+        values(source(content))
+
+
+def test_a_typographic_minus_is_a_sign(source):
+    assert values(source("a\n\N{MINUS SIGN}2.5\n")) == {"a": [[-2.5]]}
+
+
 OPTIONS = {
     "column_names": ["a", "b"],
     "multivalent_columns": "b",

@@ -60,6 +60,14 @@ class CsvFormat(Format):
                         if (block := next(blocks, None)) is None:
                             break
                         row += parser.observe(block, kinds)
+            for name, value in parser.obstacles.items():
+                _warn(
+                    file,
+                    f"column {quoted(name)} is read as text because of {quoted(value)}; for "
+                    "numbers, pass null_values=, decimal= or thousands=; for text, a schema",
+                )
+            if file is files[0] and any(kinds[n] for n in parser.names[1:] if _is_unnamed(n)):
+                _warn(file, "the header has gaps; if it has two rows, pass skip_header_lines=1")
         for name in self.options.multivalent_columns:
             if kinds and name not in kinds:
                 raise SchemaError(unknown("multivalent column", name, kinds))

@@ -17,6 +17,10 @@ from .table_values import first_failure
 TEXT = pa.large_binary()
 _WHOLE = r"-?(0|[1-9]\d*)"  # "007" and "+4930" are codes, and stay text
 _REAL = rf"(({_WHOLE}|\+\d+\.\d+)(\.\d*)?|-?\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)"
+_ALMOST = (  # numbers and missing values, as spreadsheets show them
+    r"-?\d{1,3}([,.' \xa0\x{202f}]\d{3})+([.,]\d+)?|-?\d+,\d+|\([\d.,]+\)|[\d.,]+-"
+    r"|n/?a|null|none|[-?]|#[a-z/0]+[!?]?"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +61,7 @@ class Parser:
 
     def __init__(self, options: CsvOptions, names: Sequence[str], delimiter: str) -> None:
         self.options, self.names, self.delimiter = options, list(names), delimiter
+        self.obstacles: dict[str, str] = {}  # by column, a value that alone makes it text
         self._mark = options.decimal
         if self._mark is None and options.thousands == ".":
             self._mark = ","
@@ -180,6 +185,7 @@ class Parser:
         """Numbers as Python writes them, and null for blanks. Other text stays no number."""
         text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
         text = pc.if_else(pc.equal(text, ""), None, text)
+        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
         if mark := self.options.thousands:
             pattern = rf"^[-+]?\d{{1,3}}(\Q{mark}\E\d{{3}})+([.,]\d*)?$"
             grouped = pc.match_substring_regex(text, pattern)
@@ -206,23 +212,36 @@ class Parser:
             if name in self.options.multivalent_columns:
                 cells = pc.split_pattern(cells, self.options.secondary_delimiter).flatten()
             try:
-                kinds[name] |= _kinds(self._plain(cells).drop_null())
+                found = _kinds(text := self._plain(cells))
+                if "text" in found and (value := _obstacle(cells, text, bool(kinds[name]))):
+                    self.obstacles[name] = value
+                kinds[name] |= found
             except pa.ArrowInvalid:
                 kinds[name].add("text")
         return len(batch)
 
 
-def _kinds(text: pa.Array) -> set[str]:
-    def matching(pattern: str) -> pa.Array:
-        return pc.match_substring_regex(text, f"^({pattern})$", ignore_case=True)
+def _matching(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^({pattern})$", ignore_case=True)
 
-    if not len(text):
+
+def _obstacle(cells: pa.Array, text: pa.Array, had_numbers: bool) -> str | None:
+    """A value that an option would make a number or a null, if all others are numbers."""
+    numbers = _matching(text, _REAL)
+    if not (had_numbers or numbers.true_count):
+        return None
+    others = pc.utf8_trim_whitespace(cells.filter(pc.invert(numbers)).cast(pa.large_string()))
+    return others[0].as_py() if len(others) and not _matching(others, _ALMOST).false_count else None
+
+
+def _kinds(text: pa.Array) -> set[str]:
+    if not len(text := text.drop_null()):
         return set()
-    whole = matching(_WHOLE)
+    whole = _matching(text, _WHOLE)
     integers = pc.min_max(text.filter(whole).cast(pa.int64())).as_py().values()
     kinds = {"long" if any(abs(value or 0) > 2**53 for value in integers) else "int"}
     if whole.false_count:
-        if matching(_REAL).false_count:
+        if _matching(text, _REAL).false_count:
             return {"text"}
         infinite = text.filter(pc.is_inf(text.cast(pa.float64())))
         kinds.add("text" if pc.match_substring_regex(infinite, r"\d").true_count else "float")
