@@ -167,6 +167,10 @@ class CsvFormat(Format):
     def _blocks(self, pieces: Iterator[bytes], delimiter: str) -> Iterator[bytes]:
         rest, tried = b"", 0
         for piece in pieces:
+            if b'"' not in piece and b'"' not in rest and (end := piece.rfind(b"\n") + 1):
+                yield b"".join([rest, memoryview(piece)[:end]])  # with one copy, not two
+                rest, tried = piece[end:], 0
+                continue
             rest += piece
             if len(rest) < min(2 * tried, self.limits.max_record_bytes):
                 continue  # a long row is not searched again for each piece
