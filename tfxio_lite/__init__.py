@@ -11,8 +11,10 @@ from .tensors.adapter import TensorAdapter, TensorAdapterConfig
 from .tensors.representations import TensorRepresentations, dense, ragged, sparse
 from .tensors.to_arrow import TensorsToRecordBatchConverter
 from .tensors.values import RaggedValue, SparseValue
+from .tfxio.avro import AvroTFXIO
 from .tfxio.base import TFXIO
 from .tfxio.beam_records import TFExampleBeamRecord, TFSequenceExampleBeamRecord
+from .tfxio.csv import BeamRecordCsvTFXIO, CsvTFXIO
 from .tfxio.decoders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
 from .tfxio.graph import (
     BeamRecordToTensorTFXIO,
@@ -22,6 +24,7 @@ from .tfxio.graph import (
     save_decoder,
 )
 from .tfxio.opening import open
+from .tfxio.proto import ProtoTFXIO
 from .tfxio.raw import RawBeamRecordTFXIO, RawTfRecordTFXIO
 from .tfxio.records import TFExampleRecord, TFSequenceExampleRecord
 from .tfxio.tables import ParquetTFXIO
@@ -29,7 +32,10 @@ from .tfxio.trainer import record_batch_factory, tf_dataset_factory
 
 __all__ = [
     "TFXIO",
+    "AvroTFXIO",
+    "BeamRecordCsvTFXIO",
     "BeamRecordToTensorTFXIO",
+    "CsvTFXIO",
     "DataError",
     "ExamplesToRecordBatchDecoder",
     "File",
@@ -37,6 +43,7 @@ __all__ = [
     "Fragment",
     "Limits",
     "ParquetTFXIO",
+    "ProtoTFXIO",
     "RaggedValue",
     "RawBeamRecordTFXIO",
     "RawTfRecordTFXIO",

@@ -171,7 +171,7 @@ def test_raw_records_decode_on_beam(source):
 
 
 def test_all_outputs_agree(source):
-    check_tfxio(source(CLEAN + CLEAN.partition("\n")[2] * 5, schema=SCHEMA), frameworks=[])
+    check_tfxio(source(CLEAN + CLEAN.partition("\n")[2] * 5, schema=SCHEMA))
 
 
 def test_real_files_equal_pyarrow(data_dir):

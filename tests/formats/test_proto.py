@@ -304,4 +304,4 @@ def test_ranking_files(data_dir, name):
 
 def test_all_outputs_agree(source):
     io = source(generated(All, 20), raw_record_column_name="raw")
-    check_tfxio(io.Project(["one_enum", "many_float", "text", "things.value.tags"]), frameworks=[])
+    check_tfxio(io.Project(["one_enum", "many_float", "text", "things.value.tags"]))

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -32,12 +33,22 @@ def sources(folder: Path) -> dict[str, tl.TFXIO]:
         "stops": [{"minutes": 3}],
     }
     pq.write_table(pa.Table.from_pylist([row | others for row in rows]), folder / "table")
+    columns = [
+        {"name": "fare", "type": ["null", "double"]},
+        {"name": "tags", "type": ["null", {"type": "array", "items": "string"}]},
+    ]
+    with (folder / "avro").open("wb") as stream:
+        fastavro.writer(stream, {"type": "record", "name": "Trip", "fields": columns}, rows)
+    lines = [f"{row['fare'] or ''},{'|'.join(row['tags'] or [])}\n" for row in rows]
+    (folder / "csv").write_text("fare,tags\n" + "".join(lines))
     features = {"fare": "FLOAT", "tags": "BYTES"}
     return {
         "example": tl.open(examples),
         "example_with_schema": tl.open(examples, schema_of(features)),
         "sequence": tl.open(sequences),
         "sequence_with_schema": tl.open(sequences, schema_of(features, {"steps": "INT"})),
+        "avro": tl.open(folder / "avro"),
+        "csv": tl.open(folder / "csv", multivalent_columns="tags", secondary_delimiter="|"),
         "parquet": tl.open(folder / "table"),
         "parquet_with_schema": tl.open(folder / "table", schema_of(features)),
     }

@@ -14,8 +14,9 @@ import tfxio_lite as tl
 
 from support.records import example, schema_of, write_tfrecord
 
-NOT_BUILT = {"BeamRecordCsvTFXIO", "CsvTFXIO", "RecordBatchToExamplesEncoder"}
+NOT_BUILT = {"RecordBatchToExamplesEncoder"}
 CLASSES = sorted(set(theirs.__all__) - NOT_BUILT - {"TensorRepresentations"})
+OWN_DEFAULTS = {(tl.CsvTFXIO, "delimiter"): None}  # found in each file
 # Properties in tfx-bsl, and attributes of the instances here.
 ATTRIBUTES = {"raw_record_column_name", "telemetry_descriptors"}
 
@@ -26,7 +27,8 @@ def assert_takes_same_calls(ours, reference):
     want = list(inspect.signature(reference).parameters.values())
     assert [(p.name, p.kind) for p in have[: len(want)]] == [(p.name, p.kind) for p in want], ours
     for mine, other in zip(have, want, strict=False):
-        assert other.default is other.empty or mine.default == other.default, (ours, mine)
+        default = OWN_DEFAULTS.get((ours, mine.name), other.default)
+        assert default is other.empty or mine.default == default, (ours, mine)
     for added in have[len(want) :]:
         assert added.default is not added.empty or added.kind is added.VAR_KEYWORD, (ours, added)
 

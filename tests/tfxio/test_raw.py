@@ -21,3 +21,9 @@ def test_the_raw_dataset_is_a_dataset_of_datasets_of_records(tmp_path):
     options = tl.TensorFlowDatasetOptions(2, num_epochs=2, shuffle=False)
     flat = io.RawRecordTensorFlowDataset(options).flat_map(lambda inner: inner)
     assert list(flat.as_numpy_iterator()) == records * 2
+
+
+def test_the_raw_records_of_a_csv_file_are_its_rows(tmp_path):
+    (tmp_path / "a.csv").write_text('x,s\n1,"a\nb"\n2,c\n')
+    flat = tl.open(tmp_path).RawRecordTensorFlowDataset().flat_map(lambda inner: inner)
+    assert list(flat.as_numpy_iterator()) == [b'1,"a\nb"', b"2,c"]

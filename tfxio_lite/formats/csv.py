@@ -21,7 +21,7 @@ from .format import Format
 from .interface import Fragment
 from .record_reader import RecordReader
 from .records import Records
-from .table_reader import TableReader, _naming
+from .table_reader import TableReader, naming
 
 RAW_TYPE = pa.large_list(TEXT)
 _LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)")
@@ -52,11 +52,11 @@ class CsvFormat(Format):
         """This format with the types that hold all rows of all these files."""
         kinds: dict[str, set[str]] = {}
         for file in files:
-            with _naming(file), self._open(file, warn=True) as (parser, blocks):
+            with naming(file), self._open(file, warn=True) as (parser, blocks):
                 kinds |= {name: set() for name in parser.names if name not in kinds}
                 row = 0
                 while True:
-                    with _naming(file, row):
+                    with naming(file, row):
                         if (block := next(blocks, None)) is None:
                             break
                         row += parser.observe(block, kinds)
@@ -76,7 +76,7 @@ class CsvFormat(Format):
         return replace(self, types={name: type_of(found) for name, found in kept.items()})
 
     def parser(self, file: File) -> Parser:
-        with _naming(file), self._open(file) as (parser, _):
+        with naming(file), self._open(file) as (parser, _):
             return parser
 
     def schema(self, file: File) -> pa.Schema:

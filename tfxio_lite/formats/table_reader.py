@@ -70,7 +70,7 @@ def _bytes_before(array: pa.Array, at: Int64s | None) -> Int64s | int:
 
 
 @contextmanager
-def _naming(file: File, record: int | None = None) -> Iterator[None]:
+def naming(file: File, record: int | None = None) -> Iterator[None]:
     """Turns whatever a format's library raises for a bad file into a DataError that names it."""
     try:
         yield
@@ -103,7 +103,7 @@ class TableReader:
             return TableReader(format, _union(format, files, limits), False)
         found = []
         for file in files[:1]:
-            with _naming(file):
+            with naming(file):
                 wanted = set(declared.names)
                 columns = [field for field in format.schema(file) if field.name in wanted]
                 found = table_types.encoded_fields(columns, limits)
@@ -123,21 +123,21 @@ class TableReader:
         return replace(self, layout=pa.schema(pruned(self.layout, paths)))
 
     def split(self, file: File) -> list[Fragment]:
-        with _naming(file):
+        with naming(file):
             return self.format.split(file) if file.size else []
 
     def divide(self, file: File) -> list[Fragment]:
-        with _naming(file):
+        with naming(file):
             return self.format.divide(file) if file.size else []
 
     def read(self, fragment: Fragment) -> Generator[TableChunk, None, None]:
         if not fragment.file.size:
             return
         record = fragment.first_row
-        with _naming(fragment.file):
+        with naming(fragment.file):
             batches = iter(self.format.read(fragment, self._leaves))
         while True:
-            with _naming(fragment.file, record):
+            with naming(fragment.file, record):
                 if (source := next(batches, None)) is None:
                     return
             record += len(source)
@@ -178,7 +178,7 @@ def _union(format: Format, files: Sequence[File], limits: Limits) -> pa.Schema:
     seen: list[tuple[File, list[pa.Field]]] = []
     last = None
     for file in files:
-        with _naming(file):
+        with naming(file):
             source = format.schema(file)
             if last is not None and source.equals(last):
                 continue

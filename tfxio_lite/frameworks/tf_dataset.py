@@ -24,6 +24,7 @@ from ..scan.batches import epoch_of_pass, num_batches, scan, seeded
 from ..scan.catalog import Catalog
 from ..tensors.adapter import TensorAdapter
 from ..tensors.labels import Labels
+from ..tensors.representations import dense
 from .tf_kernel import tf
 from .tf_tensors import Crossing, pack
 
@@ -170,6 +171,15 @@ def dataset(catalog: Catalog, adapter: TensorAdapter, options: ReadOptions) -> A
     settings = tf.data.Options()
     settings.experimental_distribute.auto_shard_policy = policy
     return result.with_options(settings)
+
+
+def raw_dataset(catalog: Catalog, options: ReadOptions) -> Any:
+    """A dataset of one dataset of records, from a reader whose one column is the records."""
+    schema = catalog.reader.schema
+    assert schema is not None
+    adapter = TensorAdapter(schema, {"record": dense(schema.names[0], [])})
+    batches = dataset(catalog, adapter, replace(options, label_key=None, weight_key=None))
+    return tf.data.Dataset.from_tensors(batches.map(lambda batch: batch["record"]).unbatch())
 
 
 def _cardinality(catalog: Catalog, options: ReadOptions) -> int:

@@ -13,6 +13,7 @@ from ..formats.csv_cells import CsvOptions
 from ..formats.partitions import with_partitions
 from ..formats.table_reader import TableReader
 from ..limits import Limits
+from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
 from ..storage.files import File
 from ..storage.listing import Files, FileSet
@@ -119,14 +120,15 @@ class CsvTFXIO(TableTFXIO):
         """A PTransform that reads the text of each row, in UTF-8, without headers."""
         from ..frameworks import beam
 
-        name = "##RAW##"
-        reader = TableReader(
-            replace(self._format, types=self._format.types or {}, raw_column=name),
-            pa.schema([(name, RAW_TYPE)]),
-            True,
-        )
         descriptors = [*(self.telemetry_descriptors or ()), "raw"]
-        return beam.ReadRecords(self._on_beam()[0], reader, None, descriptors, 0)
+        return beam.ReadRecords(self._on_beam()[0], self._raw_reader(), None, descriptors, 0)
+
+    def RawRecordTensorFlowDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
+        """A dataset that holds one dataset of the text of each row."""
+        from ..frameworks import tf_dataset
+
+        checked = read_options(options, keywords, TensorFlowDatasetOptions)
+        return tf_dataset.raw_dataset(self._catalog().with_reader(self._raw_reader()), checked)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
         """A PTransform from what `RawRecordBeamSource` gives to RecordBatches."""
@@ -148,6 +150,11 @@ class CsvTFXIO(TableTFXIO):
             raw = None
         reader = CsvRecordReader(CsvRows(options, pa.schema(columns)), raw, self._limits)
         return beam.DecodeRecords(reader, batch_size, self.telemetry_descriptors)
+
+    def _raw_reader(self) -> TableReader:
+        name = "##RAW##"
+        format = replace(self._format, types=self._format.types or {}, raw_column=name)
+        return TableReader(format, pa.schema([(name, RAW_TYPE)]), True)
 
     def _new_reader(self, files: FileSet) -> TableReader:
         found: Sequence[File] = ()

@@ -11,6 +11,8 @@ from ..limits import Limits
 from ..schema import SchemaLike, load_schema
 from ..storage.artifacts import refuse_mixed_splits, split_of
 from ..storage.listing import Files, FileSet
+from .avro import AvroTFXIO
+from .csv import CsvTFXIO
 from .files import FileTFXIO
 from .records import TFExampleRecord, TFSequenceExampleRecord
 from .tables import ParquetTFXIO, TableTFXIO
@@ -20,6 +22,8 @@ _READERS: dict[str, Any] = {
     "example": TFExampleRecord,
     "sequence_example": TFSequenceExampleRecord,
     "parquet": ParquetTFXIO,
+    "csv": CsvTFXIO,
+    "avro": AvroTFXIO,
 }
 
 

@@ -1,7 +1,6 @@
 """Readers of TFRecord files."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..formats.example import ExampleColumns
@@ -11,8 +10,6 @@ from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
 from ..storage import sidecar
 from ..storage.listing import Files, FileSet
-from ..tensors.adapter import TensorAdapter
-from ..tensors.representations import dense
 from .beam_records import DecodesRecords
 from .files import FileTFXIO
 
@@ -57,10 +54,7 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
 
         checked = read_options(options, keywords, TensorFlowDatasetOptions)
         reader = self._record_reader(NoColumns(), "record")
-        adapter = TensorAdapter(reader.schema, {"record": dense("record", [])})
-        checked = replace(checked, label_key=None, weight_key=None)
-        batches = tf_dataset.dataset(self._catalog().with_reader(reader), adapter, checked)
-        return batches.from_tensors(batches.map(lambda b: b["record"]).unbatch())
+        return tf_dataset.raw_dataset(self._catalog().with_reader(reader), checked)
 
     def _stored_counts(self) -> dict[int, int]:
         return sidecar.stored_counts(self._files.files)
