@@ -13,11 +13,38 @@ constexpr size_t kStringBytes = 24;  // sizeof(TF_TString)
 constexpr uint64_t kMaxRank = 254;
 
 TensorFlowApi tf;
+bool inline_strings = false;
 
 using Owned = std::unique_ptr<void, void (*)(void*)>;
 
 size_t Padded(size_t size) { return (size + 7) / 8 * 8; }
 uint64_t Word(Wire& packet) { return Load<uint64_t>(packet.Bytes(8).data); }
+
+// A TF_TString holds up to 22 bytes in place, after a byte with four times their count.
+constexpr size_t kInlineBytes = 22;
+
+void WriteInline(uint8_t* string, const uint8_t* bytes, size_t size) {
+  string[0] = static_cast<uint8_t>(size << 2);
+  if (size - 8 <= 8) {
+    std::memcpy(string + 1, bytes, 8);
+    std::memcpy(string + 1 + size - 8, bytes + size - 8, 8);
+  } else {
+    std::memcpy(string + 1, bytes, size);
+  }
+  string[1 + size] = 0;
+}
+
+// That layout saves a call for each string. It is used only if this TensorFlow is seen to have it.
+bool HasInlineLayout() {
+  const char text[] = "abcdefghijklmnopqrstuv";
+  for (size_t size = 0; size <= kInlineBytes; ++size) {
+    alignas(8) uint8_t theirs[kStringBytes] = {}, ours[kStringBytes] = {};
+    tf.StringCopy(theirs, text, size);
+    WriteInline(ours, reinterpret_cast<const uint8_t*>(text), size);
+    if (std::memcmp(theirs, ours, kStringBytes) != 0) return false;
+  }
+  return true;
+}
 
 void CopyStrings(Span offsets, Span data, uint8_t* strings) {
   const uint64_t first = Load<uint64_t>(offsets.data);
@@ -25,7 +52,11 @@ void CopyStrings(Span offsets, Span data, uint8_t* strings) {
   for (size_t at = 8; at < offsets.size; at += 8, strings += kStringBytes) {
     const uint64_t stop = Load<uint64_t>(offsets.data + at) - first;
     if (stop < start || stop > data.size) Fail("a string lies outside the packet");
-    tf.StringCopy(strings, reinterpret_cast<const char*>(data.data) + start, stop - start);
+    if (inline_strings && stop - start <= kInlineBytes) {
+      WriteInline(strings, data.data + start, stop - start);
+    } else {
+      tf.StringCopy(strings, reinterpret_cast<const char*>(data.data) + start, stop - start);
+    }
     start = stop;
   }
 }
@@ -101,6 +132,7 @@ Buffer Pack(const std::vector<PacketPart>& parts) {
 
 KernelFunction UnpackKernel(const TensorFlowApi& api) {
   tf = api;
+  inline_strings = HasInlineLayout();
   return Unpack;
 }
 
