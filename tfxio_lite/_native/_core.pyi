@@ -75,7 +75,7 @@ class Decoded:
     features: list[tuple[bytes, Kind]]
     sequences: list[tuple[bytes, Kind]]
     with_sequences: bool
-    stray_sequences: int | None
+    stray_sequences: bool
 
 class Decoder:
     """For one thread at a time."""

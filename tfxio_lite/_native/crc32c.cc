@@ -83,7 +83,7 @@ bool Detect() {
 bool Detect() { return false; }
 #endif
 
-const bool has_hardware = Detect();
+[[maybe_unused]] const bool has_hardware = Detect();
 
 #if defined(TFXIO_HARDWARE)
 TFXIO_HARDWARE uint32_t Crc32cHardware(const uint8_t* p, size_t size) {
@@ -104,8 +104,6 @@ TFXIO_HARDWARE uint32_t Crc32cHardware(const uint8_t* p, size_t size) {
 #endif
 
 }  // namespace
-
-bool HasHardwareCrc32c() { return has_hardware; }
 
 uint32_t Crc32cPortable(const uint8_t* p, size_t size) {
   uint32_t state = ~0u;

@@ -9,7 +9,6 @@ namespace tfxio {
 // Uses the processor's CRC instructions if it has them.
 uint32_t Crc32c(const uint8_t* data, size_t size);
 uint32_t Crc32cPortable(const uint8_t* data, size_t size);
-bool HasHardwareCrc32c();
 
 // TFRecord stores each CRC rotated and offset.
 inline uint32_t MaskCrc(uint32_t crc) { return ((crc >> 15) | (crc << 17)) + 0xa282ead8u; }

@@ -260,7 +260,7 @@ Decoded Decoder::Decode(const Span* records, size_t count) {
   features_.Begin(count);
   sequences_.Begin(count);
   bool with_sequences = options_.sequences && !options_.sequences->empty();
-  std::optional<size_t> stray_sequences;
+  bool stray_sequences = false;
   for (size_t first = 0; first < count; first += kTileRows) {
     const size_t stop = std::min(count, first + kTileRows);
     for (size_t row = first; row < stop; ++row) {
@@ -275,8 +275,8 @@ Decoded Decoder::Decode(const Span* records, size_t count) {
           } else if (const Span lists = wire.Delimited(); options_.sequence_examples) {
             with_sequences |= !options_.sequences;
             sequences_.Find(lists, row);
-          } else if (lists.size && lists.data[0] == kFirst && !stray_sequences) {
-            stray_sequences = row;
+          } else if (lists.size && lists.data[0] == kFirst) {
+            stray_sequences = true;
           }
         }
       } catch (const Malformed& cause) {

@@ -35,9 +35,9 @@ struct DecodeError {
 
 struct Decoded {
   ExportedBatch batch;
-  FeatureSpecs features, sequences;       // the batch's columns, unless the specs fix them
-  bool with_sequences;                    // whether the batch ends in the struct of sequences
-  std::optional<size_t> stray_sequences;  // the first tf.Example that holds feature lists
+  FeatureSpecs features, sequences;  // the batch's columns, unless the specs fix them
+  bool with_sequences;               // whether the batch ends in the struct of sequences
+  bool stray_sequences;              // whether a tf.Example holds feature lists
 };
 
 // Records are decoded in tiles: first find each feature's bytes in every record of the tile, then

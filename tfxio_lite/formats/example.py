@@ -65,7 +65,7 @@ class ExampleColumns:
         if isinstance(results, _core.Failure):
             raise self._error(results)
         self._idle.append(decoder)
-        if any(result.stray_sequences is not None for result in results):
+        if any(result.stray_sequences for result in results):
             warnings.warn(
                 "these records are tf.SequenceExamples, and the tf.Example reader leaves out "
                 "their feature lists; read them with TFSequenceExampleRecord or tfxio_lite.open",

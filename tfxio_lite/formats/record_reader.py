@@ -16,7 +16,7 @@ from .interface import Fragment
 from .records import Records
 
 _RANGE_BYTES = 2**22  # on Beam, where each range ends in a short batch
-_RAW_TYPE = pa.large_list(pa.large_binary())
+RAW_TYPE = pa.large_list(pa.large_binary())
 
 
 class RecordDecoder(Protocol):
@@ -61,7 +61,7 @@ class RecordReader:
         schema = self.decoder.schema
         if schema is None or self.raw_column is None:
             return schema
-        return schema.append(pa.field(self.raw_column, _RAW_TYPE))
+        return schema.append(pa.field(self.raw_column, RAW_TYPE))
 
     def select(self, paths: Sequence[Path]) -> "RecordReader":
         decoded = [path for path in paths if path != (self.raw_column,)]

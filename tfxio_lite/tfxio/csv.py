@@ -1,6 +1,5 @@
 """Readers of CSV files and of CSV rows in a PCollection."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ import pyarrow as pa
 from ..errors import SchemaError, quoted, unknown
 from ..formats.csv import RAW_TYPE, CsvFormat, CsvRecordReader, CsvRows, parsed_types
 from ..formats.csv_cells import CsvOptions
-from ..formats.partitions import with_partitions
+from ..formats.interface import Reader
 from ..formats.table_reader import TableReader
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
@@ -156,17 +155,15 @@ class CsvTFXIO(TableTFXIO):
         format = replace(self._format, types=self._format.types or {}, raw_column=name)
         return TableReader(format, pa.schema([(name, RAW_TYPE)]), True)
 
-    def _new_reader(self, files: FileSet) -> TableReader:
-        found: Sequence[File] = ()
-        # With a schema, tensors can be described before the files exist.
-        with contextlib.suppress(*([FileNotFoundError] if self._tfmd is not None else [])):
-            found = files.files
+    def _format_for(self, files: Sequence[File]) -> CsvFormat:
         format = self._format
-        if not format.declared:
-            format = format.inferred([file for file in found if file.size])
-        reader = TableReader.of(with_partitions(format, found), found, self._declared, self._limits)
+        return format if format.declared else format.inferred([file for file in files if file.size])
+
+    def _new_reader(self, files: FileSet) -> Reader:
+        reader = super()._new_reader(files)
         if self.raw_record_column_name is None:
             return reader
+        assert isinstance(reader, TableReader)
         raw = pa.field(self.raw_record_column_name, RAW_TYPE)
         return replace(reader, layout=reader.layout.append(raw))
 

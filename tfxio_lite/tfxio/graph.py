@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..columns import Int64s, Path, batch_of, lists_of, pruned, unnest
 from ..errors import DataError, SchemaError, quoted
-from ..formats.record_reader import RecordReader
+from ..formats.record_reader import RAW_TYPE, RecordReader
 from ..formats.records import Records
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
@@ -118,7 +118,7 @@ class _GraphColumns:
             )
         fields = list(schema) if self.kept is None else pruned(schema, self.kept)
         if self.raw_column is not None:
-            fields.append(pa.field(self.raw_column, pa.large_list(pa.large_binary())))
+            fields.append(pa.field(self.raw_column, RAW_TYPE))
         return pa.schema(fields)
 
     def select(self, paths: Sequence[Path]) -> "_GraphColumns":

@@ -33,13 +33,16 @@ class TableTFXIO(FileTFXIO):
         self._format = format
         super().__init__(files, schema, telemetry_descriptors, limits, filesystem)
 
+    def _format_for(self, files: Sequence[File]) -> Format:
+        return self._format
+
     def _new_reader(self, files: FileSet) -> Reader:
         found: Sequence[File] = ()
         # With a schema, tensors can be described before the files exist.
         with contextlib.suppress(*([FileNotFoundError] if self._tfmd is not None else [])):
             found = files.files
         return TableReader.of(
-            with_partitions(self._format, found), found, self._declared, self._limits
+            with_partitions(self._format_for(found), found), found, self._declared, self._limits
         )
 
 
