@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from . import avro, csv, protos
+from . import analysis, avro, csv, protos
 from . import contenders as c
 from .context import context
 from .files import Data
@@ -19,7 +19,9 @@ _DATASET_PEERS = {"tfx-bsl": c.bsl_dataset, "tuned tf.data": c.tuned_dataset}
 def comparisons(scale: float) -> list[Comparison]:
     """Every comparison, over `scale` times each workload's rows. No data is written yet."""
     *most, last = _against_peers(scale)
-    formats = [each for module in (csv, avro, protos) for each in module.comparisons(scale)]
+    formats = [
+        each for module in (csv, avro, protos, analysis) for each in module.comparisons(scale)
+    ]
     return [*most, *_against_ourselves(scale), *context(scale), *formats, last]
 
 

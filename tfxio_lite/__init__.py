@@ -1,5 +1,9 @@
 """A fast input layer for ML training data: files, through Arrow, to tensors."""
 
+from .analysis.batches import concat, unwrap
+from .analysis.figures import FeatureStatistics
+from .analysis.slices import slice_by
+from .analysis.statistics import Statistics
 from .errors import DataError, SchemaError
 from .formats.format import Format
 from .formats.interface import Fragment
@@ -16,6 +20,7 @@ from .tfxio.base import TFXIO
 from .tfxio.beam_records import TFExampleBeamRecord, TFSequenceExampleBeamRecord
 from .tfxio.csv import BeamRecordCsvTFXIO, CsvTFXIO
 from .tfxio.decoders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
+from .tfxio.encoder import RecordBatchToExamplesEncoder
 from .tfxio.graph import (
     BeamRecordToTensorTFXIO,
     TFGraphRecordDecoder,
@@ -29,6 +34,8 @@ from .tfxio.raw import RawBeamRecordTFXIO, RawTfRecordTFXIO
 from .tfxio.records import TFExampleRecord, TFSequenceExampleRecord
 from .tfxio.tables import ParquetTFXIO
 from .tfxio.trainer import record_batch_factory, tf_dataset_factory
+from .writing.job import write
+from .writing.output import Written
 
 __all__ = [
     "TFXIO",
@@ -38,6 +45,7 @@ __all__ = [
     "CsvTFXIO",
     "DataError",
     "ExamplesToRecordBatchDecoder",
+    "FeatureStatistics",
     "File",
     "Format",
     "Fragment",
@@ -47,10 +55,12 @@ __all__ = [
     "RaggedValue",
     "RawBeamRecordTFXIO",
     "RawTfRecordTFXIO",
+    "RecordBatchToExamplesEncoder",
     "RecordBatchesOptions",
     "SchemaError",
     "SequenceExamplesToRecordBatchDecoder",
     "SparseValue",
+    "Statistics",
     "TFExampleBeamRecord",
     "TFExampleRecord",
     "TFGraphRecordDecoder",
@@ -62,6 +72,8 @@ __all__ = [
     "TensorFlowDatasetOptions",
     "TensorRepresentations",
     "TensorsToRecordBatchConverter",
+    "Written",
+    "concat",
     "dense",
     "load_decoder",
     "open",
@@ -69,6 +81,9 @@ __all__ = [
     "record_batch_factory",
     "register_format",
     "save_decoder",
+    "slice_by",
     "sparse",
     "tf_dataset_factory",
+    "unwrap",
+    "write",
 ]

@@ -105,6 +105,15 @@ def unnest(array: pa.Array) -> tuple[Int64s, pa.Array]:
     return splits_of(array.value_lengths().fill_null(0).to_numpy()), items
 
 
+def flattened(array: pa.Array) -> tuple[Int64s, pa.Array]:
+    """Like `unnest`, through all levels of lists, if there are any."""
+    splits = np.arange(len(array) + 1, dtype=np.int64)
+    while is_list(array.type):
+        inner, array = unnest(array)
+        splits = inner[splits]
+    return splits, array
+
+
 def splits_of(lengths: NDArray[np.integer] | NDArray[np.bool_]) -> Int64s:
     splits = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=splits[1:])

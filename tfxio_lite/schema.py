@@ -24,17 +24,23 @@ LEAF_TYPES = {
 _LEGACY_FIELD = re.compile(r"^\s*generate_legacy_feature_spec\s*:\s*false\s*$", re.MULTILINE)
 
 
+def asks_to_infer(source: SchemaLike) -> bool:
+    return isinstance(source, str) and source == "infer"
+
+
 def load_schema(source: SchemaLike) -> schema_pb2.Schema | None:
     """Returns a private copy of a Schema, or of the one in a text, binary or JSON file."""
     if source is None:
         return None
+    if asks_to_infer(source):
+        raise SchemaError('schema="infer" needs files to read; pass the InferSchema() of some')
     if isinstance(source, str | os.PathLike):
         schema = _read(os.fspath(source))
     elif isinstance(source, schema_pb2.Schema):
         schema = schema_pb2.Schema.FromString(source.SerializeToString())
     else:
         raise TypeError(
-            "schema must be a TFMD Schema, the path of one, or None, "
+            'schema must be a TFMD Schema, the path of one, "infer" or None, '
             f"not a {type(source).__module__}.{type(source).__qualname__}"
         )
     _drop_repeats(schema.feature)

@@ -14,8 +14,7 @@ import tfxio_lite as tl
 
 from support.records import example, schema_of, write_tfrecord
 
-NOT_BUILT = {"RecordBatchToExamplesEncoder"}
-CLASSES = sorted(set(theirs.__all__) - NOT_BUILT - {"TensorRepresentations"})
+CLASSES = sorted(set(theirs.__all__) - {"TensorRepresentations"})
 OWN_DEFAULTS = {(tl.CsvTFXIO, "delimiter"): None}  # found in each file
 # Properties in tfx-bsl, and attributes of the instances here.
 ATTRIBUTES = {"raw_record_column_name", "telemetry_descriptors"}
@@ -33,8 +32,8 @@ def assert_takes_same_calls(ours, reference):
         assert added.default is not added.empty or added.kind is added.VAR_KEYWORD, (ours, added)
 
 
-def test_only_the_listed_names_are_missing():
-    assert {name for name in theirs.__all__ if not hasattr(tl, name)} == NOT_BUILT
+def test_no_public_name_is_missing():
+    assert {name for name in theirs.__all__ if not hasattr(tl, name)} == set()
 
 
 @pytest.mark.parametrize("name", CLASSES)

@@ -31,6 +31,7 @@ def allocate(size: int, /) -> NDArray[np.uint8]:
     """Uninitialised, 64-byte-aligned memory that is recycled when it is dropped."""
 
 def join(spans: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
+def hash_spans(spans: NDArray[np.int64], /) -> NDArray[np.int64]: ...
 def sparse_indices(splits: NDArray[np.int64], /) -> tuple[NDArray[np.int64], int]:
     """Gives the (row, position) of each value, and the length of the longest row."""
 
@@ -91,6 +92,29 @@ class Decoder:
     ) -> None: ...
     def decode(self, spans: NDArray[np.int64], batch_size: int, /) -> list[Decoded] | Failure:
         """Gives at least one batch, even of no records."""
+
+class Refusal(enum.Enum):
+    NULL_ITEM = 0
+    TOO_LARGE = 1
+    BAD_OFFSETS = 2
+
+class EncodeError:
+    refusal: Refusal
+    row: int
+    column: int  # counts the features and then the sequences
+
+def encode(
+    batch: object,
+    features: list[tuple[bytes, Kind]],
+    sequences: list[tuple[bytes, Kind]] | None,
+    drop_null_items: bool,
+    max_record_bytes: int,
+    framed: bool,
+) -> list[bytes] | NDArray[np.uint8] | EncodeError:
+    """The rows of a batch's `arrow_array` capsule as records, or as one run of TFRecord frames.
+
+    The caller vouches that the columns are as encoder.h's EncodeOptions says.
+    """
 
 class FieldError:
     owner: int

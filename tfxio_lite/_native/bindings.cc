@@ -8,8 +8,10 @@
 
 #include "crc32c.h"
 #include "decoder.h"
+#include "encoder.h"
 #include "fields.h"
 #include "framing.h"
+#include "hash.h"
 #include "packet.h"
 #include "tensor_parts.h"
 
@@ -120,6 +122,14 @@ void BindMemory(nb::module_& m) {
     return ToNumpy<uint8_t>(std::move(buffer), {size});
   });
   m.def("join", [](const Spans& spans) { return Join(View(spans), spans.shape(0)); });
+  m.def("hash_spans", [](const Spans& spans) {
+    Buffer hashes;
+    {
+      nb::gil_scoped_release unlocked;
+      for (size_t i = 0; i < spans.shape(0); ++i) hashes.Push(Hash(View(spans)[i]));
+    }
+    return ToNumpy<int64_t>(std::move(hashes), {spans.shape(0)});
+  });
 }
 
 // Holds the contiguous memory of Python objects. Made and destroyed with the GIL.
@@ -292,6 +302,74 @@ void BindDecoder(nb::module_& m) {
       });
 }
 
+nb::object EncodeRecords(Encoder& encoder) {
+  nb::list list;
+  std::vector<uint8_t*> records;
+  for (const size_t size : encoder.sizes()) {
+    // Filled below, before anyone else can see it.
+    const auto record =
+        nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+    if (!record.is_valid()) throw nb::python_error();
+    records.push_back(reinterpret_cast<uint8_t*>(PyBytes_AsString(record.ptr())));
+    list.append(record);
+  }
+  {
+    nb::gil_scoped_release unlocked;
+    encoder.Write(std::move(records));
+  }
+  return list;
+}
+
+nb::object EncodeFrames(Encoder& encoder) {
+  Buffer frames;
+  size_t total = 0;
+  {
+    nb::gil_scoped_release unlocked;
+    const std::vector<size_t>& sizes = encoder.sizes();
+    for (const size_t size : sizes) total += kHeaderBytes + size + kFooterBytes;
+    uint8_t* next = frames.Room(total);
+    std::vector<uint8_t*> records;
+    for (const size_t size : sizes) {
+      records.push_back(next + kHeaderBytes);
+      next += kHeaderBytes + size + kFooterBytes;
+    }
+    encoder.Write(records);
+    for (size_t row = 0; row < sizes.size(); ++row) Enframe(records[row], sizes[row]);
+  }
+  return ToNumpy<uint8_t>(std::move(frames), {total});
+}
+
+void BindEncoder(nb::module_& m) {
+  nb::enum_<Refusal>(m, "Refusal")
+      .value("NULL_ITEM", Refusal::kNullItem)
+      .value("TOO_LARGE", Refusal::kTooLarge)
+      .value("BAD_OFFSETS", Refusal::kBadOffsets);
+
+  nb::class_<EncodeError>(m, "EncodeError")
+      .def_ro("refusal", &EncodeError::refusal)
+      .def_ro("row", &EncodeError::row)
+      .def_ro("column", &EncodeError::column);
+
+  m.def(
+      "encode",
+      [](const nb::capsule& batch, const nb::list& features, nb::handle sequences,
+         bool drop_null_items, uint32_t max_record_bytes, bool framed) {
+        const EncodeOptions options{*SpecsFrom(features), SpecsFrom(sequences), drop_null_items,
+                                    max_record_bytes};
+        const auto* array = static_cast<const ArrowArray*>(batch.data());
+        std::optional<Encoder> encoder;
+        try {
+          nb::gil_scoped_release unlocked;
+          encoder.emplace(*array, options);
+        } catch (EncodeError& error) {
+          return nb::cast(std::move(error));
+        }
+        return framed ? EncodeFrames(*encoder) : EncodeRecords(*encoder);
+      },
+      "batch"_a, "features"_a, "sequences"_a.none(), "drop_null_items"_a, "max_record_bytes"_a,
+      "framed"_a);
+}
+
 void BindFields(nb::module_& m) {
   nb::class_<FieldError>(m, "FieldError")
       .def_ro("owner", &FieldError::owner)
@@ -339,5 +417,6 @@ NB_MODULE(_core, m) {
   BindMemory(m);
   BindTensors(m);
   BindDecoder(m);
+  BindEncoder(m);
   BindFields(m);
 }

@@ -9,6 +9,11 @@ bool CrcFollows(const uint8_t* p, size_t size) {
   return MaskCrc(Crc32c(p, size)) == Load<uint32_t>(p + size);
 }
 
+void PutCrcAfter(uint8_t* p, size_t size) {
+  const uint32_t crc = MaskCrc(Crc32c(p, size));
+  std::memcpy(p + size, &crc, sizeof crc);
+}
+
 }  // namespace
 
 Framed Frame(Span data, uint64_t max_length, Buffer* payloads) {
@@ -38,6 +43,13 @@ Framed Frame(Span data, uint64_t max_length, Buffer* payloads) {
     break;
   }
   return result;
+}
+
+void Enframe(uint8_t* payload, size_t size) {
+  const uint64_t length = size;
+  std::memcpy(payload - kHeaderBytes, &length, sizeof length);
+  PutCrcAfter(payload - kHeaderBytes, sizeof length);
+  PutCrcAfter(payload, size);
 }
 
 }  // namespace tfxio

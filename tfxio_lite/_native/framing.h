@@ -22,4 +22,7 @@ struct Framed {
 // its Span, which points into `data`. Without, reads the headers alone.
 Framed Frame(Span data, uint64_t max_length, Buffer* payloads);
 
+// Writes the header and the footer of a payload that has room for them on either side.
+void Enframe(uint8_t* payload, size_t size);
+
 }  // namespace tfxio

@@ -1,4 +1,4 @@
-"""What `Statistics` reports. A figure is exact unless its class has `approximate` and that is true."""
+"""What `Statistics` reports. A figure is exact unless `approximate` beside it is true."""
 
 import base64
 import codecs
@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal, TypeAlias
 
 # "null": no batch gave the feature a type. "other": a type whose values are only counted.
-Kind: TypeAlias = Literal["int", "float", "bytes", "null", "other"]
+Kind: TypeAlias = Literal["int", "float", "bytes", "struct", "null", "other"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Quantiles:
 
 @dataclass(frozen=True)
 class Histogram:
-    """Up to 10 bins of equal width from min to max. The last holds its upper edge too."""
+    """Up to 10 bins of equal width, whole for integers. The last holds its upper edge too."""
 
     edges: tuple[float, ...]  # one more than the counts
     counts: tuple[int, ...]

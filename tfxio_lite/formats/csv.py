@@ -1,6 +1,7 @@
 """CSV, on pyarrow.csv. Files are cut into blocks of whole rows here, and Arrow parses each."""
 
 import itertools
+import math
 import re
 import warnings
 from collections import Counter
@@ -48,18 +49,22 @@ class CsvFormat(Format):
     raw_column: str | None = None
     limits: Limits = field(default_factory=Limits)
 
-    def inferred(self, files: Sequence[File]) -> "CsvFormat":
-        """This format with the types that hold all rows of all these files."""
+    def inferred(self, files: Sequence[File], max_rows: int | None = None) -> "CsvFormat":
+        """This format with the types that hold all rows of these files, or the first ones."""
         kinds: dict[str, set[str]] = {}
+        left = math.inf if max_rows is None else max_rows
         for file in files:
+            if left <= 0:
+                break
             with naming(file), self._open(file, warn=True) as (parser, blocks):
                 kinds |= {name: set() for name in parser.names if name not in kinds}
                 row = 0
-                while True:
+                while row < left:
                     with naming(file, row):
                         if (block := next(blocks, None)) is None:
                             break
                         row += parser.observe(block, kinds)
+            left -= row
             for name, value in parser.obstacles.items():
                 _warn(
                     file,

@@ -35,7 +35,7 @@ def conform(array: pa.Array, field: pa.Field, type_: pa.DataType, parent: str = 
 def _conform(
     array: pa.Array, layout: pa.DataType, target: pa.DataType, field: pa.Field, name: str
 ) -> pa.Array:
-    array = _decoded(array)
+    array = plain_array(array)
     if array.type == pa.null():
         return absent(len(array), target)
     if not is_list(target):
@@ -80,12 +80,13 @@ def _counting(length: int) -> Int64s:
     return np.arange(length + 1, dtype=np.int64)
 
 
-def _decoded(array: pa.Array) -> pa.Array:
+def plain_array(array: pa.Array) -> pa.Array:
+    """The values behind a dictionary, a run-end encoding or an extension."""
     while (values := plain(array.type)) is not array.type and values != array.type:
         if isinstance(array, pa.ExtensionArray):
             array = array.storage
         elif isinstance(array, pa.DictionaryArray):
-            words = _decoded(array.dictionary)  # repeated, they may pass 2 GB
+            words = plain_array(array.dictionary)  # repeated, they may pass 2 GB
             array = (words.cast(pa.large_binary()) if is_text(values) else words).take(
                 array.indices
             )

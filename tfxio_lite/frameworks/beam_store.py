@@ -1,13 +1,17 @@
 """Files through Beam's FileSystems, which hold a pipeline's credentials and custom schemes."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from ..errors import require
 from ..storage.files import Entry, File
+from ..storage.listing import FileSet
 
 beam = require("apache_beam", "beam")
+
+_AS_STORED = beam.io.filesystem.CompressionTypes.UNCOMPRESSED
 
 
 def _systems() -> Any:
@@ -18,10 +22,12 @@ def _matches(pattern: str, limit: int | None = None) -> list[Any]:
     return list(_systems().match([pattern], [limit])[0].metadata_list)
 
 
-def knows(paths: Iterable[str]) -> bool:
-    """Whether Beam has a filesystem for each of the paths."""
+def lists(files: FileSet) -> bool:
+    """Whether to leave these to Beam, as only it has the pipeline's credentials and schemes."""
+    if files.is_local or files.has_filesystem:
+        return False
     try:
-        return all(_systems().get_filesystem(path) for path in paths)
+        return all(_systems().get_filesystem(path) for path in files.patterns)
     except ValueError:
         return False
 
@@ -48,16 +54,23 @@ class BeamStore:
         return iter(entries.values())
 
     def open(self, file: File) -> BinaryIO:
-        as_stored = beam.io.filesystem.CompressionTypes.UNCOMPRESSED
         if "://" not in file.path and not _systems().exists(file.path):
             raise FileNotFoundError(2, "no such file on this worker", file.path)
-        stream: BinaryIO = _systems().open(file.path, compression_type=as_stored)
+        stream: BinaryIO = _systems().open(file.path, compression_type=_AS_STORED)
         if stream.seek(0, io.SEEK_END) != file.size:
             stream.close()
             raise file.changed()
         stream.seek(0)
         return stream
 
-    def replace(self, path: str, content: bytes) -> None:
-        with _systems().create(path) as stream:
-            stream.write(content)
+    @contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        with _systems().create(path, compression_type=_AS_STORED) as stream:
+            yield stream
+
+    def move(self, path: str, target: str) -> None:
+        _systems().rename([path], [target])
+
+    def remove(self, path: str) -> None:
+        if found := self.stat(path):
+            _systems().delete([path + "/" if found.is_folder else path])

@@ -13,7 +13,9 @@ from ..columns import Int64s
 from ..formats.example import KindLedger
 from ..options import ReadOptions, available_threads
 from .catalog import Catalog
+from .fragments import DEFAULT_BYTES, DEFAULT_ROWS
 from .order import Epochs, Run
+from .plan import Piece
 from .rows import Rows, locating
 from .workers import Job, Pipeline
 
@@ -45,6 +47,16 @@ def num_batches(catalog: Catalog, options: ReadOptions) -> int:
         rows = sum(map(catalog.length, catalog.share(options)))
         total = -(-rows * options.num_epochs // options.batch_size)
     return max(total - options.start_batch, 0)
+
+
+def modest_batch_size(catalog: Catalog) -> int:
+    """For a pass whose caller names no size: fewer rows if the first are large."""
+    for file in range(len(catalog.files)):
+        with closing(catalog.read(Piece(file))) as chunks:
+            for rows in filter(len, chunks):
+                fitting = DEFAULT_BYTES * len(rows) // max(rows.chunk.nbytes, 1)
+                return max(min(fitting, DEFAULT_ROWS), 1)
+    return DEFAULT_ROWS
 
 
 def scan(

@@ -33,10 +33,18 @@ class Catalog:
         other.reader = reader
         return other
 
+    def of_file(self, file: int) -> "Catalog":
+        known = {0: self._counts[file]} if file in self._counts else None
+        return Catalog([self.files[file]], self.reader, known)
+
     @property
     def counted(self) -> bool:
         """Whether all counts are known without a scan."""
-        return self.reader.indexed or len(self._counts) == len(self.files)
+        return self.reader.indexed or self.all_counts_held
+
+    @property
+    def all_counts_held(self) -> bool:
+        return len(self._counts) == len(self.files)
 
     def fragments(self, file: int) -> list[Fragment]:
         if file not in self._fragments:

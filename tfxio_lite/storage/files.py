@@ -1,10 +1,13 @@
 """A file as it was when it was listed, and the stores that files live in."""
 
+import errno
 import io
 import os
+import shutil
 import stat
 import uuid
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -29,8 +32,26 @@ class Store(Protocol):
 
     def open(self, file: "File") -> BinaryIO: ...
 
-    def replace(self, path: str, content: bytes) -> None:
-        """Writes a small file, so that readers see the old one or the new one, whole."""
+    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
+        """A new file, and the folders that lead to it. It is stored once the context ends."""
+
+    def move(self, path: str, target: str) -> None:
+        """Readers of `target` see the old file or the new one, whole."""
+
+    def remove(self, path: str) -> None:
+        """Removes a file, or a folder with all that it holds, if it is there."""
+
+
+def replace_file(store: Store, path: str, content: bytes) -> None:
+    """Writes a small file in one step. Its draft is hidden if it is."""
+    draft = f"{path}.{uuid.uuid4().hex}"
+    try:
+        with store.create(draft) as stream:
+            stream.write(content)
+        store.move(draft, path)
+    except BaseException:
+        store.remove(draft)
+        raise
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,12 @@ class File:
     modified: int | None = field(repr=False)
     store: Store = field(repr=False, compare=False)
     folders: tuple[str, ...] = field(default=(), repr=False)  # below the path that the user gave
+
+    @staticmethod
+    def at(store: Store, path: str) -> "File":
+        if (found := store.stat(path)) is None:
+            raise FileNotFoundError(errno.ENOENT, "no such file", path)
+        return File(path, found.size, found.modified, store)
 
     @property
     def name(self) -> str:
@@ -97,12 +124,19 @@ class LocalStore:
             raise file.changed()
         return stream
 
-    def replace(self, path: str, content: bytes) -> None:
-        draft = f"{path}.{uuid.uuid4().hex}"
-        try:
-            with open(draft, "wb") as stream:
-                stream.write(content)
-            os.replace(draft, path)
-        finally:
-            if os.path.exists(draft):
-                os.remove(draft)
+    @contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+
+    def move(self, path: str, target: str) -> None:
+        os.replace(path, target)
+
+    def remove(self, path: str) -> None:
+        if os.path.isdir(path):
+            shutil.rmtree(path)
+        elif os.path.lexists(path):
+            os.remove(path)

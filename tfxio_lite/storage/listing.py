@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from ..errors import DataError
 from .files import Entry, File, LocalStore, Store
 from .remote import RemoteStore, without_query
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Sequence[PathLike]
+
+UNFINISHED = "_tfxio_unfinished"  # marks a folder that `write` has not finished
 
 _WILDCARD = re.compile(r"[*?\[]")
 _Found: TypeAlias = Iterator[tuple[Entry, tuple[str, ...]]]  # with the folders that lead to each
@@ -45,6 +48,13 @@ class FileSet:
     @property
     def is_local(self) -> bool:
         return not any(map(is_url, self.patterns))
+
+    def would_list(self, path: str) -> bool:
+        """Whether a file at this path would be one of these."""
+        return any(
+            path.startswith(os.path.join(pattern, "")) or fnmatch.fnmatchcase(path, pattern)
+            for pattern in self.patterns
+        )
 
     def with_patterns(self, patterns: Files) -> "FileSet":
         """Other paths on the same filesystems."""
@@ -88,12 +98,22 @@ def _name(entry: Entry) -> str:
     return os.path.basename(entry.path.rstrip("/"))
 
 
-def _visible(store: Store, folder: str) -> Iterator[Entry]:
-    return (entry for entry in store.children(folder) if not _name(entry).startswith(("_", ".")))
+def is_hidden(name: str) -> bool:
+    return name.startswith(("_", "."))
+
+
+def _children(store: Store, folder: str, hidden_too: bool = False) -> list[Entry]:
+    entries = list(store.children(folder))
+    if any(_name(entry) == UNFINISHED for entry in entries):
+        raise DataError(
+            "the writing of this data set has not finished; run the job again to complete it",
+            file=folder,
+        )
+    return [entry for entry in entries if hidden_too or not is_hidden(_name(entry))]
 
 
 def _walk(store: Store, folder: str, folders: tuple[str, ...]) -> _Found:
-    for entry in _visible(store, folder):
+    for entry in _children(store, folder):
         if entry.is_folder:
             yield from _walk(store, entry.path, (*folders, _name(entry)))
         else:
@@ -115,8 +135,7 @@ def _match(store: Store, folder: str, steps: list[str], folders: tuple[str, ...]
     if step == "**":
         yield from _match(store, folder, rest or ["*"], folders)
         rest = steps
-    spelled_out = not _WILDCARD.search(step) or step.startswith(("_", "."))
-    entries = list(store.children(folder) if spelled_out else _visible(store, folder))
+    entries = _children(store, folder, not _WILDCARD.search(step) or is_hidden(step))
     exact = [entry for entry in entries if _name(entry) == step]
     for entry in exact or (e for e in entries if fnmatch.fnmatchcase(_name(e), step)):
         if entry.is_folder and rest:

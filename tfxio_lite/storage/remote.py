@@ -4,7 +4,7 @@ import errno
 import io
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from ..errors import DataError
@@ -73,9 +73,21 @@ class RemoteStore:
     def open(self, file: File) -> BinaryIO:
         return _Download(self, file)  # type: ignore[return-value]
 
-    def replace(self, path: str, content: bytes) -> None:
-        with self.filesystem.open_output_stream(self.inner(path), compression=None) as stream:
-            stream.write(content)
+    @contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        inner = self.inner(path)
+        if self.filesystem.type_name not in ("s3", "gcs"):  # there, folders would be objects
+            self.filesystem.create_dir(inner.rpartition("/")[0] or ".")
+        with self.filesystem.open_output_stream(inner, compression=None) as stream:
+            yield stream
+
+    def move(self, path: str, target: str) -> None:
+        self.filesystem.move(self.inner(path), self.inner(target))
+
+    def remove(self, path: str) -> None:
+        if found := self.stat(path):
+            delete = self.filesystem.delete_dir if found.is_folder else self.filesystem.delete_file
+            delete(self.inner(path))
 
 
 def _query(url: str) -> str:

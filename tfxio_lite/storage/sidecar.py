@@ -1,4 +1,4 @@
-"""Keeps the row counts of a folder's record files. docs/training.md has the format."""
+"""Keeps the row counts of a folder's files. docs/training.md has the format."""
 
 import hashlib
 import json
@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .files import File, Store
+from .files import File, Store, replace_file
+from .listing import FileSet
 
 NAME = ".tfxio_rows.json"  # globs and Parquet readers pass over names with a leading dot
 VERSION = 1
@@ -18,9 +19,9 @@ class StaleCountWarning(UserWarning):
     """A file no longer matches its stored row count."""
 
 
-def stored_counts(files: Sequence[File]) -> dict[int, int]:
-    """The counts that still hold, by index into `files`. Warns of the others."""
-    counts = {}
+def stored_counts(listed: FileSet) -> dict[int, int]:
+    """The counts that still hold, by index into the files. Warns of the others."""
+    counts, files = {}, listed.files
     for folder, members in _by_folder(files).items():
         store = files[members[0]].store
         entries = _load(store, folder)
@@ -34,6 +35,9 @@ def stored_counts(files: Sequence[File]) -> dict[int, int]:
                     f"{files[index].path} has changed since {NAME} counted {entry['rows']} rows in "
                     "it, and may have lost some; it is counted afresh"
                 )
+        for name, entry in entries.items():
+            if listed.would_list(path := os.path.join(folder, name)) and not store.stat(path):
+                _warn(f"{path} is gone, but {NAME} counted {entry['rows']} rows in it")
     return counts
 
 
@@ -52,7 +56,7 @@ def save_counts(counts: Mapping[File, int]) -> None:
                 "ends": _digest(file),
             }
         text = json.dumps({"version": VERSION, "files": entries}, indent=1, sort_keys=True)
-        store.replace(os.path.join(folder, NAME), text.encode())
+        replace_file(store, os.path.join(folder, NAME), text.encode())
 
 
 def _by_folder(files: Sequence[File]) -> dict[str, list[int]]:
@@ -65,9 +69,9 @@ def _by_folder(files: Sequence[File]) -> dict[str, list[int]]:
 def _load(store: Store, folder: str) -> dict[str, Any]:
     path = os.path.join(folder, NAME)
     try:
-        if (found := store.stat(path)) is None:
+        if store.stat(path) is None:
             return {}
-        with File(path, found.size, found.modified, store).open() as stream:
+        with File.at(store, path).open() as stream:
             content = json.load(stream)
         if content["version"] != VERSION:
             raise ValueError(f"it has version {content['version']}, and {VERSION} is known here")

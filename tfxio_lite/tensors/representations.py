@@ -132,7 +132,7 @@ def from_tfmd(
     used = _used(stated.values())
     inferred: list[tuple[str, Representation]] = []
     for feature in schema.sparse_feature:
-        if _is_live(feature) and feature.name not in stated:
+        if is_live(feature) and feature.name not in stated:
             tensor = _sparse_feature(feature, schema)
             if used.isdisjoint(source_paths(tensor)):
                 inferred.append((feature.name, tensor))
@@ -170,12 +170,12 @@ def _used(tensors: Iterable[Representation]) -> set[Path]:
     return {path for tensor in tensors for path in source_paths(tensor)}
 
 
-def _is_live(feature: Any) -> bool:
+def is_live(feature: Any) -> bool:
     return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
 
 
 def _live_leaves(features: Any, parent: Path) -> Iterator[tuple[Path, schema_pb2.Feature]]:
-    for feature in filter(_is_live, features):
+    for feature in filter(is_live, features):
         if feature.type == schema_pb2.STRUCT:
             yield from _live_leaves(feature.struct_domain.feature, (*parent, feature.name))
         else:

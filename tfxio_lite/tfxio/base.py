@@ -6,9 +6,19 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
 
+from ..analysis.batches import unified, widened
+from ..analysis.inference import infer_schema
+from ..analysis.statistics import Statistics
 from ..limits import Limits
-from ..options import AnyOptions, RecordBatchesOptions, TensorFlowDatasetOptions, read_options
+from ..options import (
+    AnyOptions,
+    RecordBatchesOptions,
+    TensorFlowDatasetOptions,
+    read_options,
+    whole_number,
+)
 from ..tensors import adapter
 from ..tensors.labels import Labels
 from ..tensors.representations import TensorRepresentations
@@ -82,6 +92,42 @@ class TFXIO(abc.ABC):
     def TensorAdapter(self) -> adapter.TensorAdapter:
         """The adapter that turns these batches into tensors."""
         return adapter.TensorAdapter(self.TensorAdapterConfig())
+
+    def ToTable(self, max_rows: int | None = None) -> pa.Table:
+        """All rows, or the first `max_rows`, in memory. `unwrap` readies them for pandas."""
+        batches = list(self._rows(max_rows))
+        schema = unified(batch.schema for batch in batches) if batches else self._stream_schema()
+        return pa.Table.from_batches([widened(batch, schema) for batch in batches], schema)
+
+    def Statistics(self, max_rows: int | None = None) -> Statistics:
+        """Figures of every feature, from one pass over all rows or the first `max_rows`."""
+        return Statistics(self._rows(max_rows))
+
+    def InferSchema(self, max_rows: int | None = None) -> schema_pb2.Schema:
+        """A TFMD schema that all rows fit, or the first `max_rows`. It is ready for tensors."""
+        return infer_schema(self._rows(max_rows), getattr(self, "raw_record_column_name", None))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Lets DuckDB, Polars and pyarrow read the rows. Each call starts from the first."""
+        schema = self._stream_schema()
+        batches = (widened(batch, schema) for batch in self._rows(None))
+        reader = pa.RecordBatchReader.from_batches(schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def _stream_schema(self) -> pa.Schema:
+        """One that holds every batch."""
+        return self.ArrowSchema()
+
+    def _one_pass(self, max_rows: int | None) -> Iterator[pa.RecordBatch]:
+        """The rows in order. Those after `max_rows` are not needed."""
+        return self.RecordBatches(RecordBatchesOptions(1024, num_epochs=1, shuffle=False))
+
+    def _rows(self, max_rows: int | None) -> Iterator[pa.RecordBatch]:
+        left = 2**63 if max_rows is None else whole_number("max_rows", max_rows, 1)
+        for batch in self._one_pass(max_rows):
+            yield batch if len(batch) <= left else batch.slice(0, left)
+            if (left := left - len(batch)) <= 0:
+                return
 
 
 def _as(kind: Any, options: AnyOptions | None, keywords: dict[str, Any]) -> Any:

@@ -61,6 +61,7 @@ class CsvTFXIO(TableTFXIO):
     """
 
     _format: CsvFormat
+    _typed_rows: int | None = None  # how many decide the types, if not all
 
     def __init__(
         self,
@@ -157,7 +158,16 @@ class CsvTFXIO(TableTFXIO):
 
     def _format_for(self, files: Sequence[File]) -> CsvFormat:
         format = self._format
-        return format if format.declared else format.inferred([file for file in files if file.size])
+        if format.declared:
+            return format
+        return format.inferred([file for file in files if file.size], self._typed_rows)
+
+    def _for_rows(self, count: int) -> "CsvTFXIO":
+        if self._format.declared or self._shared.reader is not None:
+            return self
+        other = self._derived()
+        other._typed_rows, other._shared = count, type(self._shared)()
+        return other
 
     def _new_reader(self, files: FileSet) -> Reader:
         reader = super()._new_reader(files)

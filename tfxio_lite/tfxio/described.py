@@ -124,6 +124,6 @@ def known_schema(schema: pa.Schema | None) -> pa.Schema:
     if schema is None:
         raise SchemaError(
             "these records do not describe their own columns, so this needs a schema: "
-            "pass a TFMD schema, or the path of one"
+            'pass a TFMD schema, the path of one, or schema="infer"'
         )
     return schema

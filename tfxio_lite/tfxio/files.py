@@ -3,20 +3,24 @@
 import abc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
+from ..analysis.batches import unified
 from ..formats.interface import Reader
 from ..limits import Limits
 from ..options import AnyOptions, RecordBatchesOptions, TensorFlowDatasetOptions, read_options
-from ..scan.batches import scan
+from ..scan.batches import modest_batch_size, scan
 from ..scan.catalog import Catalog
-from ..schema import SchemaLike
+from ..schema import SchemaLike, asks_to_infer
+from ..storage import sidecar
 from ..storage.files import File
 from ..storage.listing import Files, FileSet
 from ..tensors.labels import Labels
 from .described import DescribedTFXIO
+from .summary import summary
 
 
 @dataclass
@@ -35,6 +39,7 @@ class FileTFXIO(DescribedTFXIO):
     """
 
     _min_bundle_size = 0
+    _trusts_counts = False  # whether a stored row count holds whatever the options are
 
     def __init__(
         self,
@@ -44,7 +49,7 @@ class FileTFXIO(DescribedTFXIO):
         limits: Limits | None = None,
         filesystem: Any = None,
     ) -> None:
-        super().__init__(schema, telemetry_descriptors, limits)
+        super().__init__(None if asks_to_infer(schema) else schema, telemetry_descriptors, limits)
         self._files = files if isinstance(files, FileSet) else FileSet(files, filesystem)
         self._shared = _Shared()
 
@@ -111,26 +116,61 @@ class FileTFXIO(DescribedTFXIO):
         """The number of rows, from footers or framing. Nothing is decoded; the count is kept."""
         return sum(self._catalog().counts())
 
+    def SaveRowCounts(self) -> None:
+        """Counts the rows and keeps the counts beside the files, for later programs to use."""
+        catalog = self._catalog()
+        sidecar.save_counts(dict(zip(catalog.files, catalog.counts(), strict=True)))
+
+    def __repr__(self) -> str:
+        """Says what is known already, so that it never reads or fails."""
+        catalog, reader = self._shared.catalog, self._shared.reader
+        rows = sum(catalog.counts()) if catalog and catalog.all_counts_held else None
+        schema = self._declared if reader is None else reader.schema
+        return summary(type(self).__name__, self._files, rows, schema, self._projection)
+
+    def _infer_if_asked(self, schema: SchemaLike) -> None:
+        """For a constructor to call once the source can be read without a schema."""
+        if asks_to_infer(schema):
+            self._tfmd, self._shared = self._derived().InferSchema(), _Shared()
+
+    def _for_rows(self, count: int) -> "FileTFXIO":
+        """This source, for a read that ends after `count` rows."""
+        return self
+
+    def _one_pass(self, max_rows: int | None) -> Iterator[pa.RecordBatch]:
+        if max_rows is None:
+            return self.RecordBatches(batch_size=modest_batch_size(self._catalog()))
+        source = self._for_rows(2 * max_rows)  # the last batch may run over
+        size = min(max_rows, modest_batch_size(source._catalog()))
+        return source.RecordBatches(batch_size=size, num_threads=1)  # which reads nothing ahead
+
+    def _stream_schema(self) -> pa.Schema:
+        return self._found_schema if self._reader.schema is None else self._reader.schema
+
+    @cached_property
+    def _found_schema(self) -> pa.Schema:
+        return unified(batch.schema for batch in self._rows(None))
+
     def _whole_reader(self) -> Reader:
         if self._shared.reader is None:
             self._shared.reader = self._new_reader(self._files)
         return self._shared.reader
 
     def _on_beam(self) -> tuple[Sequence[File], Reader]:
-        """Beam lists URLs itself, as only it has the pipeline's credentials and schemes."""
-        from ..frameworks.beam_store import BeamStore, knows
+        from ..frameworks.beam_store import BeamStore, lists
 
-        if self._files.is_local or self._files.has_filesystem or not knows(self._files.patterns):
-            return self._files.files, self._whole_reader()
-        files = FileSet(self._files.patterns, store=BeamStore())
-        return files.files, self._new_reader(files)
-
-    def _stored_counts(self) -> dict[int, int]:
-        return {}
+        files = self._files
+        if lists(files):
+            files = FileSet(files.patterns, store=BeamStore())
+        sidecar.stored_counts(files)  # for its warnings
+        return files.files, self._whole_reader() if files is self._files else self._new_reader(
+            files
+        )
 
     def _catalog(self) -> Catalog:
         if self._shared.catalog is None:
+            counts = sidecar.stored_counts(self._files)
             self._shared.catalog = Catalog(
-                self._files.files, self._whole_reader(), self._stored_counts()
+                self._files.files, self._whole_reader(), counts if self._trusts_counts else None
             )
         return self._shared.catalog.with_reader(self._reader)

@@ -8,7 +8,7 @@ from ..formats.detection import detect
 from ..formats.format import Format
 from ..formats.registry import added_formats
 from ..limits import Limits
-from ..schema import SchemaLike, load_schema
+from ..schema import SchemaLike, asks_to_infer, load_schema
 from ..storage.artifacts import refuse_mixed_splits, split_of
 from ..storage.listing import Files, FileSet
 from .avro import AvroTFXIO
@@ -45,7 +45,7 @@ def open(
     Args:
         files: A path, folder, glob or URL, or a list of them.
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
-            artifact's folder, or None.
+            artifact's folder, "infer" (which reads all rows once) or None.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro", the
             name of a registered Format, or an instance of one.
         split: The split to read, such as "train", if `files` is a TFX artifact.
@@ -59,10 +59,11 @@ def open(
         found = split_of(found, split)
     refuse_mixed_splits(found)
     listed = found.files
-    schema = load_schema(schema)
+    tfmd = None if asks_to_infer(schema) else load_schema(schema)
+    schema = tfmd or schema
     if format is None:
         format = detect(listed, reader_options.get("limits") or Limits())
-        if format == "example" and schema and any(f.name == SEQUENCE for f in schema.feature):
+        if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
     if isinstance(format, str) and format in _READERS:
         reader: FileTFXIO = _READERS[format](found, schema=schema, **reader_options)

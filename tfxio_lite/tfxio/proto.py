@@ -9,7 +9,7 @@ from ..formats.proto import ProtoColumns
 from ..formats.proto_types import DescriptorSet, MessageType, Planner, find_descriptor
 from ..formats.record_reader import RecordDecoder
 from ..limits import Limits
-from ..schema import SchemaLike, arrow_schema_of, load_schema
+from ..schema import SchemaLike, arrow_schema_of, asks_to_infer, load_schema
 from ..storage.listing import Files, FileSet
 from .records import RecordTFXIO
 
@@ -47,15 +47,20 @@ class ProtoTFXIO(RecordTFXIO):
     ) -> None:
         if not isinstance(max_recursion, int) or max_recursion < 0:
             raise ValueError(f"max_recursion must be an integer from 0 up, not {max_recursion!r}")
-        schema, limits = load_schema(schema), limits or Limits()
-        message, columns = Planner(max_recursion, limits).plan(
-            find_descriptor(message_type, descriptor_set),
-            None if schema is None else arrow_schema_of(schema),
-        )
-        self._columns = ProtoColumns(message, pa.schema(columns), limits)
+        descriptor, limits = find_descriptor(message_type, descriptor_set), limits or Limits()
+
+        def plan(tfmd: Any) -> ProtoColumns:
+            declared = None if tfmd is None else arrow_schema_of(tfmd)
+            message, columns = Planner(max_recursion, limits).plan(descriptor, declared)
+            return ProtoColumns(message, pa.schema(columns), limits)
+
+        infer = asks_to_infer(schema)
+        self._columns = plan(None if infer else load_schema(schema))
         super().__init__(
             files, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
         )
+        if infer:
+            self._columns = plan(self._tfmd)
 
     def _decoder(self) -> RecordDecoder:
         return self._columns

@@ -8,7 +8,6 @@ from ..formats.record_reader import NoColumns, RecordDecoder, RecordReader
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
-from ..storage import sidecar
 from ..storage.listing import Files, FileSet
 from .beam_records import DecodesRecords
 from .files import FileTFXIO
@@ -16,6 +15,8 @@ from .files import FileTFXIO
 
 class RecordTFXIO(FileTFXIO, DecodesRecords):
     """The base of readers whose rows are the records of TFRecord files."""
+
+    _trusts_counts = True
 
     def __init__(
         self,
@@ -29,11 +30,7 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
         super().__init__(files, schema, telemetry_descriptors, limits, filesystem)
         self.raw_record_column_name = raw_record_column_name
         self._whole_reader()  # a schema that does not suit the format fails here
-
-    def SaveRowCounts(self) -> None:
-        """Counts the rows and keeps the counts beside the files, for later programs to use."""
-        catalog = self._catalog()
-        sidecar.save_counts(dict(zip(catalog.files, catalog.counts(), strict=True)))
+        self._infer_if_asked(schema)
 
     def RawRecordBeamSource(self) -> Any:
         """A PTransform that reads the serialized records, one element each."""
@@ -56,9 +53,6 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
         reader = self._record_reader(NoColumns(), "record")
         return tf_dataset.raw_dataset(self._catalog().with_reader(reader), checked)
 
-    def _stored_counts(self) -> dict[int, int]:
-        return sidecar.stored_counts(self._files.files)
-
     def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
         return RecordReader(decoder, raw_column, self._limits)
 
@@ -72,7 +66,7 @@ class TFExampleRecord(RecordTFXIO):
     Args:
         file_pattern: A path, folder or glob, or a list of them.
         validate: Ignored, as in tfx-bsl. Files are looked for when they are first needed.
-        schema: A TFMD schema or its path. Without one, each batch has its own columns.
+        schema: A TFMD schema, its path or "infer". Without one, each batch has its own columns.
         raw_record_column_name: If given, a last column of this name holds the serialized records.
         telemetry_descriptors: They name the namespace of BeamSource's metrics.
         limits: What to refuse.

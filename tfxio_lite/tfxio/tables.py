@@ -32,6 +32,7 @@ class TableTFXIO(FileTFXIO):
     ) -> None:
         self._format = format
         super().__init__(files, schema, telemetry_descriptors, limits, filesystem)
+        self._infer_if_asked(schema)
 
     def _format_for(self, files: Sequence[File]) -> Format:
         return self._format

@@ -1,0 +1,78 @@
+"""Infers a TFMD schema from batches."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from ..columns import SEQUENCE
+from ..errors import quoted
+from .census import Census, Node, Tally
+from .figures import Kind
+
+_TYPES = {"int": schema_pb2.INT, "float": schema_pb2.FLOAT, "struct": schema_pb2.STRUCT}
+
+
+class _Range:
+    """Whether all numbers fit INT or FLOAT."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.fits = True
+
+    def add(self, values: pa.Array) -> None:
+        if values.type == pa.uint64():
+            self.fits &= int(values.to_numpy().max()) < 2**63
+        elif values.type == pa.float64():
+            sizes = np.abs(values.to_numpy())
+            self.fits &= not ((sizes > np.finfo(np.float32).max) & (sizes < np.inf)).any()
+
+    def merge(self, other: "_Range") -> None:
+        self.fits &= other.fits
+
+
+def infer_schema(batches: Iterable[pa.RecordBatch], skipped: str | None) -> schema_pb2.Schema:
+    """`skipped` names a column that is no feature."""
+    census = Census(_Range)
+    for batch in batches:
+        census.add(batch)
+    features = [pair for pair in census.features() if pair[0].path != (skipped,)]
+    schema = schema_pb2.Schema()
+    for node, rows in sorted(features, key=lambda pair: pair[0].name == SEQUENCE):
+        if node.name != SEQUENCE or node.children:
+            _describe(schema.feature.add(), node, rows)
+    return schema
+
+
+def _describe(feature: Any, node: Node, records: int) -> None:
+    feature.name, feature.type = node.path[-1], _TYPES.get(node.kind, schema_pb2.BYTES)
+    missing, *inner_nulls = node.nulls(records)
+    if node.summary and not node.summary.fits:
+        feature.type = schema_pb2.BYTES
+        _warn(node, "has numbers that neither INT nor FLOAT holds, so it is BYTES, their text")
+    if node.kind != "null" and inner_nulls and inner_nulls[-1]:
+        feature.lifecycle_stage = schema_pb2.DISABLED
+        _warn(node, "has nulls inside its lists, which no tensor holds, so it is DISABLED")
+    feature.presence.min_count = min(node.present, 1)
+    if node.present and not missing:
+        feature.presence.min_fraction = 1
+    levels = node.levels
+    if node.path[0] == SEQUENCE and len(node.path) == 2:
+        levels = [*levels, Tally(), Tally()][: max(len(levels), 2)]
+    is_even = all(0 < level.least == level.most for level in levels)
+    if len(node.path) == 1 and node.summary and is_even and not missing and not any(inner_nulls):
+        for size in [level.most for level in levels] or [1]:
+            feature.shape.dim.add(size=size)
+    else:
+        for level in levels:
+            count = feature.value_counts.value_count.add() if levels[1:] else feature.value_count
+            if level.count:
+                count.min, count.max = level.least, level.most
+    for child, count in node.members(records):
+        _describe(feature.struct_domain.feature.add(), child, count)
+
+
+def _warn(node: Node, message: str) -> None:
+    warnings.warn(f"feature {quoted(node.name)} {message}", stacklevel=2)

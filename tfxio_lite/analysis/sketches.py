@@ -1,0 +1,139 @@
+"""Apache DataSketches' sketches, fed an array at a time. Each merges and pickles."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import datasketches
+import numpy as np
+from numpy.typing import NDArray
+
+from ..columns import Int64s
+from .figures import Distinct, Histogram, Quantiles, Top, TopValue
+
+_RANKS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+_BINS = 10
+_SHOWN = 20
+_CANDIDATES = 256
+
+
+class _Sketch:
+    _sketch: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_sketch": (type(self._sketch).__name__, self._sketch.serialize())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        name, data = state["_sketch"]
+        self.__dict__.update(state, _sketch=getattr(datasketches, name).deserialize(data))
+
+
+class RankSketch(_Sketch):
+    """KLL."""
+
+    def __init__(self) -> None:
+        self._sketch = datasketches.kll_doubles_sketch(400)
+
+    def add(self, numbers: NDArray[np.float64]) -> None:
+        self._sketch.update(numbers)
+
+    def merge(self, other: "RankSketch") -> None:
+        self._sketch.merge(other._sketch)
+
+    def quantiles(self) -> Quantiles:
+        values = self._sketch.get_quantiles(list(_RANKS), inclusive=True)
+        return Quantiles(dict(zip(_RANKS, values, strict=True)), self._is_approximate())
+
+    def histogram(self, integers: bool) -> Histogram:
+        low, high, count = (
+            self._sketch.get_min_value(),
+            self._sketch.get_max_value(),
+            self._sketch.n,
+        )
+        steps = [low * (1 - at / _BINS) + high * (at / _BINS) for at in range(1, _BINS)]
+        if integers:  # so that each bin holds as many of them
+            width = math.ceil((high - low + 1) / _BINS)
+            steps = [low + at * width for at in range(1, _BINS)]
+            high = low + width * math.ceil((high - low + 1) / width)
+        inner = sorted({edge for edge in steps if low < edge < high})
+        below = self._sketch.get_cdf(inner, inclusive=False) if inner else [1.0]
+        counts = np.diff([0, *(round(share * count) for share in below)]).tolist()
+        return Histogram((low, *inner, high), tuple(counts), self._is_approximate())
+
+    def _is_approximate(self) -> bool:
+        largest = max(-self._sketch.get_min_value(), self._sketch.get_max_value())
+        return bool(self._sketch.is_estimation_mode() or largest >= 2**53)
+
+
+class DistinctSketch(_Sketch):
+    """Theta, which is exact up to 4,096 values."""
+
+    def __init__(self) -> None:
+        self._sketch = datasketches.update_theta_sketch().compact()
+
+    def add(self, identities: Int64s) -> None:
+        sketch = datasketches.update_theta_sketch()
+        deque(map(sketch.update, identities.tolist()), maxlen=0)
+        self._unite(sketch)
+
+    def merge(self, other: "DistinctSketch") -> None:
+        self._unite(other._sketch)
+
+    def _unite(self, sketch: Any) -> None:
+        union = datasketches.theta_union()
+        union.update(self._sketch)
+        union.update(sketch)
+        self._sketch = union.get_result(ordered=False)
+
+    def figures(self, num_values: int) -> Distinct:
+        count = min(round(self._sketch.get_estimate()), num_values)
+        return Distinct(count, self._sketch.is_estimation_mode())
+
+
+class TopSketch(_Sketch):
+    """Frequent items. Of each array it sees only the most frequent, and bounds what it missed."""
+
+    def __init__(self) -> None:
+        self._sketch = datasketches.frequent_strings_sketch(11)
+        self._missed = 0  # the sum, over arrays, of the highest count that was left out
+        self._least_missed = 2**63  # a value that is held was not left out of them all
+
+    def candidates(self, counts: Int64s) -> Int64s:
+        """Which of an array's distinct values to pass to `add`."""
+        chosen, missed = np.arange(len(counts)), 0
+        if len(counts) > _CANDIDATES:
+            order = np.argpartition(-counts, _CANDIDATES)
+            chosen, missed = order[:_CANDIDATES], int(counts[order[_CANDIDATES]])
+        self._missed, self._least_missed = self._missed + missed, min(self._least_missed, missed)
+        return chosen
+
+    def add(self, keys: Iterable[str], counts: Int64s) -> None:
+        deque(map(self._sketch.update, keys, counts.tolist()), maxlen=0)
+
+    def merge(self, other: "TopSketch") -> None:
+        self._sketch.merge(other._sketch)
+        self._missed += other._missed
+        self._least_missed = min(self._least_missed, other._least_missed)
+
+    def figures(self) -> Top:
+        found = self._sketch.get_frequent_items(
+            datasketches.frequent_items_error_type.NO_FALSE_NEGATIVES
+        )
+        values = [_top_value(key, least) for key, _, least, _ in found]
+        values.sort(key=lambda top: (-top.count, top.value))
+        purged = max((most - least for _, _, least, most in found), default=0)
+        error = purged + self._missed - self._least_missed
+        return Top(tuple(values[:_SHOWN]), bool(error or not values), error)
+
+
+def bytes_key(start: bytes, size: int, identity: int) -> str:
+    """Stands for a value in a TopSketch. An integer's key is its digits."""
+    return f"{start.hex()} {size} {identity:x}"
+
+
+def _top_value(key: str, count: int) -> TopValue:
+    first, *rest = key.split(" ")
+    return (
+        TopValue(bytes.fromhex(first), count, int(rest[0])) if rest else TopValue(int(key), count)
+    )

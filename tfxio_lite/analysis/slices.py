@@ -1,0 +1,71 @@
+"""Groups a batch's rows by the values of features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..columns import Int64s, flattened, null_mask, pruned, splits_of
+from ..errors import SchemaError, quoted
+from ..formats.table_values import plain_array
+
+
+def slice_by(
+    batch: pa.RecordBatch, columns: str | Sequence[str | Sequence[str]]
+) -> dict[tuple[Any, ...], pa.RecordBatch]:
+    """The rows that have each combination of values, in their order. The keys are sorted.
+
+    A row with several values is in several slices, once in each. A row without a value in one of
+    the columns is in none.
+
+    Example: `slice_by(batch, ["country", "language"])[b"CH", b"fr"]`
+
+    Args:
+        batch: The rows.
+        columns: Names, or paths such as `("##SEQUENCE##", "page")`.
+    """
+    if not isinstance(batch, pa.RecordBatch):
+        raise TypeError(f"slice_by takes a pyarrow.RecordBatch, not a {type(batch).__name__}")
+    # One entry for each pair of a row and a slice that it is in.
+    rows, slices = np.arange(len(batch)), np.zeros(len(batch), np.int64)
+    keys: list[tuple[Any, ...]] = [()]
+    for column in [columns] if isinstance(columns, str) else columns:
+        splits, codes, values = _codes(batch, (column,) if isinstance(column, str) else (*column,))
+        counts = np.diff(splits)[rows]
+        picks = np.arange(counts.sum()) + np.repeat(splits[rows] - splits_of(counts)[:-1], counts)
+        pairs = np.repeat(slices, counts) * len(values) + codes[picks]
+        found, slices = np.unique(pairs, return_inverse=True)
+        keys = [(*keys[pair // len(values)], values[pair % len(values)]) for pair in found.tolist()]
+        rows = np.repeat(rows, counts)
+    if keys == [()]:
+        return {(): batch}
+    rows = rows[np.argsort(slices, kind="stable")]
+    ends = splits_of(np.bincount(slices, minlength=len(keys)))
+    return {key: batch.take(rows[ends[at] : ends[at + 1]]) for at, key in enumerate(keys)}
+
+
+def _codes(batch: pa.RecordBatch, path: tuple[str, ...]) -> tuple[Int64s, Int64s, list[Any]]:
+    """Each row's distinct values, as row splits and indices into all values, sorted."""
+    pruned(batch.schema, [path])  # refuses an unknown column
+    splits, items = flattened(batch.column(path[0]))
+    for name in path[1:]:
+        inner, items = flattened(items.flatten()[items.type.get_field_index(name)])
+        splits = inner[splits]
+    if pa.types.is_struct(items.type):
+        raise SchemaError(f"{quoted('.'.join(path))} holds records; give the path of one field")
+    rows = np.repeat(np.arange(len(batch)), np.diff(splits))[~null_mask(items)]
+    if not len(rows):
+        return np.zeros(len(batch) + 1, np.int64), rows, []
+    items = plain_array(items).drop_null()
+    if pa.types.is_floating(items.type):  # -0.0 is 0.0, and all NaNs are one
+        numbers, codes = np.unique(items.to_numpy() + 0.0, return_inverse=True)
+        values = numbers.tolist()
+    else:
+        encoded = items.dictionary_encode()
+        order = pc.sort_indices(encoded.dictionary).to_numpy()
+        codes = np.argsort(order)[encoded.indices.to_numpy()]
+        values = encoded.dictionary.take(order).to_pylist()
+    rows, codes = np.divmod(np.unique(rows * len(values) + codes), len(values))
+    return splits_of(np.bincount(rows, minlength=len(batch))), codes, values

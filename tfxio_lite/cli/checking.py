@@ -1,0 +1,60 @@
+"""Reads every byte of a data set, and lists what is wrong with it."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from ..analysis.conformance import check_batch
+from ..errors import DataError, SchemaError
+from ..formats.example import KindLedger
+from ..options import ReadOptions
+from ..scan.batches import modest_batch_size, scan
+from ..storage.sidecar import StaleCountWarning
+from ..tfxio.files import FileTFXIO
+
+
+@dataclass
+class Report:
+    files: int = 0
+    rows: int = 0
+    faults: list[Exception] = field(default_factory=list)
+
+
+def check(io: FileTFXIO, progress: Callable[[int], None]) -> Report:
+    """Gives the first fault of each file, and goes on with the next."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", StaleCountWarning)
+        whole = io._catalog()
+    report = Report(len(whole.files))
+    for warning in caught:
+        if isinstance(warning.message, StaleCountWarning):
+            report.faults.append(warning.message)
+        else:
+            warnings.warn(warning.message, stacklevel=1)
+    schema, ledger = io.schema, KindLedger()
+    try:
+        adapter = None if schema is None else io.TensorAdapter()
+    except SchemaError as error:
+        adapter = None
+        warnings.warn(f"tensors are not checked: {error}", stacklevel=1)
+
+    def checked(batch: pa.RecordBatch) -> int:
+        ledger.check(batch)
+        if schema is not None:
+            check_batch(batch, schema)
+        if adapter is not None:
+            adapter._parts(batch)
+        return len(batch)
+
+    for index in range(len(whole.files)):
+        catalog = whole.of_file(index)
+        try:
+            options = ReadOptions(batch_size=modest_batch_size(catalog), num_threads=1)
+            for rows in scan(catalog, options, checked):
+                report.rows += rows
+                progress(report.rows)
+        except (DataError, OSError) as error:
+            report.faults.append(error.with_traceback(None))
+    return report

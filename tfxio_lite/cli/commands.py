@@ -1,0 +1,206 @@
+"""The commands and their arguments."""
+
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Annotated, Any
+
+import pyarrow as pa
+import typer
+from google.protobuf import json_format, text_format
+
+from ..analysis.inference import infer_schema
+from ..analysis.statistics import Statistics
+from ..errors import DataError
+from ..options import available_threads
+from ..tfxio.files import FileTFXIO
+from ..writing.job import write
+from . import checking
+from .rows import as_json, print_rows
+from .source import Files, Format, Options, Schema, Split, opened
+from .statistics import print_statistics
+from .terminal import complain, console, described, print_json, printable, progress_bar
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+MaxRows = Annotated[int | None, typer.Option(min=1, help="Read only this many rows.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(metadata.version("tfxio-lite"))
+        raise typer.Exit
+
+
+@app.callback()
+def tfxio(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Look at, check and convert TFRecord, Parquet, CSV and Avro files."""
+
+
+@app.command()
+def head(
+    files: Files,
+    rows: Annotated[int, typer.Option("--rows", "-n", min=1, help="How many.")] = 5,
+    schema: Schema = None,
+    format: Format = None,
+    split: Split = None,
+    option: Options = None,
+    json: Json = False,
+) -> None:
+    """Show the first rows. With --json, each is a line."""
+    infer = schema == "infer"  # which would read all rows, to show the same first ones
+    table = opened(files, None if infer else schema, format, split, option).ToTable(rows)
+    if json:
+        for row in table.to_pylist():
+            print_json(as_json(row), indent=None)
+    else:
+        print_rows(console(), table)
+
+
+@app.command("schema")
+def print_schema(
+    files: Files,
+    max_rows: MaxRows = None,
+    format: Format = None,
+    split: Split = None,
+    option: Options = None,
+    json: Json = False,
+) -> None:
+    """Infer a TFMD schema, and print it as a schema.pbtxt."""
+    io = opened(files, None, format, split, option)
+    schema = infer_schema(_batches(io, max_rows), io.raw_record_column_name)
+    if json:
+        print_json(json_format.MessageToDict(schema, preserving_proto_field_name=True))
+    else:
+        print(text_format.MessageToString(schema, as_utf8=False), end="")
+
+
+@app.command()
+def stats(
+    files: Files,
+    max_rows: MaxRows = None,
+    schema: Schema = None,
+    format: Format = None,
+    split: Split = None,
+    option: Options = None,
+    json: Json = False,
+) -> None:
+    """Show the statistics of every feature."""
+    statistics = Statistics(_batches(opened(files, schema, format, split, option), max_rows))
+    if json:
+        print_json(statistics.to_dict())
+    else:
+        print_statistics(console(), statistics)
+
+
+@app.command()
+def count(
+    files: Files,
+    format: Format = None,
+    split: Split = None,
+    option: Options = None,
+    json: Json = False,
+) -> None:
+    """Count the rows, without decoding them."""
+    catalog = opened(files, None, format, split, option)._for_rows(1)._catalog()
+    total, step = len(catalog.files), 2 * available_threads()
+    with progress_bar("files", total) as progress:
+        for start in range(0, total, step):
+            catalog.count_together(range(start, stop := min(start + step, total)), None)
+            progress(stop)
+        counts = catalog.counts()
+    if json:
+        by_file = {file.path: rows for file, rows in zip(catalog.files, counts, strict=True)}
+        print_json({"num_rows": sum(counts), "files": by_file})
+    else:
+        print(sum(counts))
+
+
+@app.command()
+def check(
+    files: Files,
+    schema: Schema = None,
+    format: Format = None,
+    split: Split = None,
+    option: Options = None,
+    json: Json = False,
+) -> None:
+    """Verify framing, checksums, row counts and the schema. Exits with 1 on a fault."""
+    try:
+        with progress_bar("rows", None) as progress:
+            report = checking.check(opened(files, schema, format, split, option), progress)
+    except DataError as error:  # too damaged to open
+        report = checking.Report(faults=[error])
+    if json:
+        faults = list(map(_fault, report.faults))
+        print_json(
+            {"ok": not faults, "num_files": report.files, "num_rows": report.rows, "faults": faults}
+        )
+    elif not report.faults:
+        print(f"ok: {_counted(report.rows, 'row')} in {_counted(report.files, 'file')}")
+    else:
+        for fault in report.faults:
+            complain(described(fault))
+    raise typer.Exit(1 if report.faults else 0)
+
+
+@app.command()
+def convert(
+    files: Files,
+    destination: Annotated[str, typer.Argument(help="The folder to write.")],
+    to: Annotated[str, typer.Option(help='"parquet" or "tfrecord".')],
+    compression: Annotated[str | None, typer.Option(help="Such as gzip, zstd or none.")] = None,
+    file_mb: Annotated[float, typer.Option(min=1e-6, help="The size of a file, in MiB.")] = 128,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an output.")] = False,
+    allow_loss: Annotated[
+        bool, typer.Option("--allow-loss", help="Round or flatten what tf.Example cannot hold.")
+    ] = False,
+    schema: Schema = None,
+    format: Format = None,
+    split: Split = None,
+    option: Options = None,
+    json: Json = False,
+) -> None:
+    """Write the rows in another format. If it is stopped, run it again to go on."""
+    io = opened(files, schema, format, split, option)
+    with progress_bar("rows", _known_rows(io)) as progress:
+        written = write(
+            io,
+            destination,
+            to,
+            compression=compression,
+            file_bytes=max(round(file_mb * 2**20), 1),
+            overwrite=overwrite,
+            allow_loss=allow_loss,
+            progress=progress,
+        )
+    if json:
+        print_json({"num_rows": written.num_rows, "files": written.files})
+    else:
+        rows, count = _counted(written.num_rows, "row"), _counted(len(written.files), "file")
+        print(f"wrote {rows} to {count} in {printable(destination)}")
+
+
+def _known_rows(io: FileTFXIO) -> int | None:
+    return io.NumRows() if io._catalog().counted else None
+
+
+def _batches(io: FileTFXIO, max_rows: int | None) -> Iterator[pa.RecordBatch]:
+    done = 0
+    with progress_bar("rows", max_rows or _known_rows(io)) as progress:
+        for batch in io._rows(max_rows):
+            yield batch
+            progress(done := done + len(batch))
+
+
+def _fault(error: Exception) -> dict[str, Any]:
+    place = {name: getattr(error, name, None) for name in ("file", "record", "offset", "feature")}
+    return {"message": described(error), **place}
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,52 @@
+"""Runs a command, and turns whatever goes wrong into one line and an exit status."""
+
+import os
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import pyarrow as pa
+
+from ..errors import DataError
+from .commands import app
+from .terminal import complain, described
+
+_BAD_DATA, _MISTAKE, _INTERRUPTED = 1, 2, 130
+
+
+def main() -> NoReturn:
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.showwarning = _show_warning
+    try:
+        status = _run()
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status)
+
+
+def _run() -> int:
+    try:
+        return int(app(sys.argv[1:] or ["--help"], prog_name="tfxio", standalone_mode=False) or 0)
+    except SystemExit as error:
+        if isinstance(error.__context__, BrokenPipeError):  # which Typer and Rich make an exit
+            raise error.__context__ from None
+        raise
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (ValueError, TypeError, LookupError, OSError, ImportError, pa.ArrowException) as error:
+        complain(described(error))
+        return _BAD_DATA if isinstance(error, DataError) else _MISTAKE
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base
+            raise
+        complain(f"{error.format_message()} (see --help)")
+        return _MISTAKE
+
+
+def _show_warning(message: Warning | str, *place: Any, **keywords: Any) -> None:
+    complain(f"warning: {message}")

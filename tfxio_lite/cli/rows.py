@@ -1,0 +1,71 @@
+"""Rows as text and as JSON."""
+
+import base64
+import json
+import math
+from typing import Any
+
+import pyarrow as pa
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..columns import SEQUENCE
+from .terminal import print_table, printable
+
+_ITEMS = 8
+_CHARACTERS = 60
+_HEX_BYTES = 8
+
+
+def as_json(value: Any) -> Any:
+    """Whole and strict: bytes that are not UTF-8 are `{"base64": ...}`, and NaN is "NaN"."""
+    if isinstance(value, dict):
+        return {name: as_json(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(as_json, value))
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return {"base64": base64.b64encode(value).decode()}
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def shown(value: Any, size: int | None = None) -> str:
+    """Abbreviated. `size` is that of the whole, if `value` is only the start of some bytes."""
+    if isinstance(value, list):
+        more = [f"… {len(value):,} in all"] if value[_ITEMS:] else []
+        return f"[{', '.join([*map(shown, value[:_ITEMS]), *more])}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{printable(k)}: {shown(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, bytes):
+        return _bytes(value, size or len(value))
+    if isinstance(value, float):
+        narrow = pa.array([value], pa.float32()).to_numpy()[0]
+        return str(narrow if float(narrow) == value else value)
+    return "null" if value is None else str(value)
+
+
+def _bytes(value: bytes, size: int) -> str:
+    start = value[: 4 * _CHARACTERS]
+    text = start.decode(errors="replace")
+    cut = size > len(start) or len(text) > _CHARACTERS
+    text = text[:_CHARACTERS]
+    if "\N{REPLACEMENT CHARACTER}" in text or "\0" in text:
+        return f"<{size:,} bytes: {value[:_HEX_BYTES].hex()}{'…' if size > _HEX_BYTES else ''}>"
+    return f'"{printable(text)}…" ({size:,} bytes)' if cut else f'"{printable(text)}"'
+
+
+def print_rows(console: Console, table: pa.Table) -> None:
+    """A line for each feature, since rows are far wider than a terminal."""
+    for number, row in enumerate(table.to_pylist()):
+        steps = row.pop(SEQUENCE) if isinstance(row.get(SEQUENCE), dict) else {}
+        row |= {f"{SEQUENCE}.{name}": value for name, value in steps.items()}
+        grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+        grid.add_column(style="cyan", max_width=console.width // 2, overflow="fold")
+        grid.add_column(overflow="fold")
+        for name, value in row.items():
+            grid.add_row(Text(printable(name)), Text(shown(value)))
+        console.print(Text(f"row {number}", "bold"))
+        print_table(console, grid)

@@ -1,0 +1,50 @@
+"""The arguments that say what to read."""
+
+import json
+from dataclasses import fields
+from typing import Annotated, Any
+
+import typer
+
+from ..limits import Limits
+from ..tfxio import opening
+from ..tfxio.files import FileTFXIO
+
+Files = Annotated[list[str], typer.Argument(help="Files, folders, globs or URLs.")]
+Schema = Annotated[str | None, typer.Option(help='A TFMD schema\'s path, or "infer".')]
+Format = Annotated[str | None, typer.Option(help="The input's format, if not the detected one.")]
+Split = Annotated[str | None, typer.Option(help="The split of a TFX artifact.")]
+Options = Annotated[
+    list[str] | None,
+    typer.Option("--option", "-o", help="A reader's keyword or a limit, as NAME=VALUE."),
+]
+
+_TEXT_OPTIONS = ("delimiter", "secondary_delimiter", "decimal", "thousands", "encoding")
+
+
+def opened(
+    files: list[str],
+    schema: str | None,
+    format: str | None,
+    split: str | None,
+    options: list[str] | None,
+) -> FileTFXIO:
+    keywords = dict(map(_keyword, options or ()))
+    limits = {f.name: keywords.pop(f.name) for f in fields(Limits) if f.name in keywords}
+    return opening.open(
+        files, schema, format=format, split=split, limits=Limits(**limits), **keywords
+    )
+
+
+def _keyword(option: str) -> tuple[str, Any]:
+    """A value is JSON if it can be, such as 1, true or ["a", "b"], and text otherwise."""
+    name, equals, text = option.partition("=")
+    if not equals:
+        raise ValueError(f"-o takes NAME=VALUE, not {option!r}")
+    if name in _TEXT_OPTIONS:
+        return name, text.replace("\\t", "\t")
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return name, text
+    return name, text if name == "null_values" and not isinstance(value, list) else value

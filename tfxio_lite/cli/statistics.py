@@ -1,0 +1,98 @@
+"""Statistics as tables that fit 80 columns, a line for each feature."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..analysis.figures import FeatureStatistics, Histogram
+from ..analysis.statistics import Statistics
+from ..columns import SEQUENCE
+from .rows import shown
+from .terminal import print_table, printable
+
+_ROOMY = 110
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_ASCII_BLOCKS = " .:-=+*#@"
+
+
+def print_statistics(console: Console, statistics: Statistics) -> None:
+    features = statistics.features.values()
+    console.print(Text(f"{statistics.num_rows:,} rows, {len(features):,} features", "bold"))
+    blocks = _ASCII_BLOCKS if console.options.ascii_only else _BLOCKS
+    wide = console.width >= _ROOMY
+    numbers = [
+        [_name(f), *_numbers(f, wide), _bars(f.histogram, blocks)] for f in features if f.numbers
+    ]
+    middle = ["median", "distinct"] if wide else []
+    _print(console, ["numbers", "min", "mean", "std", "max", *middle, "histogram"], numbers)
+    text = [[_name(f), _distinct(f), _top(f, 3 if wide else 1)] for f in features if f.sizes]
+    _print(console, ["bytes", "distinct", "most frequent"], text)
+    presence = [[_name(f), f.kind, *_presence(f)] for f in features]
+    _print(console, ["presence", "type", "missing", "empty", "NaN, inf", "lengths"], presence)
+    console.print(
+        Text("\n~ marks an estimate; histograms are estimates too. --json has more.", "dim")
+    )
+
+
+def _print(console: Console, headers: Sequence[str], rows: list[list[str]]) -> None:
+    """Names fold, and so does the last column, so that no figure is ever cut."""
+    if not rows:
+        return
+    table = Table(box=None, pad_edge=False)
+    table.add_column(headers[0], style="cyan", overflow="fold", max_width=console.width // 2)
+    for header in headers[1:-1]:
+        table.add_column(header, justify="right", no_wrap=True)
+    table.add_column(headers[-1], overflow="fold", no_wrap=headers[-1] != "most frequent")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.line()
+    print_table(console, table)
+
+
+def _name(feature: FeatureStatistics) -> str:
+    return printable(feature.name.replace(f"{SEQUENCE}.", "seq."))
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if abs(value) < 1e7 and (value == int(value) or abs(value) >= 1e4):
+        return str(round(value))
+    return f"{value:.4g}".replace("e+", "e").replace("e0", "e").replace("e-0", "e-")
+
+
+def _numbers(feature: FeatureStatistics, wide: bool) -> list[str]:
+    numbers, quantiles = feature.numbers, feature.quantiles
+    assert numbers is not None
+    cells = list(map(_number, (numbers.min, numbers.mean, numbers.std, numbers.max)))
+    median = "~" * quantiles.approximate + _number(quantiles.values[0.5]) if quantiles else "-"
+    return [*cells, median, _distinct(feature)] if wide else cells
+
+
+def _bars(histogram: Histogram | None, blocks: str) -> str:
+    counts = histogram.counts if histogram else ()
+    return "".join(blocks[-(-count * (len(blocks) - 1) // max(counts))] for count in counts)
+
+
+def _distinct(feature: FeatureStatistics) -> str:
+    distinct = feature.distinct
+    return f"{'~' * distinct.approximate}{distinct.count:,}" if distinct else "-"
+
+
+def _top(feature: FeatureStatistics, count: int) -> str:
+    assert feature.top is not None
+    mark = "~" * feature.top.approximate
+    tops = feature.top.values[:count]
+    return ", ".join(f"{shown(top.value, top.size)} {mark}{top.count:,}" for top in tops) or "-"
+
+
+def _presence(feature: FeatureStatistics) -> list[str]:
+    odd = f"{feature.numbers.nans + feature.numbers.infinities:,}" if feature.numbers else "-"
+    lengths = [
+        f"{level.min}" if level.min == level.max else f"{level.min}-{level.max}"
+        for level in feature.lengths
+        if level.count
+    ]
+    return [f"{feature.missing:,}", f"{feature.empty:,}", odd, " x ".join(lengths) or "-"]

@@ -1,0 +1,1 @@
+"""Writes batches to a folder of TFRecord or Parquet files."""

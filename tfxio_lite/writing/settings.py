@@ -1,0 +1,43 @@
+"""The checked options of a write."""
+
+from dataclasses import dataclass
+
+from ..errors import unknown
+from ..options import whole_number
+
+FILE_BYTES = 128 * 2**20
+
+_FORMATS = {
+    "parquet": "parquet",
+    "tfrecord": "tfrecord",
+    "example": "example",
+    "sequence_example": "tfrecord",
+}
+# The first is the default. TensorFlow reads no zstd.
+_PARQUET_CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4", "none")
+_TFRECORD_CODECS = ("none", "gzip")
+
+
+@dataclass(frozen=True)
+class Settings:
+    format: str  # "parquet", "tfrecord", or "example", which is TFRecord without sequences
+    compression: str
+    file_bytes: int
+    allow_loss: bool
+
+    @staticmethod
+    def of(format: str, compression: str | None, file_bytes: int, allow_loss: bool) -> "Settings":
+        if format not in _FORMATS:
+            raise ValueError(unknown("output format", format, _FORMATS))
+        codecs = _PARQUET_CODECS if format == "parquet" else _TFRECORD_CODECS
+        codec = codecs[0] if compression is None else str(compression).lower()
+        if codec not in codecs:
+            raise ValueError(unknown(f"{format} compression", compression, codecs))
+        size = whole_number("file_bytes", file_bytes, 1)
+        return Settings(_FORMATS[format], codec, size, bool(allow_loss))
+
+    @property
+    def suffix(self) -> str:
+        if self.format == "parquet":
+            return ".parquet"
+        return ".tfrecord.gz" if self.compression == "gzip" else ".tfrecord"
