@@ -129,3 +129,9 @@ def test_a_connection_that_keeps_dropping_is_an_error(flaky):
     with pytest.raises(OSError, match=r"5 tries to read at byte \d+ failed.*part-0"):
         ids(io)
     assert server.drops == 95
+
+
+def test_a_data_set_is_written_to_s3(port):
+    source, filesystem = tl.open("s3://data/records/Split-train", filesystem=s3(port)), s3(port)
+    tl.write(source, "s3://data/copy", "tfrecord", file_bytes=2**20, filesystem=filesystem)
+    assert ids(tl.open("s3://data/copy", filesystem=filesystem)) == list(range(2000))

@@ -31,7 +31,12 @@ def allocate(size: int, /) -> NDArray[np.uint8]:
     """Uninitialised, 64-byte-aligned memory that is recycled when it is dropped."""
 
 def join(spans: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
-def hash_spans(spans: NDArray[np.int64], /) -> NDArray[np.int64]: ...
+def theta_hashes(numbers: NDArray[np.int64], /) -> NDArray[np.int64]:
+    """The hashes that a Theta sketch gives these."""
+
+def tally_strings(offsets: NDArray[np.int64], data: _Bytes, /) -> NDArray[np.int64]:
+    """[distinct strings, 3]: a 64-bit hash, the count, and the index of the first occurrence."""
+
 def sparse_indices(splits: NDArray[np.int64], /) -> tuple[NDArray[np.int64], int]:
     """Gives the (row, position) of each value, and the length of the longest row."""
 

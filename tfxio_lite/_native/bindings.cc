@@ -11,8 +11,8 @@
 #include "encoder.h"
 #include "fields.h"
 #include "framing.h"
-#include "hash.h"
 #include "packet.h"
+#include "tally.h"
 #include "tensor_parts.h"
 
 namespace nb = nanobind;
@@ -122,13 +122,24 @@ void BindMemory(nb::module_& m) {
     return ToNumpy<uint8_t>(std::move(buffer), {size});
   });
   m.def("join", [](const Spans& spans) { return Join(View(spans), spans.shape(0)); });
-  m.def("hash_spans", [](const Spans& spans) {
+}
+
+void BindStatistics(nb::module_& m) {
+  m.def("theta_hashes", [](const Int64s& numbers) {
     Buffer hashes;
+    auto* out = reinterpret_cast<uint64_t*>(hashes.Room(8 * numbers.size()));
+    std::transform(numbers.data(), numbers.data() + numbers.size(), out, ThetaHash);
+    return ToNumpy<int64_t>(std::move(hashes), {numbers.size()});
+  });
+  m.def("tally_strings", [](const Int64s& offsets, const Bytes& data) {
+    if (!offsets.size()) throw nb::value_error("strings need at least one offset");
+    Buffer found;
     {
       nb::gil_scoped_release unlocked;
-      for (size_t i = 0; i < spans.shape(0); ++i) hashes.Push(Hash(View(spans)[i]));
+      found = TallyStrings(offsets.data(), offsets.size() - 1, View(data));
     }
-    return ToNumpy<int64_t>(std::move(hashes), {spans.shape(0)});
+    const size_t count = found.size() / sizeof(Tallied);
+    return ToNumpy<int64_t>(std::move(found), {count, 3});
   });
 }
 
@@ -415,6 +426,7 @@ NB_MODULE(_core, m) {
   nb::set_leak_warnings(false);
   BindFraming(m);
   BindMemory(m);
+  BindStatistics(m);
   BindTensors(m);
   BindDecoder(m);
   BindEncoder(m);

@@ -1,6 +1,7 @@
 """Counts what is present and how long its lists are, for every feature at every level."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -11,11 +12,13 @@ from ..columns import Int64s, Path, is_list, null_mask, unnest
 from ..errors import DataError, quoted
 from ..formats.table_types import is_text
 from ..formats.table_values import plain_array
+from ..options import available_threads
 from .figures import Kind, Lengths
 
 # Small batches are counted together, since each call into Arrow has a fixed cost.
 _HELD_ROWS = 2**16
-_HELD_BYTES = 2**25
+_HELD_BYTES = 2**26
+_THREADED_ROWS = 2**13
 
 
 class Summary(Protocol):
@@ -145,16 +148,21 @@ class Census:
 
     def _flush(self) -> None:
         held, self._held, self._held_rows, self._held_bytes = self._held, [], 0, 0
-        if held:
-            table = pa.Table.from_batches(held)
-            columns = (
-                c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns
-            )
-            self._count_all(self._root, table.schema, columns)
+        if not held:
+            return
+        table = pa.Table.from_batches(held)
+        nodes = [self._root.child(name) for name in table.schema.names]
+        if len(set(table.schema.names)) < len(nodes):
+            raise DataError("two columns of a batch have the same name")
 
-    def _count_all(self, parent: Node, fields: Iterable[pa.Field], arrays: Iterable[Any]) -> None:
-        for each, array in zip(fields, arrays, strict=True):
-            self._count(parent.child(each.name), array)
+        def count(node: Node, column: pa.ChunkedArray) -> None:
+            self._count(node, column.combine_chunks() if held[1:] else column.chunk(0))
+
+        if len(table) < _THREADED_ROWS:
+            list(map(count, nodes, table.columns))
+        else:
+            with ThreadPoolExecutor(available_threads(), "tfxio-census") as pool:
+                list(pool.map(count, nodes, table.columns))
 
     def _count(self, node: Node, array: pa.Array) -> None:
         levels = []
@@ -168,7 +176,8 @@ class Census:
             tally.add(lengths)
         node.num_values += len(array) - array.null_count
         if kind == "struct":
-            self._count_all(node, array.type, array.flatten())
+            for each, child in zip(array.type, array.flatten(), strict=True):
+                self._count(node.child(each.name), child)
         elif kind in ("int", "float", "bytes") and len(array) > array.null_count:
             self._summary(node).add(_comparable(array.drop_null() if array.null_count else array))
 

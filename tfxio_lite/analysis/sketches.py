@@ -1,5 +1,6 @@
 """Apache DataSketches' sketches, fed an array at a time. Each merges and pickles."""
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Iterable
@@ -9,13 +10,15 @@ import datasketches
 import numpy as np
 from numpy.typing import NDArray
 
+from .._native import _core
 from ..columns import Int64s
 from .figures import Distinct, Histogram, Quantiles, Top, TopValue
 
 _RANKS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 _BINS = 10
 _SHOWN = 20
-_CANDIDATES = 256
+_CANDIDATES = 100
+_THETA_ENTRIES = 4096  # the library's default
 
 
 class _Sketch:
@@ -71,24 +74,37 @@ class DistinctSketch(_Sketch):
 
     def __init__(self) -> None:
         self._sketch = datasketches.update_theta_sketch().compact()
+        self._open: Any = None  # takes new values; only a compact sketch merges and pickles
 
     def add(self, identities: Int64s) -> None:
-        sketch = datasketches.update_theta_sketch()
-        deque(map(sketch.update, identities.tolist()), maxlen=0)
-        self._unite(sketch)
+        """Takes distinct numbers. As each costs a call, it passes on only those that could stay."""
+        if self._open is None:
+            self._open = datasketches.update_theta_sketch()
+        hashes = _core.theta_hashes(np.ascontiguousarray(identities))
+        kept = np.flatnonzero(hashes < self._open.theta64)
+        if len(kept) > _THETA_ENTRIES:  # one more than it holds, which tells it where it cut
+            kept = kept[np.argpartition(hashes[kept], _THETA_ENTRIES)[: _THETA_ENTRIES + 1]]
+        deque(map(self._open.update, identities[kept].tolist()), maxlen=0)
+        self._open.trim()
 
     def merge(self, other: "DistinctSketch") -> None:
-        self._unite(other._sketch)
-
-    def _unite(self, sketch: Any) -> None:
-        union = datasketches.theta_union()
-        union.update(self._sketch)
-        union.update(sketch)
-        self._sketch = union.get_result(ordered=False)
+        self._sketch = _union(self._sketch, other._sketch, other._open)
 
     def figures(self, num_values: int) -> Distinct:
-        count = min(round(self._sketch.get_estimate()), num_values)
-        return Distinct(count, self._sketch.is_estimation_mode())
+        sketch = _union(self._sketch, self._open) if self._sketch.num_retained else self._open
+        return Distinct(min(round(sketch.get_estimate()), num_values), sketch.is_estimation_mode())
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._sketch, self._open = _union(self._sketch, self._open), None
+        return super().__getstate__()
+
+
+def _union(*sketches: Any) -> Any:
+    union = datasketches.theta_union()
+    for sketch in sketches:
+        if sketch is not None:
+            union.update(sketch)
+    return union.get_result(ordered=False)
 
 
 class TopSketch(_Sketch):
@@ -120,14 +136,15 @@ class TopSketch(_Sketch):
         found = self._sketch.get_frequent_items(
             datasketches.frequent_items_error_type.NO_FALSE_NEGATIVES
         )
-        values = [_top_value(key, least) for key, _, least, _ in found]
+        lowest = min(heapq.nlargest(_SHOWN, (least for _, _, least, _ in found)), default=0)
+        values = [_top_value(key, least) for key, _, least, _ in found if least >= lowest]
         values.sort(key=lambda top: (-top.count, top.value))
         purged = max((most - least for _, _, least, most in found), default=0)
         error = purged + self._missed - self._least_missed
         return Top(tuple(values[:_SHOWN]), bool(error or not values), error)
 
 
-def bytes_key(start: bytes, size: int, identity: int) -> str:
+def bytes_key(start: memoryview, size: int, identity: int) -> str:
     """Stands for a value in a TopSketch. An integer's key is its digits."""
     return f"{start.hex()} {size} {identity:x}"
 

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._native import _core
 from ..columns import offsets_of
-from ..formats.records import Records
 from .census import Tally
 from .figures import Kind, Numbers
 from .sketches import DistinctSketch, RankSketch, TopSketch, bytes_key
@@ -39,7 +37,7 @@ class NumberSummary:
         wide = ordered.astype(np.float64)
         with np.errstate(over="ignore", invalid="ignore"):
             mean = float(wide.mean())
-            self._include(len(wide), mean, float(np.square(wide - mean).sum()))
+            self._include(len(wide), mean, float(np.einsum("i,i", away := wide - mean, away)))
         self._least = min(self._least, ordered[0].item())
         self._most = max(self._most, ordered[-1].item())
         self._zeros += len(ordered) - int(np.count_nonzero(ordered))
@@ -98,16 +96,17 @@ class BytesSummary:
         self._sizes, self._distinct, self._top = Tally(), DistinctSketch(), TopSketch()
 
     def add(self, values: pa.Array) -> None:
-        self._sizes.add(np.diff(offsets_of(values)))
-        distinct, counts = pc.value_counts(values).flatten()
-        words = Records.of(distinct)
-        identities = _core.hash_spans(words.spans)
+        offsets, data = offsets_of(values), memoryview(values.buffers()[2] or b"")
+        self._sizes.add(np.diff(offsets))
+        identities, counts, firsts = _core.tally_strings(offsets, np.frombuffer(data, np.uint8)).T
         self._distinct.add(identities)
-        chosen = self._top.candidates(counts.to_numpy())
-        starts = pc.binary_slice(distinct.take(chosen), 0, _KEPT_BYTES).to_numpy(False)
-        sizes = words.row_sizes()[chosen].tolist()
-        keys = map(bytes_key, starts, sizes, identities[chosen].tolist())
-        self._top.add(keys, counts.to_numpy()[chosen])
+        chosen = self._top.candidates(counts)
+        bounds = offsets[firsts[chosen]].tolist(), offsets[firsts[chosen] + 1].tolist()
+        keys = (
+            bytes_key(data[start : min(stop, start + _KEPT_BYTES)], stop - start, identity)
+            for start, stop, identity in zip(*bounds, identities[chosen].tolist(), strict=True)
+        )
+        self._top.add(keys, counts[chosen])
 
     def merge(self, other: "BytesSummary") -> None:
         self._sizes.merge(other._sizes)

@@ -50,12 +50,14 @@ def num_batches(catalog: Catalog, options: ReadOptions) -> int:
 
 
 def modest_batch_size(catalog: Catalog) -> int:
-    """For a pass whose caller names no size: fewer rows if the first are large."""
+    """For a pass whose caller names no size: fewer rows if they are large or wide."""
+    schema = catalog.reader.schema
+    most = DEFAULT_ROWS * (8 if schema is not None and len(schema) <= 128 else 1)
     for file in range(len(catalog.files)):
         with closing(catalog.read(Piece(file))) as chunks:
             for rows in filter(len, chunks):
                 fitting = DEFAULT_BYTES * len(rows) // max(rows.chunk.nbytes, 1)
-                return max(min(fitting, DEFAULT_ROWS), 1)
+                return max(min(fitting, most), 1)
     return DEFAULT_ROWS
 
 
@@ -64,12 +66,13 @@ def scan(
     options: ReadOptions,
     convert: Callable[[pa.RecordBatch], Any] | None = None,
     first_epoch: int = 0,
+    max_rows: int | None = None,
 ) -> Generator[Any, None, None]:
     """The batches of a read, each passed through `convert` on the thread that decoded it."""
     options = seeded(options)
     size = options.batch_size
     epochs = Epochs(catalog, options, first_epoch)
-    limit = None
+    limit = max_rows
     if options.drop_final_batch and options.num_shards > 1 and options.num_epochs is not None:
         limit = num_batches(catalog, options) * size
 
@@ -89,7 +92,7 @@ def scan(
         pipeline: Pipeline[_Done] = Pipeline(threads, options.reader_num_threads)
         ahead = options.reader_num_threads or threads
         results = pipeline.run(jobs(epochs.runs(lambda p: pipeline.ahead(catalog.read(p)), ahead)))
-    ledger = KindLedger() if catalog.reader.schema is None else None
+    ledger = KindLedger() if catalog.reader.schema is None and convert is None else None
     with closing(results):
         for batches, origins in results:
             batches.reverse()  # so that a batch is freed as soon as the caller drops it

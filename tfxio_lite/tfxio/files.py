@@ -11,7 +11,13 @@ import pyarrow as pa
 from ..analysis.batches import unified
 from ..formats.interface import Reader
 from ..limits import Limits
-from ..options import AnyOptions, RecordBatchesOptions, TensorFlowDatasetOptions, read_options
+from ..options import (
+    AnyOptions,
+    ReadOptions,
+    RecordBatchesOptions,
+    TensorFlowDatasetOptions,
+    read_options,
+)
 from ..scan.batches import modest_batch_size, scan
 from ..scan.catalog import Catalog
 from ..schema import SchemaLike, asks_to_infer
@@ -138,11 +144,10 @@ class FileTFXIO(DescribedTFXIO):
         return self
 
     def _one_pass(self, max_rows: int | None) -> Iterator[pa.RecordBatch]:
-        if max_rows is None:
-            return self.RecordBatches(batch_size=modest_batch_size(self._catalog()))
-        source = self._for_rows(2 * max_rows)  # the last batch may run over
-        size = min(max_rows, modest_batch_size(source._catalog()))
-        return source.RecordBatches(batch_size=size, num_threads=1)  # which reads nothing ahead
+        catalog = (self if max_rows is None else self._for_rows(max_rows))._catalog()
+        threads = None if max_rows is None else 1  # which reads nothing ahead
+        options = ReadOptions(batch_size=modest_batch_size(catalog), num_threads=threads)
+        return scan(catalog, options, max_rows=max_rows)
 
     def _stream_schema(self) -> pa.Schema:
         return self._found_schema if self._reader.schema is None else self._reader.schema

@@ -1,0 +1,95 @@
+import warnings
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from google.protobuf import descriptor_pb2
+from tfx_bsl.public import tfxio
+
+import tfxio_lite as tl
+
+from support.records import example, parse_schema, rows_of, sequence_example, write_tfrecord
+
+EXPECTED = """
+feature { name: "maybe" type: FLOAT presence { min_count: 1 } value_count { min: 1 max: 1 } }
+feature { name: "never" type: BYTES presence { min_count: 0 } }
+feature { name: "pair" type: INT presence { min_count: 1 min_fraction: 1 }
+          shape { dim { size: 2 } } }
+feature { name: "tags" type: BYTES presence { min_count: 1 min_fraction: 1 }
+          value_count { min: 1 max: 2 } }
+feature {
+  name: "##SEQUENCE##" type: STRUCT presence { min_count: 1 min_fraction: 1 }
+  struct_domain { feature {
+    name: "s" type: INT presence { min_count: 1 }
+    value_counts { value_count { min: 2 max: 2 } value_count { min: 1 max: 3 } }
+  } }
+}
+"""
+
+
+def test_types_presence_counts_shapes_and_sequences(tmp_path):
+    records = [
+        sequence_example({"pair": [1, 2], "tags": "a", "never": None}, {"s": [1, [1, 2, 3]]}),
+        sequence_example({"pair": [3, 4], "tags": ["a", "b"], "maybe": 0.5}, {}),
+    ]
+    path = write_tfrecord(tmp_path / "data", records)
+    assert tl.open(path, raw_record_column_name="raw").InferSchema() == parse_schema(EXPECTED)
+    io = tl.TFSequenceExampleRecord(path, schema="infer")
+    assert io.schema == parse_schema(EXPECTED)
+    (tensors,) = io.TFDataset(batch_size=2)
+    assert tensors["pair"].numpy().tolist() == [[1, 2], [3, 4]]
+    assert tensors["##SEQUENCE##.s"].to_list() == [[[1], [1, 2, 3]], []]
+    theirs = tfxio.TFSequenceExampleRecord(path, ["test"], schema=io.schema)
+    assert theirs.TensorAdapter().TypeSpecs() == io.TensorAdapter().TypeSpecs()
+
+
+def test_max_rows_reads_no_further(tmp_path):
+    path = write_tfrecord(tmp_path / "data", [example(x=1), example(x=2), b"\xff"])
+    assert tl.open(path).InferSchema(max_rows=2).feature[0].shape.dim[0].size == 1
+
+
+def test_what_no_tensor_holds_is_named_in_a_warning(tmp_path):
+    table = {"big": pa.array([2**63], pa.uint64()), "holes": [[1, None]], "grid": [[[1], [2]]]}
+    pq.write_table(pa.table(table), tmp_path / "t")
+    with pytest.warns(UserWarning) as caught:
+        (tensors,) = tl.open(tmp_path, "infer").NumpyBatches()
+    assert [str(w.message).split('"')[1] for w in caught] == ["big", "holes"]
+    assert {name: t.tolist() for name, t in tensors.items()} == {
+        "big": [[b"9223372036854775808"]],
+        "grid": [[[1], [2]]],
+    }
+
+
+def test_csv_and_protos_infer(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1,x\n2,\n")
+    io = tl.CsvTFXIO(tmp_path / "t.csv", schema="infer", raw_record_column_name="raw")
+    assert rows_of(io)[1] == {"a": [2], "b": None, "raw": [b"2,"]}
+    message = descriptor_pb2.EnumDescriptorProto(name="e", value=[{"number": 3}])
+    path = write_tfrecord(tmp_path / "p", [message.SerializeToString()])
+    (tensors,) = tl.ProtoTFXIO(path, type(message), "infer").NumpyBatches()
+    assert (tensors["name"].tolist(), tensors["value.number"].to_list()) == ([[b"e"]], [[[3]]])
+
+
+def test_records_without_files_cannot_infer():
+    with pytest.raises(tl.SchemaError, match="needs files"):
+        tl.TFExampleBeamRecord("memory", schema="infer")
+
+
+def test_every_real_file_that_reads_gives_tensors_and_statistics(data_dir):
+    patterns = "**/*.parquet", "**/*.avro", "tfx_taxi/external/*/*", "sequence_example/**/*.gz"
+    checked = 0
+    for path in sorted({path for pattern in patterns for path in data_dir.glob(pattern)}):
+        if path.name.startswith("large_string_map"):  # 2 GB once it is read
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                rows = tl.open(path).Statistics().num_rows
+            except tl.DataError:
+                with pytest.raises(tl.DataError):
+                    list(tl.open(path).RecordBatches())
+                continue
+            batches = list(tl.open(path, "infer").NumpyBatches(batch_size=rows + 1))
+        assert len(batches) == bool(rows), path
+        checked += 1
+    assert checked > 60

@@ -1,0 +1,121 @@
+import json
+import pickle
+
+import apache_beam as beam
+import datasketches
+import numpy as np
+import pyarrow as pa
+import pytest
+from apache_beam.testing.util import assert_that, equal_to
+
+import tfxio_lite as tl
+from tfxio_lite._native import _core
+from tfxio_lite.beam import StatisticsFn
+
+from support.records import SEQUENCE, example, sequence_example, write_tfrecord
+
+decode = tl.ExamplesToRecordBatchDecoder().DecodeBatch
+
+
+def test_missing_is_apart_from_empty_across_batches_whose_columns_differ():
+    records = [example(), example(x=None), example(x=[]), example(x=[4, 0, 2]), example(x=4)]
+    x = tl.Statistics(decode([record]) for record in records).features["x"]
+    assert (x.kind, x.present, x.missing, x.empty, x.num_values) == ("int", 3, 2, 1, 4)
+    assert (x.lengths[0].min, x.lengths[0].max, x.lengths[0].mean) == (0, 3, 4 / 3)
+    assert (x.numbers.min, x.numbers.max, x.numbers.mean, x.numbers.zeros) == (0, 4, 2.5, 1)
+    assert [(top.value, top.count) for top in x.top.values] == [(4, 2), (0, 1), (2, 1)]
+    assert (x.distinct.count, x.quantiles.values[0.5]) == (3, 2)
+    assert x.histogram.counts == (1, 0, 1, 0, 2)
+    assert not (x.distinct.approximate or x.top.approximate or x.quantiles.approximate)
+
+
+def test_nans_and_infinities_are_counted_and_left_out():
+    batch = pa.record_batch({"x": [np.nan, -np.inf, np.inf, 1.0, 3.0, None], "y": [np.nan] * 6})
+    statistics = tl.Statistics([batch])
+    x = statistics.features["x"].numbers
+    assert (x.nans, x.infinities, x.min, x.max, x.mean, x.std) == (1, 2, 1, 3, 2, 2**0.5)
+    assert statistics.features["y"].numbers.mean is None
+    assert json.loads(json.dumps(statistics.to_dict(), allow_nan=False))["num_rows"] == 6
+
+
+def test_large_integers_stay_exact_and_a_large_mean_does_not_cancel_the_deviation():
+    batch = pa.record_batch({"id": [2**63 - 1, 2**63 - 2], "x": [1e9, 1e9 + 1]})
+    features = tl.Statistics([batch] * 2).features
+    assert (features["id"].numbers.max, features["id"].distinct.count) == (2**63 - 1, 2)
+    assert features["x"].numbers.std == pytest.approx(np.std([0, 1, 0, 1], ddof=1))
+
+
+def test_sequences_and_nested_records():
+    records = [
+        sequence_example({}, {"s": [None]}),
+        sequence_example({}, {"s": [["a", "b"], ["a"]]}),
+        example(),
+    ]
+    decoder = tl.SequenceExamplesToRecordBatchDecoder()
+    s = tl.Statistics(decoder.DecodeBatch([r]) for r in records).features[f"{SEQUENCE}.s"]
+    assert [(n.count, n.missing, n.max) for n in s.lengths] == [(2, 1, 2), (2, 1, 2)]
+    assert (s.top.values[0].value, s.top.values[0].count, s.sizes.max) == (b"a", 2, 1)
+
+    batch = pa.record_batch({"item": [[{"n": [1, None]}, {"n": None}], None, []]})
+    item, n = tl.Statistics([batch]).features.values()
+    assert (item.kind, item.present, item.missing, item.empty) == ("struct", 2, 1, 1)
+    assert (n.path, n.present, n.missing, n.null_values) == (("item", "n"), 1, 1, 1)
+
+
+def test_a_clash_of_kinds_names_the_feature():
+    with pytest.raises(tl.DataError, match='"x" holds lists of int'):
+        tl.Statistics([decode([example(x=1)]), decode([example(x="a")])]).to_dict()
+
+
+@pytest.mark.parametrize("parts", [1, 7])
+def test_estimates_are_labelled_close_and_merge_in_bounded_memory(parts):
+    numbers = np.random.default_rng(0).zipf(1.2, 300_000) % 10**6
+    table = pa.table({"n": numbers, "text": pa.array(numbers).cast(pa.string())})
+    whole = tl.Statistics()
+    for batch in table.to_batches(len(table) // parts + 1):
+        whole.merge(pickle.loads(pickle.dumps(tl.Statistics([batch]))))
+    assert len(pickle.dumps(whole)) < 300_000
+    values, counts = np.unique(numbers, return_counts=True)
+    truth = dict(zip(values.tolist(), counts.tolist(), strict=True))
+    for feature in whole.features.values():
+        assert feature.distinct.approximate
+        assert feature.distinct.count == pytest.approx(len(values), rel=0.06)
+        assert [int(top.value) for top in feature.top.values[:5]] == [1, 2, 3, 4, 5]
+        for top in feature.top.values:
+            assert 0 <= truth[int(top.value)] - top.count <= feature.top.max_error
+    n = whole.features["n"]
+    assert n.numbers.std == pytest.approx(numbers.std(ddof=1))
+    assert n.quantiles.approximate
+    assert np.mean(numbers <= n.quantiles.values[0.75]) == pytest.approx(0.75, abs=0.02)
+    assert sum(n.histogram.counts) == len(numbers)
+
+
+def test_long_values_that_start_alike_are_told_apart():
+    start = b"\xff" * 300
+    x = tl.Statistics([pa.record_batch({"x": [start + b"a", start + b"b", start + b"b"]})])
+    assert [(len(t.value), t.size, t.count) for t in x.features["x"].top.values] == [
+        (256, 301, 2),
+        (256, 301, 1),
+    ]
+
+
+def test_our_hashes_are_those_of_the_library():
+    numbers = np.random.default_rng(0).integers(-(2**63), 2**63, 100)
+    sketch = datasketches.update_theta_sketch()
+    for number in numbers.tolist():
+        sketch.update(number)
+    assert sorted(sketch) == sorted(_core.theta_hashes(numbers))
+
+
+def test_beam_gives_the_local_figures(tmp_path):
+    for part in range(3):
+        write_tfrecord(tmp_path / str(part), [example(x=i, y=str(i % 7)) for i in range(part * 50)])
+    io = tl.open(tmp_path)
+
+    def exact(statistics):
+        x, y = statistics.features.values()
+        return statistics.num_rows, round(x.numbers.std, 9), x.quantiles.values, x.top, y.to_dict()
+
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        found = pipeline | io.BeamSource(16) | beam.CombineGlobally(StatisticsFn())
+        assert_that(found | beam.Map(exact), equal_to([exact(io.Statistics())]))

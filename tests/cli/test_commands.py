@@ -1,0 +1,215 @@
+import gzip
+import json
+import os
+import pty
+import subprocess
+import sys
+import time
+
+import fastavro
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tfxio_lite as tl
+
+from support.records import example, frame, message_type, parse_schema, unframe, write_tfrecord
+
+COMMAND = [sys.executable, "-m", "tfxio_lite"]
+
+
+def tfxio(*arguments, status=0):
+    command = [*COMMAND, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stderr if status else result.stdout
+
+
+def on_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "COLUMNS": "80", "TERM": "xterm", "NO_COLOR": "1"}
+    command = [*COMMAND, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        output = b""
+        try:
+            while piece := os.read(ours, 2**16):
+                output += piece
+        except OSError:  # how Linux says that the other end has closed
+            pass
+    os.close(ours)
+    return output.decode()
+
+
+@pytest.fixture
+def data(tmp_path):
+    records = [example(id=i, word="ab"[i % 2], score=i / 4) for i in range(100)]
+    return write_tfrecord(tmp_path / "data" / "part", records)
+
+
+def test_head_count_and_schema(data):
+    assert tfxio("head", "-n1", data) == 'row 0\n  id     [0]\n  score  [0.0]\n  word   ["a"]\n'
+    rows = list(map(json.loads, tfxio("head", data, "--json").splitlines()))
+    assert (len(rows), rows[1]) == (5, {"id": [1], "score": [0.25], "word": ["b"]})
+    assert tfxio("count", data, data) == "200\n"
+    assert json.loads(tfxio("count", data, "--json")) == {"num_rows": 100, "files": {data: 100}}
+    assert parse_schema(tfxio("schema", data)) == tl.open(data).InferSchema()
+
+
+def test_stats_of_the_taxi_trips_agree_with_pandas(data_dir):
+    folder, rows = data_dir / "tfx_taxi/csv_example_gen/Split-train", []
+    for path in folder.iterdir():
+        for record in unframe(gzip.decompress(path.read_bytes())):
+            features = message_type(False).FromString(record).features.feature
+            kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
+            rows.append({n: getattr(features[n], k).value[0] for n, k in kinds.items() if k})
+    trips, found = pd.DataFrame(rows), json.loads(tfxio("stats", folder, "--json"))
+    assert (found["num_rows"], set(found["features"])) == (len(trips), set(trips))
+    for name, figures in found["features"].items():
+        column = trips[name].dropna()
+        assert figures["missing"] == len(trips) - len(column)
+        slack = 0.05 * figures["distinct"]["approximate"]
+        assert figures["distinct"]["count"] == pytest.approx(column.nunique(), rel=slack)
+        if figures["top"]:
+            assert figures["top"]["values"][0]["count"] == column.value_counts().iloc[0]
+        if figures["numbers"]:
+            for figure in "min", "max", "mean", "std":
+                ours = np.nan if figures["numbers"][figure] is None else figures["numbers"][figure]
+                assert ours == pytest.approx(getattr(column, figure)(), rel=1e-9, nan_ok=True)
+            for rank, value in figures["quantiles"]["values"].items():
+                assert (column < value).mean() - 0.02 <= float(rank)
+                assert (column <= value).mean() + 0.02 >= float(rank)
+
+
+def test_check_reports_each_bad_file_and_a_stale_count(data, tmp_path):
+    folder = tmp_path / "data"
+    for name in "cut", "gone", "short":
+        write_tfrecord(folder / name, [example(id=1)] * 3)
+    tl.open(folder).SaveRowCounts()
+    assert tfxio("check", folder) == "ok: 109 rows in 4 files\n"
+    (folder / "gone").unlink()
+    write_tfrecord(folder / "short", [example(id=1)] * 2)
+    write_tfrecord(folder / "other", [example(id="one")])
+    (folder / "wrong").write_bytes(frame(example(id=1))[:-1])
+    faults = tfxio("check", folder, status=1).splitlines()
+    assert len(faults) == 4
+    for text in "short has changed", "gone is gone", "other, record 0", "wrong, record 0, offset 0":
+        assert any(text in fault for fault in faults)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["type: FLOAT", "type: INT shape { dim { size: 2 } }", "type: INT value_count { min: 2 }"],
+)
+def test_check_verifies_the_schema(data, tmp_path, rule):
+    (tmp_path / "schema").write_text(f'feature {{ name: "id" {rule} }}')
+    assert 'record 0: feature "id"' in tfxio(
+        "check", data, "--schema", tmp_path / "schema", status=1
+    )
+
+
+def test_a_conversion_that_is_killed_finishes_on_a_second_run(tmp_path):
+    source, out = tmp_path / "source", tmp_path / "out"
+    source.write_bytes(b"".join(frame(example(id=i, pad="x" * 50)) for i in range(2000)) * 100)
+    arguments = ["convert", source, out, "--to", "tfrecord", "--file-mb", "0.1"]
+    with subprocess.Popen([*COMMAND, *arguments]) as process:
+        while len(list(out.glob("*/*.staged"))) < 5 and process.poll() is None:
+            time.sleep(0.002)
+        process.kill()
+    assert "has not finished" in tfxio("count", out, status=1)
+    assert "wrote 200,000 rows" in tfxio(*arguments)
+    assert tl.open(out).ToTable().equals(tl.open(source).ToTable())
+    assert "pass --overwrite" in tfxio(*arguments, status=2)
+
+
+MEASURED = """
+import atexit, runpy, sys
+import tfxio_lite.cli.main, pyarrow.csv, fastavro, pandas
+def read():
+    return int(open("/proc/self/io").readline().split()[1])
+atexit.register(lambda before: print(read() - before), read())
+runpy.run_module("tfxio_lite", run_name="__main__")
+"""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux's count of reads")
+@pytest.mark.parametrize("format", ["tfrecord", "gz", "csv", "avro", "parquet"])
+def test_head_reads_only_the_start(tmp_path, format):
+    path, pad = tmp_path / f"data.{format}", os.urandom(500).hex()
+    if format == "parquet":
+        table = pa.table({"pad": [pad] * 60_000})
+        pq.write_table(table, path, use_dictionary=False, compression="none")
+    else:
+        with path.open("wb") as stream:
+            if format == "avro":
+                schema = {
+                    "type": "record",
+                    "name": "r",
+                    "fields": [{"name": "pad", "type": "string"}],
+                }
+                fastavro.writer(stream, schema, [{"pad": pad}] * 20_000)
+            elif format == "csv":
+                stream.write(b"id,pad\n" + f"1,{pad}\n".encode() * 20_000)
+            else:
+                records = frame(example(pad=pad)) * 20_000
+                stream.write(gzip.compress(records, 0) if format == "gz" else records)
+            stream.truncate(2**30)
+    command = [sys.executable, "-c", MEASURED, "head", "--json", path]
+    *rows, read = subprocess.check_output(command, text=True).splitlines()
+    assert [json.loads(row)["pad"] for row in rows] == [[pad]] * 5
+    assert int(read) < 40 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["head", "nowhere"], "nowhere: no file matches"),
+        (["hed"], "hed"),
+        (["head"], "Missing argument"),
+        (["head", "DATA", "--format", "parqet"], 'Did you mean "parquet"'),
+        (["head", "DATA", "-o", "colour=red"], "colour"),
+        (["convert", "DATA", "out", "--to", "xml"], 'unknown output format "xml"'),
+    ],
+)
+def test_a_mistake_is_one_line(data, arguments, message):
+    (line,) = tfxio(*(data if a == "DATA" else a for a in arguments), status=2).splitlines()
+    assert message in line
+
+
+def test_data_is_text_and_binary_is_abbreviated(tmp_path):
+    hostile = "\x1b]0;x\x07\x9b31m\u202e[red]:smile:"
+    record = example(**{hostile: hostile, "image": b"\x89PNG" + bytes(9999)})
+    path = write_tfrecord(tmp_path / "data", [record])
+    for command in "head", "stats":
+        output = tfxio(command, path)
+        assert r'"\x1b]0;x\x07\x9b31m\u202e[red]:smile:"' in output
+        assert "<10,003 bytes: 89504e4700000000…>" in output
+        assert output.replace("\n", "").isprintable()
+    for arguments in ["schema"], ["head", "--json"], ["stats", "--json"]:
+        assert tfxio(*arguments, path).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("arguments", [["head", "-n100"], ["stats"], ["count"], ["head", "--json"]])
+def test_a_closed_pipe_is_quiet(data, arguments):
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run(
+        [*COMMAND, *arguments, data], stdout=writing, stderr=subprocess.PIPE, check=False
+    )
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_terminal_gets_a_progress_bar_and_500_features_in_80_columns(tmp_path):
+    records = [
+        example(**{f"feature_{n:03}": -1.2345e-12 * i for n in range(500)}) for i in range(9)
+    ]
+    output = on_terminal("stats", write_tfrecord(tmp_path / "data", records))
+    assert "━" in output or "rows" in output.partition("9 rows, 500 features")[0]
+    lines = [line for line in output.splitlines() if line.startswith("feature_")]
+    assert len(lines) == 1000
+    assert max(map(len, lines)) <= 80
+    assert "…" not in output
