@@ -14,18 +14,17 @@ constexpr uint8_t kSecond = Tag(2, kDelimited);
 // Records are written a column at a time, so the ends of this many must stay in the cache.
 constexpr size_t kBlockRows = 64;
 
+// Comparisons, since counting leading zeros is slow on some processors.
 TFXIO_INLINE size_t VarintSize(uint64_t value) {
-#if defined(__GNUC__)
-  return static_cast<size_t>((63 - __builtin_clzll(value | 1)) * 9 + 73) >> 6;
-#else
   size_t size = 1;
-  while (value >>= 7) ++size;
-  return size;
-#endif
+  for (; value >> 28; value >>= 28) size += 4;
+  return size + (value >= 1 << 7) + (value >= 1 << 14) + (value >= 1 << 21);
 }
 
 // Of a length-delimited field with a tag of one byte.
-TFXIO_INLINE size_t FieldSize(size_t body) { return 1 + VarintSize(body) + body; }
+TFXIO_INLINE size_t FieldSize(size_t body) {
+  return (body < 0x80 ? 2 : 1 + VarintSize(body)) + body;
+}
 
 TFXIO_INLINE uint8_t* PutVarint(uint8_t* p, uint64_t value) {
   for (; value >= 0x80; value >>= 7) *p++ = static_cast<uint8_t>(value | 0x80);
@@ -35,12 +34,11 @@ TFXIO_INLINE uint8_t* PutVarint(uint8_t* p, uint64_t value) {
 
 // Has no branch on the value's length, which is unpredictable, but needs room for 8 bytes.
 TFXIO_INLINE uint8_t* PutVarintAsWord(uint8_t* p, uint64_t x) {
-  if (x >> 56) return PutVarint(p, x);
+  if (x >> 28) return PutVarint(p, x);
+  static constexpr uint32_t kGoesOn[] = {0, 0, 0x80, 0x8080, 0x808080};
   const size_t size = VarintSize(x);
-  x = (x & 0x000000000fffffff) | (x & 0x00fffffff0000000) << 4;
-  x = (x & 0x00003fff00003fff) | (x & 0x0fffc0000fffc000) << 2;
-  x = (x & 0x007f007f007f007f) | (x & 0x3f803f803f803f80) << 1;
-  x |= uint64_t{0x0080808080808080} >> (64 - 8 * size);
+  x = (x & 0x00003fff) | (x & 0x0fffc000) << 2;
+  x = (x & 0x007f007f) | (x & 0x3f803f80) << 1 | kGoesOn[size];
   std::memcpy(p, &x, sizeof x);
   return p + size;
 }
@@ -51,7 +49,12 @@ TFXIO_INLINE uint8_t* PutHeader(uint8_t* p, uint8_t tag, size_t body) {
 }
 
 TFXIO_INLINE uint8_t* PutBytes(uint8_t* p, const void* data, size_t size) {
-  if (size) std::memcpy(p, data, size);
+  if (size - 8 <= 16) {  // most keys and categories, without a call
+    const auto* bytes = static_cast<const uint8_t*>(data);
+    for (const size_t at : {size_t{0}, size / 2 - 4, size - 8}) std::memcpy(p + at, bytes + at, 8);
+  } else if (size) {
+    std::memcpy(p, data, size);
+  }
   return p + size;
 }
 
