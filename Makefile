@@ -4,7 +4,15 @@
 #   make test [TORCH=1] [ARGS=...]    run the tests, in .venv; TORCH=1 installs PyTorch too
 #   make lint                         check style, types and compiler warnings
 #   make bench [ARGS=...]             run the benchmarks
-#   make tfdv                         run TFDV on our batches, in .venv-tfdv; not part of CI
+#   make sanitize                     run the C++ core's tests under ASan and UBSan
+#
+# Not part of CI:
+#
+#   make heavy                        run the tests that take gigabytes or minutes
+#   make fuzz [FUZZ_SECONDS=600]      fuzz each parser; needs clang with libFuzzer
+#   make tsan                         run the core's tests on threads, under ThreadSanitizer
+#   make arm                          run them on ARM; needs g++-aarch64-linux-gnu and qemu-user
+#   make tfdv                         run TFDV on our batches, in .venv-tfdv
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -27,7 +35,7 @@ DEV := $(VENV)/package.stamp $(if $(filter 1,$(TORCH)),$(VENV)/torch.stamp)
 BUILD_PIP := PATH="$(BIN):$$PATH" $(BIN)/python -m pip
 BUILD_FLAGS := --quiet --no-deps --no-build-isolation
 
-.PHONY: demo test lint bench tfdv
+.PHONY: demo test heavy lint bench tfdv
 .NOTPARALLEL:
 
 demo: $(DEMO_VENV)/package.stamp
@@ -36,11 +44,14 @@ demo: $(DEMO_VENV)/package.stamp
 test: $(DEV)
 	$(BIN)/python -m pytest $(ARGS)
 
+heavy: $(DEV)
+	$(BIN)/python -m pytest -m heavy $(ARGS)
+
 lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(NATIVE_TESTS)
 	$(BUILD_PIP) wheel $(BUILD_FLAGS) --wheel-dir build/lint -Ccmake.define.TFXIO_WERROR=ON .
 
 bench: $(DEV)
@@ -76,3 +87,5 @@ $(VENV)/package.stamp: $(BUILD_INPUTS) $(VENV)/requirements.stamp
 $(TFDV_VENV)/tfdv.stamp: tests/tfdv/requirements.txt | $(TFDV_VENV)/pyvenv.cfg
 	$(TFDV_VENV)/bin/python -m pip install --quiet --no-compile --no-deps -r $<
 	touch $@
+
+include tests/native/native.mk

@@ -26,6 +26,9 @@ def frame(data: _Bytes, max_length: int, /) -> tuple[Framed, NDArray[np.int64]]:
 def walk_headers(data: _Bytes, max_length: int, /) -> Framed:
     """Like `frame`, but does not look at the payloads."""
 
+def find_header(data: _Bytes, /) -> int:
+    """Where the first valid header starts; without one, where one still could start."""
+
 def crc32c(data: _Bytes, portable: bool = False) -> int: ...
 def allocate(size: int, /) -> NDArray[np.uint8]:
     """Uninitialised, 64-byte-aligned memory that is recycled when it is dropped."""

@@ -107,6 +107,10 @@ void BindFraming(nb::module_& m) {
   m.def("walk_headers", [](const Bytes& data, uint64_t max_length) {
     return Frame(View(data), max_length, nullptr);
   });
+  m.def("find_header", [](const Bytes& data) {
+    const UnlockedIfLong unlocked(data.size());
+    return FindHeader(View(data));
+  });
   m.def(
       "crc32c",
       [](const Bytes& data, bool portable) {

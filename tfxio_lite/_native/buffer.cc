@@ -71,6 +71,9 @@ void Buffer::Grow(size_t needed) {
   if (needed > SIZE_MAX / 2) throw std::bad_alloc();
   size_t capacity = kAlignment;
   while (capacity < std::max(needed, expected_)) capacity *= 2;
+#if defined(TFXIO_EXACT_BUFFERS)  // spare capacity would hide an overflow from the sanitizers
+  if (needed < kRecycledBytes) capacity = needed;
+#endif
   uint8_t* block = Acquire(capacity);
   if (size_) std::memcpy(block, data_, size_);
   Recycle(data_, capacity_);

@@ -45,6 +45,15 @@ Framed Frame(Span data, uint64_t max_length, Buffer* payloads) {
   return result;
 }
 
+size_t FindHeader(Span data) {
+  size_t at = 0;
+  // No length fills its last two bytes, and that test spares most positions the CRC.
+  for (; at + kHeaderBytes <= data.size; ++at) {
+    if (!Load<uint16_t>(data.data + at + 6) && CrcFollows(data.data + at, 8)) break;
+  }
+  return at;
+}
+
 void Enframe(uint8_t* payload, size_t size) {
   const uint64_t length = size;
   std::memcpy(payload - kHeaderBytes, &length, sizeof length);

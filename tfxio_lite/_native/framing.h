@@ -22,6 +22,9 @@ struct Framed {
 // its Span, which points into `data`. Without, reads the headers alone.
 Framed Frame(Span data, uint64_t max_length, Buffer* payloads);
 
+// Where the first header with a valid CRC starts; without one, where one still could start.
+size_t FindHeader(Span data);
+
 // Writes the header and the footer of a payload that has room for them on either side.
 void Enframe(uint8_t* payload, size_t size);
 
