@@ -8,6 +8,7 @@ from .errors import DataError, SchemaError
 from .formats.format import Format
 from .formats.interface import Fragment
 from .formats.registry import register_format
+from .formats.skipping import Skipped
 from .limits import Limits
 from .options import RecordBatchesOptions, TensorFlowDatasetOptions
 from .storage.files import File
@@ -59,6 +60,7 @@ __all__ = [
     "RecordBatchesOptions",
     "SchemaError",
     "SequenceExamplesToRecordBatchDecoder",
+    "Skipped",
     "SparseValue",
     "Statistics",
     "TFExampleBeamRecord",

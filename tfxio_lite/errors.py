@@ -19,6 +19,8 @@ class DataError(ValueError):
         feature: The name of the feature or column.
     """
 
+    _is_damage = False  # whether `on_corrupt="skip"` passes over it
+
     def __init__(
         self,
         reason: str,
@@ -58,6 +60,12 @@ class DataError(ValueError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason,), self.__dict__
+
+
+def as_damage(error: DataError) -> DataError:
+    """Marks an error about a record's bytes, as against one about a schema or a limit."""
+    error._is_damage = True
+    return error
 
 
 class SchemaError(ValueError):

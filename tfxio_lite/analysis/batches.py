@@ -1,7 +1,7 @@
 """Joins batches whose columns differ, and takes batches out of the common encoding."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,20 +25,55 @@ from ..columns import (
 from ..errors import DataError, quoted
 from ..formats.table_types import Clash, is_text, merged_fields, source_type
 from ..formats.table_values import absent, conform
+from ..limits import Limits
 
 
-def concat(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+def concat(batches: Iterable[pa.RecordBatch], *, limits: Limits | None = None) -> pa.RecordBatch:
     """One batch of all rows. Columns are matched by name, and are null where a batch lacks them.
 
     Raises:
-        DataError: If two batches give a feature types that clash.
+        DataError: If two batches give a feature types that clash, or past `limits`.
     """
-    parts = [batches] if isinstance(batches, pa.RecordBatch) else list(batches)
+    given = [batches] if isinstance(batches, pa.RecordBatch) else batches
+    parts = list(bounded(given, limits or Limits(), joining=True))
     schema = unified(part.schema for part in parts)
     if not schema.names:
         return batch_of([], schema, sum(part.num_rows for part in parts))
     whole = joined([widened(part, schema) for part in parts])
     return batch_of(whole.columns, schema, whole.num_rows)
+
+
+def bounded(
+    batches: Iterable[pa.RecordBatch], limits: Limits, joining: bool
+) -> Iterator[pa.RecordBatch]:
+    """Refuses batches that bring ever new features. If `joining`, their nulls count too."""
+    features: set[Path] = set()
+    last, width, rows, cells = None, 0, 0, 0
+    for batch in batches:
+        if not isinstance(batch, pa.RecordBatch):
+            raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
+        if last is None or not batch.schema.equals(last):
+            own = [path for path, _ in leaves(batch.schema)]
+            features.update(own)
+            last, width = batch.schema, len(own)
+        rows, cells = rows + len(batch), cells + len(batch) * width
+        if len(features) > max(limits.max_features, width):
+            raise _too_wide("more features", limits, "max_features")
+        if joining:
+            check_nulls(rows * len(features) - cells, limits)
+        yield batch
+
+
+def check_nulls(count: int, limits: Limits) -> None:
+    """`count` cells are needed where batches lack each other's features."""
+    if count > limits.max_cells:
+        raise _too_wide("more nulls for the features that some of them lack", limits, "max_cells")
+
+
+def _too_wide(what: str, limits: Limits, name: str) -> DataError:
+    return DataError(
+        f"without a schema to select from them, these rows need {what} than {limits.refusal(name)}"
+    )
 
 
 def unified(schemas: Iterable[pa.Schema]) -> pa.Schema:

@@ -44,7 +44,7 @@ def _other_format(file: File, head: bytes) -> str | None:
         return "csv"
     # A frame's length has zero bytes, so even a damaged TFRecord file is not taken for text.
     is_text = not re.search(rb"[\x00-\x08\x0e-\x1f]", start)
-    is_table = b"\n" in start or b"\r" in start
+    is_table = start.strip() and (b"\n" in start or b"\r" in start)
     return "csv" if is_text and is_table and start.lstrip()[:1] not in b"{[<" else None
 
 

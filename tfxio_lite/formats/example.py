@@ -10,7 +10,7 @@ import pyarrow as pa
 from .._native import _core
 from .._native._core import Fault, Kind
 from ..columns import SEQUENCE, Path, leaves, nested, null_mask, pruned, row_of, unnest, unnested
-from ..errors import DataError, SchemaError, quoted
+from ..errors import DataError, SchemaError, as_damage, quoted
 from ..limits import Limits
 from .records import Records
 
@@ -109,9 +109,8 @@ class ExampleColumns:
             payloads = records.to_arrow().to_pylist()
             rows = range(index * batch_size, len(payloads))
             row = next(row for row in rows if name in payloads[row])
-            raise DataError(
-                reason, row=row, feature=name.decode(errors="backslashreplace")
-            ) from None
+            error = DataError(reason, row=row, feature=name.decode(errors="backslashreplace"))
+            raise (error if error.feature == SEQUENCE else as_damage(error)) from None
 
     def _error(self, failure: _core.Failure) -> DataError:
         name = (
@@ -123,6 +122,7 @@ class ExampleColumns:
             message = "tf.SequenceExample" if self._sequence_examples else "tf.Example"
             where = "" if name is None else f" in feature {quoted(name)}"
             reason = f"the record is not a valid {message}: {failure.reason}{where}"
+            return as_damage(DataError(reason, row=failure.row, feature=name))
         else:
             cells = failure.fault == Fault.TOO_MANY_CELLS
             what, limit = (

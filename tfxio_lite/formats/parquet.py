@@ -71,6 +71,8 @@ def _open(file: File) -> Iterator[pq.ParquetFile]:
             pre_buffer=remote,  # a few large requests for each row group
             page_checksum_verification=True,
         )
+        if local:
+            stream.read(1)  # which checks again
 
 
 def _leaf_indices(schema: pa.Schema, columns: Sequence[Path]) -> list[int]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._native import _core
 from ..columns import Int64s, Path, batch_of, pruned, splits_of
-from ..errors import DataError, quoted
+from ..errors import DataError, as_damage, quoted
 from ..limits import Limits
 from .proto_types import Field, Leaf, Message
 from .records import Records
@@ -68,7 +68,7 @@ class ProtoColumns:
             name = parent + fields[found.number].name if found.number in fields else parent[:-1]
             where = f" in field {quoted(name)}" if name else ""
             reason = f"the record is not a valid {self.message.name}: {found.reason}{where}"
-            raise DataError(reason, row=found.owner, feature=name or None)
+            raise as_damage(DataError(reason, row=found.owner, feature=name or None))
         for field in fields.values():
             if field.too_deep and len(rows := found[field.number][0]):
                 name = parent + field.name
@@ -171,7 +171,7 @@ def _leaves(
         except pa.ArrowInvalid:
             row, name = int(owners[first_failure(strings, _check_utf8)]), parent + field.name
             reason = f"the string in field {quoted(name)} is not UTF-8"
-            raise DataError(reason, row=row, feature=name) from None
+            raise as_damage(DataError(reason, row=row, feature=name)) from None
     return _lists(field, owners, strings, count)
 
 

@@ -14,6 +14,7 @@ from ..storage.files import File
 from . import tfrecord
 from .interface import Fragment
 from .records import Records
+from .skipping import Skipping
 
 _RANGE_BYTES = 2**22  # on Beam, where each range ends in a short batch
 RAW_TYPE = pa.large_list(pa.large_binary())
@@ -50,6 +51,7 @@ class RecordReader:
     decoder: RecordDecoder
     raw_column: str | None = None
     limits: Limits = field(default_factory=Limits)
+    skipping: Skipping | None = None
     indexed = False
 
     def __post_init__(self) -> None:
@@ -68,7 +70,7 @@ class RecordReader:
         return replace(self, decoder=self.decoder.select(decoded))
 
     def split(self, file: File) -> list[Fragment]:
-        fragments = tfrecord.split(file, self.limits)
+        fragments = None if self.skipping else tfrecord.split(file, self.limits)
         if fragments is None:  # only reading counts these, and it says what is wrong with them
             return [Fragment(file, num_rows=sum(map(len, self.read(Fragment(file)))))]
         return fragments
@@ -77,10 +79,12 @@ class RecordReader:
         fragments = (
             tfrecord.split(file, self.limits, _RANGE_BYTES) if file.size > _RANGE_BYTES else None
         )
+        if fragments and self.skipping:
+            return [replace(fragment, num_rows=None) for fragment in fragments]
         return fragments or [Fragment(file)]
 
     def read(self, fragment: Fragment) -> Generator[Records, None, None]:
-        return tfrecord.read(fragment, self.limits)
+        return (self.skipping.read if self.skipping else tfrecord.read)(fragment, self.limits)
 
     def adopt(self, chunk: Records) -> Records:
         return chunk

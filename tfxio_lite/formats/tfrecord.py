@@ -7,7 +7,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from .._native import _core
-from ..errors import DataError
+from ..errors import DataError, as_damage
 from ..limits import Limits
 from ..storage.compression import BrokenStream, Inflated, codec_of, peek
 from ..storage.files import File
@@ -18,6 +18,7 @@ HEADER_BYTES = 12
 FRAME_BYTES = 16  # header and footer
 CHUNK_BYTES = 2**21
 FRAGMENT_BYTES = 2**20
+_IMPLAUSIBLE_BYTES = 2**32
 _WALK_BYTES = 2**19  # stays in the processor's cache
 
 
@@ -64,9 +65,10 @@ class Frames:
                 self.advance(framed.consumed)
                 return records
             if reason := self._fault(framed):
-                raise DataError(
+                error = DataError(
                     reason, file=self._file.path, record=self.record, offset=self.offset
                 )
+                raise error if self._is_only_large(framed) else as_damage(error)
             if self.at_end:
                 return None
             self.fill((framed.length or 0) + FRAME_BYTES)
@@ -99,6 +101,11 @@ class Frames:
     def _readinto(self, target: np.ndarray) -> int:
         return cast(io.RawIOBase, self._stream).readinto(target.data) or 0
 
+    def _is_only_large(self, framed: _core.Framed) -> bool:
+        """Whether a record past the limit may be sound."""
+        end = _IMPLAUSIBLE_BYTES if self._stop is None else self._stop - self.offset - FRAME_BYTES
+        return framed.stop == _core.Stop.TOO_LARGE and (framed.length or 0) <= end
+
     def _fault(self, framed: _core.Framed) -> str | None:
         if framed.stop == _core.Stop.BAD_LENGTH_CRC:
             hint = "" if self.offset else "; the file is damaged, or is not a TFRecord file"
@@ -112,8 +119,9 @@ class Frames:
             if framed.stop == _core.Stop.TOO_LARGE:
                 refusal = self._limits.refusal("max_record_bytes")
                 return f"the record has {framed.length} bytes, more than {refusal}"
-        if self._broken:
-            return str(self._broken)
+        if broken := self._broken:
+            self._broken = None  # it is reported once, and the stream has ended
+            return str(broken)
         if self.at_end and len(self.held):
             where = "a record's header" if framed.length is None else "a record"
             return f"the file is truncated: it ends inside {where}"

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from ..formats.interface import Fragment, Reader
+from ..formats.record_reader import RecordReader
 from ..formats.records import Records
 from ..options import whole_number
 from ..scan.fragments import DEFAULT_BYTES, DEFAULT_ROWS, Decoded, fragment_batches
@@ -23,6 +25,21 @@ class _Meter:
         namespace = ".".join(["tfx", *(descriptors or ()), "io"])
         names = "num_rows", "num_bytes", "decode_microseconds"
         self._counters = [beam.metrics.Metrics.counter(namespace, name) for name in names]
+        self._skipped = [
+            beam.metrics.Metrics.counter(namespace, f"num_skipped_{unit}")
+            for unit in ("records", "bytes")
+        ]
+
+    @contextmanager
+    def counting_skips(self, reader: Any) -> Iterator[Any]:
+        """Gives the reader to use for one element."""
+        if not (isinstance(reader, RecordReader) and reader.skipping):
+            yield reader
+            return
+        ledger = reader.skipping.ledger.restarted()
+        yield replace(reader, skipping=replace(reader.skipping, ledger=ledger))
+        for counter, amount in zip(self._skipped, ledger.total()[:2], strict=True):
+            counter.inc(amount)
 
     def __call__(self, decoded: Decoded) -> pa.RecordBatch:
         amounts = decoded.batch.num_rows, decoded.num_bytes, round(decoded.seconds * 1e6)
@@ -62,7 +79,8 @@ class _Read(beam.DoFn):  # type: ignore[misc, name-defined]
         self._reader, self._batch_size, self._meter = reader, batch_size, meter
 
     def read(self, fragment: Fragment) -> Iterator[pa.RecordBatch]:
-        return map(self._meter, fragment_batches(self._reader, fragment, self._batch_size))
+        with self._meter.counting_skips(self._reader) as reader:
+            yield from map(self._meter, fragment_batches(reader, fragment, self._batch_size))
 
     def process(self, bundle: _Bundle, tracker: Any = _TRACKER) -> Iterator[pa.RecordBatch]:
         index = tracker.current_restriction().start
@@ -146,7 +164,7 @@ class DecodeRecords(beam.PTransform):  # type: ignore[misc, name-defined]
             batching = beam.BatchElements(self._batch_size, self._batch_size)
         else:
             batching = beam.BatchElements(DEFAULT_BYTES, DEFAULT_BYTES, element_size_fn=_weight)
-        decode = beam.Map(_decode, self._reader, self._meter).with_output_types(pa.RecordBatch)
+        decode = beam.FlatMap(_decode, self._reader, self._meter).with_output_types(pa.RecordBatch)
         return records | "Batch" >> batching | "Decode" >> decode
 
 
@@ -157,5 +175,7 @@ def _weight(record: Any) -> int:
 
 def _decode(serialized: Any, reader: Any, meter: Any) -> Any:
     start, records = time.perf_counter(), Records.of(serialized)
-    (batch,) = reader.decode(records, len(records))
-    return meter(Decoded(batch, records.nbytes, time.perf_counter() - start))
+    with meter.counting_skips(reader) as counting:
+        records = counting.skipping.sound(records) if counting.skipping else records
+    batches = reader.decode(records, len(records)) if len(records) else []
+    return [meter(Decoded(b, records.nbytes, time.perf_counter() - start)) for b in batches]

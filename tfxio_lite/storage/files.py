@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from ..errors import DataError
 from .compression import Inflated, codec_of, peek
@@ -96,6 +96,31 @@ class File:
         )
 
 
+class _Unchanged(io.FileIO):
+    """Checks after each read that the file is as it was listed, so none mixes two versions."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file.path)
+        self._file = file
+        self._check()
+
+    def readinto(self, buffer: Any) -> int | None:
+        count = super().readinto(buffer)
+        self._check()
+        return count
+
+    def readall(self) -> bytes:
+        content = super().readall()
+        self._check()
+        return content
+
+    def _check(self) -> None:
+        found = os.fstat(self.fileno())
+        if (found.st_size, found.st_mtime_ns) != (self._file.size, self._file.modified):
+            self.close()
+            raise self._file.changed()
+
+
 class LocalStore:
     def stat(self, path: str) -> Entry | None:
         try:
@@ -117,12 +142,7 @@ class LocalStore:
             yield entry or Entry(path, False, 1)
 
     def open(self, file: File) -> BinaryIO:
-        stream = open(file.path, "rb")  # noqa: SIM115 (the caller closes it)
-        found = os.fstat(stream.fileno())
-        if (found.st_size, found.st_mtime_ns) != (file.size, file.modified):
-            stream.close()
-            raise file.changed()
-        return stream
+        return io.BufferedReader(_Unchanged(file))
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:

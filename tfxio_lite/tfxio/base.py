@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from ..analysis.batches import unified, widened
+from ..analysis.batches import bounded, unified, widened
 from ..analysis.inference import infer_schema
 from ..analysis.statistics import Statistics
 from ..limits import Limits
@@ -95,7 +95,7 @@ class TFXIO(abc.ABC):
 
     def ToTable(self, max_rows: int | None = None) -> pa.Table:
         """All rows, or the first `max_rows`, in memory. `unwrap` readies them for pandas."""
-        batches = list(self._rows(max_rows))
+        batches = list(self._rows(max_rows, joining=True))
         schema = unified(batch.schema for batch in batches) if batches else self._stream_schema()
         return pa.Table.from_batches([widened(batch, schema) for batch in batches], schema)
 
@@ -122,9 +122,9 @@ class TFXIO(abc.ABC):
         """The rows in order. Those after `max_rows` are not needed."""
         return self.RecordBatches(RecordBatchesOptions(1024, num_epochs=1, shuffle=False))
 
-    def _rows(self, max_rows: int | None) -> Iterator[pa.RecordBatch]:
+    def _rows(self, max_rows: int | None, joining: bool = False) -> Iterator[pa.RecordBatch]:
         left = 2**63 if max_rows is None else whole_number("max_rows", max_rows, 1)
-        for batch in self._one_pass(max_rows):
+        for batch in bounded(self._one_pass(max_rows), self._limits, joining):
             yield batch if len(batch) <= left else batch.slice(0, left)
             if (left := left - len(batch)) <= 0:
                 return

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from ..formats.example import ExampleColumns
 from ..formats.record_reader import RecordDecoder, RecordReader
+from ..formats.skipping import SkipLedger, Skipping
 from ..limits import Limits
 from ..schema import SchemaLike
 from .described import DescribedTFXIO
@@ -14,8 +15,14 @@ from .described import DescribedTFXIO
 class DecodesRecords(DescribedTFXIO):
     """The base of sources whose rows are serialized records, wherever those come from."""
 
+    _skips: SkipLedger | None = None
+
     @abc.abstractmethod
     def _decoder(self) -> RecordDecoder: ...
+
+    def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
+        skipping = Skipping(self._skips, self._decoder().decode) if self._skips else None
+        return RecordReader(decoder, raw_column, self._limits, skipping)
 
     def SupportAttachingRawRecords(self) -> bool:
         """Whether `raw_record_column_name` works."""
@@ -39,9 +46,11 @@ class BeamRecordTFXIO(DecodesRecords):
         raw_record_column_name: str | None = None,
         *,
         limits: Limits | None = None,
+        on_corrupt: str = "error",
     ) -> None:
         """`physical_format` says where the records come from. It is a label, with no effect."""
         super().__init__(schema, telemetry_descriptors, limits)
+        self._skips = SkipLedger.of(on_corrupt)
         self.physical_format = physical_format
         self.raw_record_column_name = raw_record_column_name
         self._whole_reader()  # a schema that does not suit the format fails here
@@ -71,7 +80,7 @@ class BeamRecordTFXIO(DecodesRecords):
     TensorFlowDataset = RawRecordTensorFlowDataset = RecordBatches
 
     def _whole_reader(self) -> RecordReader:
-        return RecordReader(self._decoder(), self.raw_record_column_name, self._limits)
+        return self._record_reader(self._decoder(), self.raw_record_column_name)
 
 
 class TFExampleBeamRecord(BeamRecordTFXIO):

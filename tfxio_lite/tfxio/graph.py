@@ -13,8 +13,9 @@ import pyarrow as pa
 
 from ..columns import Int64s, Path, batch_of, lists_of, pruned, unnest
 from ..errors import DataError, SchemaError, quoted
-from ..formats.record_reader import RAW_TYPE, RecordReader
+from ..formats.record_reader import RAW_TYPE, RecordDecoder, RecordReader
 from ..formats.records import Records
+from ..formats.skipping import Skipping
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..storage.listing import Files, FileSet
@@ -181,7 +182,12 @@ class _DecodesWithGraph(DecodesRecords):
         return self._columns
 
     def _whole_reader(self) -> RecordReader:
-        return RecordReader(self._columns, None, self._limits)
+        return self._record_reader(self._columns, None)
+
+    def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
+        """Only frames are skipped: the user's graph is not run a second time to try records."""
+        skipping = Skipping(self._skips, None) if self._skips else None
+        return RecordReader(decoder, raw_column, self._limits, skipping)
 
     def _infer_tensors(self) -> dict[str, Representation]:
         replaced = {path for tensor in self._chosen.values() for path in source_paths(tensor)}
@@ -201,9 +207,19 @@ class TFRecordToTensorTFXIO(_DecodesWithGraph, RecordTFXIO):
         raw_record_column_name: str | None = None,
         *,
         limits: Limits | None = None,
+        filesystem: Any = None,
+        on_corrupt: str = "error",
     ) -> None:
         self._columns = _GraphColumns(os.fspath(saved_decoder_path), raw_record_column_name)
-        super().__init__(file_pattern, None, raw_record_column_name, telemetry_descriptors, limits)
+        super().__init__(
+            file_pattern,
+            None,
+            raw_record_column_name,
+            telemetry_descriptors,
+            limits,
+            filesystem,
+            on_corrupt,
+        )
 
     def NumRows(self) -> int:
         """The number of rows. Only the decoder knows it, so this decodes every record."""

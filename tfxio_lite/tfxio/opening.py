@@ -65,6 +65,9 @@ def open(
         format = detect(listed, reader_options.get("limits") or Limits())
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
+    is_table = format not in ("example", "sequence_example")
+    if is_table and reader_options.pop("on_corrupt", "error") != "error":
+        raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
     if isinstance(format, str) and format in _READERS:
         reader: FileTFXIO = _READERS[format](found, schema=schema, **reader_options)
         return reader

@@ -30,6 +30,7 @@ class ProtoTFXIO(RecordTFXIO):
         telemetry_descriptors: They name the namespace of BeamSource's metrics.
         limits: What to refuse.
         filesystem: A pyarrow or fsspec filesystem that holds the files.
+        on_corrupt: "skip" leaves damaged records out, with a warning; see `Skipped`.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class ProtoTFXIO(RecordTFXIO):
         telemetry_descriptors: Sequence[str] | None = None,
         limits: Limits | None = None,
         filesystem: Any = None,
+        on_corrupt: str = "error",
     ) -> None:
         if not isinstance(max_recursion, int) or max_recursion < 0:
             raise ValueError(f"max_recursion must be an integer from 0 up, not {max_recursion!r}")
@@ -57,7 +59,13 @@ class ProtoTFXIO(RecordTFXIO):
         infer = asks_to_infer(schema)
         self._columns = plan(None if infer else load_schema(schema))
         super().__init__(
-            files, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
+            files,
+            schema,
+            raw_record_column_name,
+            telemetry_descriptors,
+            limits,
+            filesystem,
+            on_corrupt,
         )
         if infer:
             self._columns = plan(self._tfmd)

@@ -22,12 +22,19 @@ class RawTfRecordTFXIO(RecordTFXIO):
         *,
         limits: Limits | None = None,
         filesystem: Any = None,
+        on_corrupt: str = "error",
     ) -> None:
         if not isinstance(raw_record_column_name, str):
             raise TypeError("raw_record_column_name must be the name of the column")
         self._name = raw_record_column_name
         super().__init__(
-            file_pattern, None, raw_record_column_name, telemetry_descriptors, limits, filesystem
+            file_pattern,
+            None,
+            raw_record_column_name,
+            telemetry_descriptors,
+            limits,
+            filesystem,
+            on_corrupt,
         )
 
     def _decoder(self) -> RecordDecoder:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..formats.example import ExampleColumns
 from ..formats.record_reader import NoColumns, RecordDecoder, RecordReader
+from ..formats.skipping import SkipLedger, Skipped
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
@@ -16,8 +17,6 @@ from .files import FileTFXIO
 class RecordTFXIO(FileTFXIO, DecodesRecords):
     """The base of readers whose rows are the records of TFRecord files."""
 
-    _trusts_counts = True
-
     def __init__(
         self,
         files: Files | FileSet,
@@ -26,11 +25,24 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
         telemetry_descriptors: Sequence[str] | None,
         limits: Limits | None,
         filesystem: Any = None,
+        on_corrupt: str = "error",
     ) -> None:
         super().__init__(files, schema, telemetry_descriptors, limits, filesystem)
+        self._skips = SkipLedger.of(on_corrupt)
+        self._trusts_counts = self._skips is None
         self.raw_record_column_name = raw_record_column_name
         self._whole_reader()  # a schema that does not suit the format fails here
         self._infer_if_asked(schema)
+
+    def Skipped(self) -> Skipped:
+        """What `on_corrupt="skip"` has left out in this process, here and in projections."""
+        return (self._skips or SkipLedger()).total()
+
+    def SaveRowCounts(self) -> None:
+        """Counts the rows and keeps the counts beside the files, for later programs to use."""
+        if self._skips:
+            raise ValueError('counts with on_corrupt="skip" would not hold for other readers')
+        super().SaveRowCounts()
 
     def RawRecordBeamSource(self) -> Any:
         """A PTransform that reads the serialized records, one element each."""
@@ -53,9 +65,6 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
         reader = self._record_reader(NoColumns(), "record")
         return tf_dataset.raw_dataset(self._catalog().with_reader(reader), checked)
 
-    def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
-        return RecordReader(decoder, raw_column, self._limits)
-
     def _new_reader(self, files: FileSet) -> RecordReader:
         return self._record_reader(self._decoder(), self.raw_record_column_name)
 
@@ -71,6 +80,7 @@ class TFExampleRecord(RecordTFXIO):
         telemetry_descriptors: They name the namespace of BeamSource's metrics.
         limits: What to refuse.
         filesystem: A pyarrow or fsspec filesystem that holds the files.
+        on_corrupt: "skip" leaves damaged records out, with a warning; see `Skipped`.
     """
 
     def __init__(
@@ -83,9 +93,16 @@ class TFExampleRecord(RecordTFXIO):
         *,
         limits: Limits | None = None,
         filesystem: Any = None,
+        on_corrupt: str = "error",
     ) -> None:
         super().__init__(
-            file_pattern, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
+            file_pattern,
+            schema,
+            raw_record_column_name,
+            telemetry_descriptors,
+            limits,
+            filesystem,
+            on_corrupt,
         )
 
     def _decoder(self) -> RecordDecoder:
@@ -108,9 +125,16 @@ class TFSequenceExampleRecord(RecordTFXIO):
         *,
         limits: Limits | None = None,
         filesystem: Any = None,
+        on_corrupt: str = "error",
     ) -> None:
         super().__init__(
-            file_pattern, schema, raw_record_column_name, telemetry_descriptors, limits, filesystem
+            file_pattern,
+            schema,
+            raw_record_column_name,
+            telemetry_descriptors,
+            limits,
+            filesystem,
+            on_corrupt,
         )
 
     def _decoder(self) -> RecordDecoder:

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from ..errors import DataError
 from ..storage.listing import FileSet, PathLike
+from ..tfxio.base import TFXIO
 from .output import Journal, Output, Part, Written
 from .parts import PartWriter, checksum, explaining_full_disk, pieces, with_one_schema
 from .settings import FILE_BYTES, Settings
@@ -48,6 +50,8 @@ def write(
         progress: Called now and then with the number of rows that are done.
     """
     settings = Settings.of(format, compression, file_bytes, allow_loss)
+    if isinstance(source, TFXIO):
+        settings = replace(settings, max_cells=source._limits.max_cells)
     target = FileSet([path], filesystem)
     output = Output(target.store_of(target.patterns[0]), target.patterns[0].rstrip("/"))
     rows = source_of(source)
@@ -65,7 +69,7 @@ def write(
             elif known or (earlier.parts and not overwrite):
                 if earlier.settings != settings:
                     raise output.refusal(_OTHER_JOB)
-                journal = earlier
+                journal = replace(earlier, settings=settings)
                 journal.parts = list(itertools.takewhile(output.has, journal.parts))
         output.begin(journal, overwrite)
         try:

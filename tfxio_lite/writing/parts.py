@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
-from ..analysis.batches import restored, unified, widened
-from ..columns import SEQUENCE
+from ..analysis.batches import check_nulls, restored, unified, widened
+from ..columns import SEQUENCE, leaves
 from ..errors import SchemaError, quoted
 from ..formats.example_encoder import encode_frames
+from ..limits import Limits
 from ..storage.files import File
 from .output import Output, Part
 from .settings import Settings
@@ -158,7 +159,7 @@ class _ParquetWriter(PartWriter):
             self._schema = schema
         if not self._name:
             self._start()
-        table = pa.Table.from_batches([widened(batch, schema) for batch in batches], schema)
+        table = _table(batches, schema, self._settings)
         self._parquet.write_table(table, row_group_size=len(table))
         for piece in self._group:
             self._count(piece)
@@ -170,6 +171,16 @@ class _ParquetWriter(PartWriter):
         self._stream = self._start_file()
         writer = _parquet_writer(self._stream, self._schema, self._settings)
         self._parquet = self._open.enter_context(writer)
+
+
+def _table(batches: list[pa.RecordBatch], schema: pa.Schema, settings: Settings) -> pa.Table:
+    def lacking(columns: pa.Schema) -> int:
+        return 0 if columns.equals(schema) else whole - len(list(leaves(columns)))
+
+    whole = len(list(leaves(schema)))
+    nulls = sum(len(batch) * lacking(batch.schema) for batch in batches)
+    check_nulls(nulls, Limits(max_cells=settings.max_cells))
+    return pa.Table.from_batches([widened(batch, schema) for batch in batches], schema)
 
 
 def _parquet_writer(stream: BinaryIO, schema: pa.Schema, settings: Settings) -> pq.ParquetWriter:
@@ -218,7 +229,7 @@ def with_one_schema(output: Output, settings: Settings, parts: Sequence[Part]) -
             parquet = pq.ParquetFile(source)
             for index in range(parquet.num_row_groups):
                 batches = parquet.read_row_group(index).to_batches()
-                writer.write_table(pa.Table.from_batches([widened(b, schema) for b in batches]))
+                writer.write_table(_table(batches, schema, settings))
         return part._replace(name=name, columns=_digest(schema))
 
     return [part if schemas[part.columns].equals(schema) else rewritten(part) for part in parts]

@@ -1,8 +1,9 @@
 """The checked options of a write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import unknown
+from ..limits import Limits
 from ..options import whole_number
 
 FILE_BYTES = 128 * 2**20
@@ -24,6 +25,7 @@ class Settings:
     compression: str
     file_bytes: int
     allow_loss: bool
+    max_cells: int = field(default=Limits.max_cells, compare=False)  # of nulls in a row group
 
     @staticmethod
     def of(format: str, compression: str | None, file_bytes: int, allow_loss: bool) -> "Settings":

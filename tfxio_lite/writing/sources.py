@@ -49,7 +49,8 @@ class FileSource(Source):
         self.schema = pa.schema([]) if reader.schema is None else reader.schema
         files = [(file.path, file.size, file.modified) for file in self._catalog.files]
         # A reader's pickle also holds what it has cached, so only its format's is taken.
-        options = pickle.dumps(getattr(io, "_format", None))
+        skips = getattr(io, "_skips", None) is not None
+        options = pickle.dumps((getattr(io, "_format", None), skips))
         described = repr((type(io).__name__, files, options, self.schema.serialize().to_pybytes()))
         self.identity = hashlib.sha256(described.encode()).hexdigest()
 
