@@ -111,6 +111,12 @@ def test_no_change_to_a_parquet_file_crashes_or_loses_rows(tmp_path, checksums):
         assert rows is None or len(rows) == len(ROWS), at
 
 
+def test_a_row_group_whose_count_is_lost_is_an_error(tmp_path):
+    content, count = parquet(), b"\x16\xc8\x01"  # the Thrift field for 100
+    at = content.rindex(count)
+    assert outcome(tmp_path / "f", content[:at] + b"\x16\x80\x00" + content[at + 3 :]) is None
+
+
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy"])
 def test_a_cut_avro_file_is_an_error_but_between_blocks(tmp_path, codec):
     content = avro(codec)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..columns import Path, is_list
+from ..errors import DataError
 from ..storage.files import File, LocalStore
 from ..storage.listing import is_url
 from ..storage.remote import RemoteStore
@@ -52,7 +53,15 @@ class ParquetFormat(Format):
 @lru_cache(maxsize=32)
 def _footer(file: File) -> pq.FileMetaData:
     with file.open() as stream:
-        return pq.read_metadata(stream)
+        footer = pq.read_metadata(stream)
+    counts = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+    # Some writers leave the total at 0. pyarrow checks neither, and reads what the groups say.
+    if min(counts, default=0) < 0 or footer.num_rows not in (0, sum(counts)):
+        raise DataError(
+            f"the footer is damaged: it counts {footer.num_rows} rows in the file, but "
+            f"{sum(counts)} in its row groups"
+        )
+    return footer
 
 
 @contextmanager
