@@ -2,16 +2,19 @@
 #
 #   make demo                         train a small model, in .venv-demo
 #   make test [TORCH=1] [ARGS=...]    run the tests, in .venv; TORCH=1 installs PyTorch too
-#   make lint                         check style, types and compiler warnings
-#   make bench [ARGS=...]             run the benchmarks
+#   make lint                         check style, types, imports and compiler warnings
 #   make sanitize                     run the C++ core's tests under ASan and UBSan
 #
 # Not part of CI:
 #
+#   make bench [ARGS=...]             run the benchmarks
 #   make heavy                        run the tests that take gigabytes or minutes
 #   make fuzz [FUZZ_SECONDS=600]      fuzz each parser; needs clang with libFuzzer
 #   make tsan                         run the core's tests on threads, under ThreadSanitizer
 #   make arm                          run them on ARM; needs g++-aarch64-linux-gnu and qemu-user
+#   make compat                       run the tests on Python 3.10 and 3.13, and on the oldest and
+#                                     newest dependencies; compat-oldest and so on run one of these
+#   make installs                     install the wheel, the sdist and the git URL, and try each
 #   make tfdv                         run TFDV on our batches, in .venv-tfdv
 
 PYTHON ?= python3
@@ -35,6 +38,8 @@ DEV := $(VENV)/package.stamp $(if $(filter 1,$(TORCH)),$(VENV)/torch.stamp)
 BUILD_PIP := PATH="$(BIN):$$PATH" $(BIN)/python -m pip
 BUILD_FLAGS := --quiet --no-deps --no-build-isolation
 
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
+
 .PHONY: demo test heavy lint bench tfdv
 .NOTPARALLEL:
 
@@ -42,7 +47,7 @@ demo: $(DEMO_VENV)/package.stamp
 	$(DEMO_VENV)/bin/python examples/quickstart.py
 
 test: $(DEV)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 heavy: $(DEV)
 	$(BIN)/python -m pytest -m heavy $(ARGS)
@@ -51,6 +56,7 @@ lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --cache-dir build/import-linter
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(NATIVE_TESTS)
 	$(BUILD_PIP) wheel $(BUILD_FLAGS) --wheel-dir build/lint -Ccmake.define.TFXIO_WERROR=ON .
 
@@ -72,7 +78,7 @@ $(DEMO_VENV)/package.stamp: $(BUILD_INPUTS) constraints.txt | $(DEMO_VENV)/pyven
 	$(DEMO_VENV)/bin/python -m pip install --quiet $(PINS) --editable '.[tensorflow]'
 	touch $@
 
-$(VENV)/requirements.stamp: requirements-dev.txt constraints.txt | $(VENV)/pyvenv.cfg
+$(VENV)/requirements.stamp: $(wildcard requirements-*.txt) constraints.txt | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet $(PINS) -r requirements-dev.txt
 	touch $@
 
@@ -89,3 +95,4 @@ $(TFDV_VENV)/tfdv.stamp: tests/tfdv/requirements.txt | $(TFDV_VENV)/pyvenv.cfg
 	touch $@
 
 include tests/native/native.mk
+include tests/install/install.mk

@@ -1,9 +1,18 @@
+import importlib.util
 import os
 from pathlib import Path
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+_NEEDS = {
+    "frameworks/test_beam.py": "apache_beam",
+    "frameworks/test_beam_runners.py": "apache_beam",
+    "frameworks/test_transform.py": "tensorflow_transform",
+    "tfxio/test_compatibility.py": "tfx_bsl",
+}
+collect_ignore = [path for path, module in _NEEDS.items() if not importlib.util.find_spec(module)]
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +22,21 @@ def data_dir():
     if not folder:
         pytest.skip("TFXIO_TEST_DATA does not name the folder of real test files")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="module")
+def s3_port():
+    """That of an S3 server on loopback, which the environment points every client to."""
+    from moto.server import ThreadedMotoServer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ACCESS_KEY_ID", "test")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        _, port = server.get_host_and_port()
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        yield port
+        server.stop()

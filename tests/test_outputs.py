@@ -3,16 +3,15 @@
 import subprocess
 import sys
 
-import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
-from apache_beam.testing.util import assert_that, equal_to
 
 import tfxio_lite as tl
 from tfxio_lite.frameworks import tf_kernel
 
+from support.optional import beam, beam_testing
 from support.records import example, parse_schema, sequence_example, write_tfrecord
 
 SCHEMA = parse_schema(
@@ -57,7 +56,7 @@ def test_every_output_gives_the_rows(tmp_path, format):
     ]
     with beam.Pipeline("FnApiRunner") as p:
         ids = p | io.BeamSource(8) | beam.FlatMap(lambda b: b["id"].flatten().to_pylist())
-        assert_that(ids, equal_to(list(range(20))))
+        beam_testing.assert_that(ids, beam_testing.equal_to(list(range(20))))
 
 
 @formats

@@ -1,9 +1,12 @@
 """A fast input layer for ML training data: files, through Arrow, to tensors."""
 
-from .analysis.batches import concat, unwrap
+from importlib import metadata as _metadata
+
 from .analysis.figures import FeatureStatistics
+from .analysis.joining import concat
 from .analysis.slices import slice_by
 from .analysis.statistics import Statistics
+from .analysis.unwrapping import unwrap
 from .errors import DataError, SchemaError
 from .formats.format import Format
 from .formats.interface import Fragment
@@ -22,6 +25,7 @@ from .tfxio.beam_records import TFExampleBeamRecord, TFSequenceExampleBeamRecord
 from .tfxio.csv import BeamRecordCsvTFXIO, CsvTFXIO
 from .tfxio.decoders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
 from .tfxio.encoder import RecordBatchToExamplesEncoder
+from .tfxio.files import FileTFXIO
 from .tfxio.graph import (
     BeamRecordToTensorTFXIO,
     TFGraphRecordDecoder,
@@ -35,8 +39,10 @@ from .tfxio.raw import RawBeamRecordTFXIO, RawTfRecordTFXIO
 from .tfxio.records import TFExampleRecord, TFSequenceExampleRecord
 from .tfxio.tables import ParquetTFXIO
 from .tfxio.trainer import record_batch_factory, tf_dataset_factory
-from .writing.job import write
+from .tfxio.writer import write
 from .writing.output import Written
+
+__version__ = _metadata.version("tfxio-lite")
 
 __all__ = [
     "TFXIO",
@@ -48,6 +54,7 @@ __all__ = [
     "ExamplesToRecordBatchDecoder",
     "FeatureStatistics",
     "File",
+    "FileTFXIO",
     "Format",
     "Fragment",
     "Limits",

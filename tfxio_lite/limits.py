@@ -29,7 +29,7 @@ class Limits:
             if not isinstance(value, int) or not 1 <= value <= most:
                 raise ValueError(f"{field.name} must be an integer from 1 to {most}, not {value!r}")
 
-    def refusal(self, name: str) -> str:
+    def _refusal(self, name: str) -> str:
         """The end of a message about going past the limit `name`."""
         return (
             f"the limit of {getattr(self, name)}; "

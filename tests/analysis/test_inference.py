@@ -4,10 +4,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from google.protobuf import descriptor_pb2
-from tfx_bsl.public import tfxio
 
 import tfxio_lite as tl
 
+from support.optional import tfx_bsl
 from support.records import example, parse_schema, rows_of, sequence_example, write_tfrecord
 
 EXPECTED = """
@@ -39,7 +39,7 @@ def test_types_presence_counts_shapes_and_sequences(tmp_path):
     (tensors,) = io.TFDataset(batch_size=2)
     assert tensors["pair"].numpy().tolist() == [[1, 2], [3, 4]]
     assert tensors["##SEQUENCE##.s"].to_list() == [[[1], [1, 2, 3]], []]
-    theirs = tfxio.TFSequenceExampleRecord(path, ["test"], schema=io.schema)
+    theirs = tfx_bsl.TFSequenceExampleRecord(path, ["test"], schema=io.schema)
     assert theirs.TensorAdapter().TypeSpecs() == io.TensorAdapter().TypeSpecs()
 
 

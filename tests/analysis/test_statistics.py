@@ -1,17 +1,15 @@
 import json
 import pickle
 
-import apache_beam as beam
 import datasketches
 import numpy as np
 import pyarrow as pa
 import pytest
-from apache_beam.testing.util import assert_that, equal_to
 
 import tfxio_lite as tl
 from tfxio_lite._native import _core
-from tfxio_lite.beam import StatisticsFn
 
+from support.optional import beam, beam_testing, our_beam
 from support.records import SEQUENCE, example, sequence_example, write_tfrecord
 
 decode = tl.ExamplesToRecordBatchDecoder().DecodeBatch
@@ -117,5 +115,7 @@ def test_beam_gives_the_local_figures(tmp_path):
         return statistics.num_rows, round(x.numbers.std, 9), x.quantiles.values, x.top, y.to_dict()
 
     with beam.Pipeline("FnApiRunner") as pipeline:
-        found = pipeline | io.BeamSource(16) | beam.CombineGlobally(StatisticsFn())
-        assert_that(found | beam.Map(exact), equal_to([exact(io.Statistics())]))
+        found = pipeline | io.BeamSource(16) | beam.CombineGlobally(our_beam.StatisticsFn())
+        beam_testing.assert_that(
+            found | beam.Map(exact), beam_testing.equal_to([exact(io.Statistics())])
+        )

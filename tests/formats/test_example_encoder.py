@@ -3,10 +3,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tfx_bsl.public import tfxio
 
 import tfxio_lite as tl
 
+from support.optional import tfx_bsl
 from support.records import SEQUENCE, assert_same, message_type, parse_schema, protobuf_batch
 
 L = pa.large_list
@@ -105,6 +105,6 @@ def test_ragged_tensors_are_written_as_tfx_bsl_writes_them(partitions, rows):
                 message_type(False).FromString, m.RecordBatchToExamplesEncoder(schema).encode(batch)
             )
         )
-        for m in (tl, tfxio)
+        for m in (tl, tfx_bsl)
     )
     assert ours == theirs

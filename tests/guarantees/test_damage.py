@@ -5,7 +5,6 @@ import io
 import random
 import zlib
 
-import apache_beam as beam
 import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +14,7 @@ import zstandard
 
 import tfxio_lite as tl
 
+from support.optional import beam
 from support.records import example, frame, rows_of, schema_of
 
 # The first has ten bytes, so that the file starts with a line feed.
@@ -161,6 +161,7 @@ def test_an_error_keeps_its_text_through_beam(damaged):
 
 
 def test_stored_counts_expose_a_cut_between_records_on_beam_too(tmp_path):
+    pytest.importorskip("apache_beam")
     (tmp_path / "part").write_bytes(PLAIN)
     tl.open(tmp_path).SaveRowCounts()
     (tmp_path / "part").write_bytes(frame(RECORDS[0]))

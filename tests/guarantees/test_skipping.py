@@ -1,16 +1,15 @@
 import gzip
 import pickle
 
-import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from apache_beam.testing.util import assert_that, equal_to
 from google.protobuf import wrappers_pb2
 
 import tfxio_lite as tl
 from tfxio_lite.testing import check_tfxio
 
+from support.optional import beam, beam_testing
 from support.records import example, frame, header, schema_of, write_tfrecord
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*skipping it")
@@ -133,5 +132,8 @@ def test_beam_counts_what_it_skips_in_a_file_that_it_splits(tmp_path):
 def test_beam_skips_among_records_that_it_already_holds():
     io, pipeline = tl.TFExampleBeamRecord("memory", on_corrupt="skip"), beam.Pipeline("FnApiRunner")
     batches = pipeline | beam.Create([b"\xff", b"\xff", b"\xff", example(id=1)]) | io.BeamSource(2)
-    assert_that(batches | beam.FlatMap(lambda batch: batch.to_pylist()), equal_to([{"id": [1]}]))
+    beam_testing.assert_that(
+        batches | beam.FlatMap(lambda batch: batch.to_pylist()),
+        beam_testing.equal_to([{"id": [1]}]),
+    )
     assert counters(pipeline.run())["num_skipped_records"] == 3

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
-from moto.server import ThreadedMotoServer
 
 import tfxio_lite as tl
 from tfxio_lite.storage import remote
@@ -27,26 +26,16 @@ def s3(port, **options):
 
 
 @pytest.fixture(scope="module")
-def port():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ACCESS_KEY_ID", "test")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-        server.start()
-        _, port = server.get_host_and_port()
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
-        bucket = s3(port, allow_bucket_creation=True)
-        bucket.create_dir("data")
-        for name in "records/Split-train/part-0", "records/Split-train/_SUCCESS":
-            with bucket.open_output_stream(f"data/{name}") as stream:
-                stream.write(RECORDS)
-        for day in 1, 2:
-            path = f"data/table/day={day}/part.parquet"
-            pq.write_table(pa.table({"id": range(6)}), path, filesystem=bucket, row_group_size=4)
-        yield port
-        server.stop()
+def port(s3_port):
+    bucket = s3(s3_port, allow_bucket_creation=True)
+    bucket.create_dir("data")
+    for name in "records/Split-train/part-0", "records/Split-train/_SUCCESS":
+        with bucket.open_output_stream(f"data/{name}") as stream:
+            stream.write(RECORDS)
+    for day in 1, 2:
+        path = f"data/table/day={day}/part.parquet"
+        pq.write_table(pa.table({"id": range(6)}), path, filesystem=bucket, row_group_size=4)
+    return s3_port
 
 
 def test_urls_folders_globs_and_splits(port):
@@ -67,6 +56,7 @@ def test_urls_folders_globs_and_splits(port):
 def test_partitioned_parquet_on_s3_has_every_output(port):
     io = tl.open("s3://data/table", filesystem=s3(port))
     assert next(io.RecordBatches())["day"].flatten().to_pylist() == [1] * 6 + [2] * 6
+    pytest.importorskip("apache_beam")
     check_tfxio(io, batch_size=7, frameworks=["beam"])
 
 

@@ -1,12 +1,11 @@
 import pickle
 
-import apache_beam as beam
 import pytest
 import tensorflow as tf
-from apache_beam.testing.util import assert_that, equal_to
 
 import tfxio_lite as tl
 
+from support.optional import beam, beam_testing
 from support.records import rows_of, write_tfrecord
 
 RECORDS = [b"1 2 3", b"", b"4", b"5 6"]
@@ -62,7 +61,7 @@ def test_beam_reads_files_and_collections(io, saved):
     with beam.Pipeline("FnApiRunner") as p:
         both = (p | io.BeamSource(2), p | beam.Create(RECORDS) | decode) | beam.Flatten()
         rows = both | beam.FlatMap(lambda b: [(r["n"][0], r["raw"][0]) for r in b.to_pylist()])
-        assert_that(rows, equal_to(ROWS * 2))
+        beam_testing.assert_that(rows, beam_testing.equal_to(ROWS * 2))
 
 
 def test_a_failure_names_file_and_record(saved, tmp_path):

@@ -6,7 +6,6 @@ import sys
 import warnings
 from pathlib import Path
 
-import apache_beam as beam
 import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,9 +13,9 @@ import pytest
 import tensorflow as tf
 
 import tfxio_lite as tl
-from tfxio_lite.beam import Write
 from tfxio_lite.storage.files import LocalStore
 
+from support.optional import beam, our_beam
 from support.records import (
     Wire,
     assert_same,
@@ -225,11 +224,15 @@ def test_any_filesystem_can_hold_the_output(source, tmp_path):
 @pytest.mark.parametrize("format", ["parquet", "tfrecord"])
 def test_the_beam_sink_writes_every_row(source, tmp_path, format):
     with beam.Pipeline("FnApiRunner") as pipeline:
-        _ = pipeline | source.BeamSource(500) | Write(tmp_path / "out", format, **SMALL)
+        _ = pipeline | source.BeamSource(500) | our_beam.Write(tmp_path / "out", format, **SMALL)
     assert_same(whole(tl.open(tmp_path / "out")).take(_by_id(tmp_path / "out")), whole(source))
     assert not list(Path(tmp_path / "out").glob("_*"))
     with pytest.raises(FileExistsError):
-        _ = beam.Pipeline("FnApiRunner") | source.BeamSource() | Write(tmp_path / "out", format)
+        _ = (
+            beam.Pipeline("FnApiRunner")
+            | source.BeamSource()
+            | our_beam.Write(tmp_path / "out", format)
+        )
 
 
 def _by_id(folder):

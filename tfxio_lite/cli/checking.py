@@ -33,7 +33,7 @@ def check(io: FileTFXIO, progress: Callable[[int], None]) -> Report:
             report.faults.append(warning.message)
         else:
             warnings.warn(warning.message, stacklevel=1)
-    if getattr(io, "_skips", None):
+    if io._skips:
         raise ValueError("check looks for damage, so it cannot skip it")
     schema, ledger = io.schema, KindLedger()
     try:

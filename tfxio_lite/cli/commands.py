@@ -1,19 +1,19 @@
 """The commands and their arguments."""
 
 from collections.abc import Iterator
-from importlib import metadata
 from typing import Annotated, Any
 
 import pyarrow as pa
 import typer
 from google.protobuf import json_format, text_format
 
+from .. import __version__
 from ..analysis.inference import infer_schema
 from ..analysis.statistics import Statistics
 from ..errors import DataError
 from ..options import available_threads
 from ..tfxio.files import FileTFXIO
-from ..writing.job import write
+from ..tfxio.writer import write
 from . import checking
 from .rows import as_json, print_rows
 from .source import Files, Format, Options, Schema, Split, opened
@@ -28,7 +28,7 @@ MaxRows = Annotated[int | None, typer.Option(min=1, help="Read only this many ro
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(metadata.version("tfxio-lite"))
+        print(__version__)
         raise typer.Exit
 
 
@@ -192,7 +192,7 @@ def _known_rows(io: FileTFXIO) -> int | None:
 def _batches(io: FileTFXIO, max_rows: int | None) -> Iterator[pa.RecordBatch]:
     done = 0
     with progress_bar("rows", max_rows or _known_rows(io)) as progress:
-        for batch in io._rows(max_rows):
+        for batch in io._analysed(max_rows):
             yield batch
             progress(done := done + len(batch))
 

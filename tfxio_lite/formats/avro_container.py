@@ -107,7 +107,7 @@ def blocks(fragment: Fragment, limits: Limits, *, with_data: bool) -> Iterator[B
 
 def _check_size(size: int, limits: Limits) -> None:
     if size > limits.max_record_bytes:
-        raise DataError(f"a block has more bytes than {limits.refusal('max_record_bytes')}")
+        raise DataError(f"a block has more bytes than {limits._refusal('max_record_bytes')}")
 
 
 def _decompressed(data: bytes, codec: str, limits: Limits) -> bytes:

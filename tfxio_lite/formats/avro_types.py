@@ -67,7 +67,9 @@ class Translator:
     def _node(self, schema: Any, space: str) -> Node:
         self._types += 1
         if self._types > self.limits.max_features:
-            raise DataError(f"the schema has more types than {self.limits.refusal('max_features')}")
+            raise DataError(
+                f"the schema has more types than {self.limits._refusal('max_features')}"
+            )
         if isinstance(schema, list):
             return self._union(schema, space)
         if isinstance(schema, str):

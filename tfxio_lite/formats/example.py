@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from .._native import _core
-from .._native._core import Fault, Kind
+from .._native import Fault, Kind, _core
 from ..columns import SEQUENCE, Path, leaves, nested, null_mask, pruned, row_of, unnest, unnested
 from ..errors import DataError, SchemaError, as_damage, quoted
 from ..limits import Limits
@@ -130,7 +129,7 @@ class ExampleColumns:
             )
             reason = (
                 f"without a schema to select from them, this batch has more {what} than "
-                f"{self._limits.refusal(limit)}"
+                f"{self._limits._refusal(limit)}"
             )
         return DataError(reason, row=failure.row, feature=name)
 

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._native import _core
-from .._native._core import Kind, Refusal
+from .._native import Kind, Refusal, _core
 from ..columns import SEQUENCE, batch_of, flattened, lists_of, nested, unnest, unnested
 from ..errors import DataError, SchemaError, quoted
 from ..limits import Limits

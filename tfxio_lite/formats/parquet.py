@@ -66,8 +66,8 @@ def _footer(file: File) -> pq.FileMetaData:
 
 @contextmanager
 def _open(file: File) -> Iterator[pq.ParquetFile]:
-    local = isinstance(file.store, LocalStore)
-    remote = isinstance(file.store, RemoteStore) or is_url(file.path)
+    local = isinstance(file._store, LocalStore)
+    remote = isinstance(file._store, RemoteStore) or is_url(file.path)
     # Opening through the store checks that the file is unchanged. OSFile reads without the GIL.
     with (
         file.open() as stream,

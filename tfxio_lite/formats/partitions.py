@@ -16,7 +16,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # "007" stays text
 
 
 def _keys(file: File) -> dict[str, str | None]:
-    pairs = (folder.split("=", 1) for folder in file.folders if "=" in folder[1:])
+    pairs = (folder.split("=", 1) for folder in file._folders if "=" in folder[1:])
     return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}
 
 

@@ -136,7 +136,7 @@ class Planner:
             if used > getattr(self._limits, limit):
                 raise SchemaError(
                     f"{above[0]} needs a schema or a lower max_recursion, as its fields pass "
-                    f"{self._limits.refusal(limit)}"
+                    f"{self._limits._refusal(limit)}"
                 )
         wanted = None if declared is None else {column.name: column for column in declared}
         is_entry = type_.GetOptions().map_entry

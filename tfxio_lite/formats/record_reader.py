@@ -4,20 +4,18 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 
-from ..columns import Path, batch_of, lists_of
+from ..columns import Path, batch_of
 from ..errors import SchemaError, quoted
 from ..limits import Limits
 from ..storage.files import File
 from . import tfrecord
 from .interface import Fragment
-from .records import Records
+from .records import RAW_TYPE, Records
 from .skipping import Skipping
 
 _RANGE_BYTES = 2**22  # on Beam, where each range ends in a short batch
-RAW_TYPE = pa.large_list(pa.large_binary())
 
 
 class RecordDecoder(Protocol):
@@ -100,8 +98,7 @@ class RecordReader:
 
     def _with_raw(self, batch: pa.RecordBatch, records: Records) -> pa.RecordBatch:
         self._check_raw_name(batch.schema)
-        raw = lists_of(np.arange(len(records) + 1, dtype=np.int64), records.to_arrow())
-        return batch.append_column(self.raw_column, raw)
+        return batch.append_column(self.raw_column, records.to_column())
 
     def _check_raw_name(self, schema: pa.Schema) -> None:
         if self.raw_column is not None and schema.get_field_index(self.raw_column) >= 0:

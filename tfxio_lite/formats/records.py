@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from .._native import _core
-from ..columns import Int64s, offsets_of, splits_of
+from ..columns import Int64s, lists_of, offsets_of, splits_of
+
+RAW_TYPE = pa.large_list(pa.large_binary())
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,7 @@ class Records:
         return pa.Array.from_buffers(
             pa.large_binary(), len(self), [None, *map(pa.py_buffer, buffers)]
         )
+
+    def to_column(self) -> pa.Array:
+        """As RAW_TYPE."""
+        return lists_of(np.arange(len(self) + 1, dtype=np.int64), self.to_arrow())

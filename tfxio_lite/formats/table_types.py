@@ -78,7 +78,7 @@ def encoded_fields(fields: Iterable[pa.Field], limits: Limits, depth: int = 0) -
             sizes.append(getattr(item, "list_size", None))
             item = plain(item.field(0).type)
         if depth + max(len(sizes), 1) > limits.max_depth:
-            reason = f"column {quoted(name)} is nested deeper than {limits.refusal('max_depth')}"
+            reason = f"column {quoted(name)} is nested deeper than {limits._refusal('max_depth')}"
             raise DataError(reason, feature=name)
         bare = not sizes and (
             item == pa.null() or (name == SEQUENCE and not depth and pa.types.is_struct(item))

@@ -94,7 +94,7 @@ class Frames:
         except BrokenStream as error:
             self._broken = error
         if filled < size and self._stop is not None:
-            raise self._file.changed()
+            raise self._file._changed()
         self.at_end = filled < size or self.offset + filled == self._stop
         self.held = buffer[:filled]
 
@@ -117,7 +117,7 @@ class Frames:
             if self._stop is not None and end > self._stop:
                 return f"the file is truncated: it ends inside a record of {framed.length} bytes"
             if framed.stop == _core.Stop.TOO_LARGE:
-                refusal = self._limits.refusal("max_record_bytes")
+                refusal = self._limits._refusal("max_record_bytes")
                 return f"the record has {framed.length} bytes, more than {refusal}"
         if broken := self._broken:
             self._broken = None  # it is reported once, and the stream has ended

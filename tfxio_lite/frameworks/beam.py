@@ -106,7 +106,7 @@ class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
     ) -> None:
         super().__init__()
         self._files = [
-            replace(file, store=BeamStore()) if isinstance(file.store, LocalStore) else file
+            replace(file, _store=BeamStore()) if isinstance(file._store, LocalStore) else file
             for file in files
         ]
         self._reader, self._min_bundle_bytes = reader, min_bundle_bytes

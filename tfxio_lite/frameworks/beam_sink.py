@@ -36,9 +36,8 @@ class Write(beam.PTransform):  # type: ignore[misc, name-defined]
         super().__init__()
         self._settings = Settings.of(format, compression, file_bytes, allow_loss)
         target = FileSet([path], filesystem)
-        folder = target.patterns[0]
-        store = BeamStore() if lists(target) else target.store_of(folder)
-        self._output, self._overwrite = Output(store, folder.rstrip("/")), overwrite
+        self._output = Output.at(target, BeamStore() if lists(target) else None)
+        self._overwrite = overwrite
 
     def expand(self, batches: Any) -> Any:
         output, settings = self._output, self._settings

@@ -59,7 +59,7 @@ class BeamStore:
         stream: BinaryIO = _systems().open(file.path, compression_type=_AS_STORED)
         if stream.seek(0, io.SEEK_END) != file.size:
             stream.close()
-            raise file.changed()
+            raise file._changed()
         stream.seek(0)
         return stream
 

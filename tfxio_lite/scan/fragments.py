@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from ..columns import splits_of
 from ..formats.example import KindLedger
 from ..formats.interface import Fragment, Reader
 from .catalog import check_count
 from .plan import UNBOUNDED
-from .rows import Rows, locating
+from .rows import Cursor, Rows, locating
 
 DEFAULT_ROWS = 1024
 DEFAULT_BYTES = 2**24
@@ -50,21 +48,10 @@ def _rows(reader: Reader, fragment: Fragment) -> Iterator[Rows]:
 
 
 def _cut(source: Iterator[Rows], max_rows: int, max_bytes: int) -> Iterator[tuple[Rows, int]]:
-    held: list[Rows] = []
-    count = size = 0
-    for rows in filter(len, source):
-        before, start = splits_of(rows.chunk.row_sizes()), 0
-        while start < len(rows):
-            affordable = int(np.searchsorted(before, int(before[start]) + max_bytes - size))
-            stop = min(len(rows), start + max_rows - count, affordable)
-            held.append(rows.slice(start, stop))
-            count, size, start = (
-                count + stop - start,
-                size + int(before[stop] - before[start]),
-                stop,
-            )
-            if count == max_rows or size >= max_bytes:
-                yield Rows.concat(held), size
-                held, count, size = [], 0, 0
-    if held:
-        yield Rows.concat(held), size
+    cursor = Cursor(source)
+    while True:
+        parts: list[Rows] = []
+        count, size = cursor.take(max_rows, max_bytes, parts)
+        if not count:
+            return
+        yield Rows.concat(parts), size

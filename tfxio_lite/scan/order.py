@@ -10,15 +10,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
-from ..columns import Int64s, splits_of
+from ..columns import Int64s
 from ..errors import DataError
 from ..options import ReadOptions, available_threads
 from . import plan
 from .catalog import Catalog
 from .plan import UNBOUNDED, Piece
-from .rows import Rows
+from .rows import Cursor, Rows
 
 _LANES = 8
 
@@ -32,9 +30,7 @@ class Lane:
     def __init__(self, catalog: Catalog, pieces: Sequence[Piece]) -> None:
         self._catalog = catalog
         self._pieces = deque(pieces)
-        self._held: tuple[Rows, Int64s] | None = None  # with the bytes before each row
-        self._next = 0  # in the held rows
-        self.source: Iterator[Rows] = iter(())
+        self.cursor = Cursor(iter(()))
         self.position = 0
         self.length = UNBOUNDED  # until its end is met
 
@@ -58,33 +54,22 @@ class Lane:
             streams = map(open_piece, self._pieces)
             opened = deque(itertools.islice(streams, ahead))
             while opened:
-                yield from filter(len, opened.popleft())
+                yield from opened.popleft()
                 opened.extend(itertools.islice(streams, 1))
 
-        self.source = read()
+        self.cursor = Cursor(read())
 
     def close(self) -> None:
         """The source refers to this lane, so its files would stay open until a collection."""
-        self.source = iter(())
+        self.cursor = Cursor(iter(()))
 
     def take(self, position: int, budget: int, into: list[Rows]) -> int:
         """Reads up to `position`, or until `budget` bytes are spent. Returns what is left of it."""
-        while self.position < position and budget > 0:
-            if self._held is None:
-                if (rows := next(self.source, None)) is None:
-                    self.length = self.position
-                    break
-                self._held, self._next = (rows, splits_of(rows.chunk.row_sizes())), 0
-            (rows, before), start = self._held, self._next
-            affordable = int(np.searchsorted(before, int(before[start]) + min(budget, UNBOUNDED)))
-            stop = min(len(rows), start + position - self.position, affordable)
-            into.append(rows.slice(start, stop))
-            budget -= int(before[stop] - before[start])
-            self.position += stop - start
-            self._next = stop
-            if stop == len(rows):
-                self._held = None
-        return budget
+        taken, spent = self.cursor.take(position - self.position, budget, into)
+        self.position += taken
+        if self.position < position and spent < budget:
+            self.length = self.position
+        return budget - spent
 
 
 class Epoch:
@@ -122,7 +107,7 @@ class Epoch:
 
     def _runs(self) -> Iterator[Run]:
         if not self._options.shuffle:
-            for rows in self._lanes[0].source:
+            for rows in self._lanes[0].cursor.source:
                 self._lanes[0].position += len(rows)
                 yield rows, None
             return

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import Int64s
+from ..columns import Int64s, splits_of
 from ..errors import DataError
 from ..formats.interface import Chunk, Reader
 from ..storage.files import File
+from .plan import UNBOUNDED
 
 _RECORD_BITS = 40
 
@@ -61,3 +62,30 @@ def locating(files: Sequence[File], origins: Int64s) -> Iterator[None]:
             error.file, error.record = files[file].path, record if known else None
             error.row = None
         raise
+
+
+class Cursor:
+    """Takes runs of rows from a stream, bounded in number and in bytes."""
+
+    def __init__(self, source: Iterator[Rows]) -> None:
+        self.source = filter(len, source)
+        self._held: tuple[Rows, Int64s] | None = None  # with the bytes before each row
+        self._next = 0
+
+    def take(self, count: int, budget: int, into: list[Rows]) -> tuple[int, int]:
+        """Returns the rows and bytes taken. It stops short of both bounds only at the end."""
+        taken = spent = 0
+        while taken < count and spent < budget:
+            if self._held is None:
+                if (rows := next(self.source, None)) is None:
+                    break
+                self._held, self._next = (rows, splits_of(rows.chunk.row_sizes())), 0
+            (rows, before), start = self._held, self._next
+            last_byte = int(before[start]) + min(budget - spent, UNBOUNDED)
+            stop = min(len(rows), start + count - taken, int(np.searchsorted(before, last_byte)))
+            into.append(rows.slice(start, stop))
+            taken, spent = taken + stop - start, spent + int(before[stop] - before[start])
+            self._next = stop
+            if stop == len(rows):
+                self._held = None
+        return taken, spent

@@ -26,7 +26,7 @@ def split_of(artifacts: FileSet, split: str) -> FileSet:
 
 def refuse_mixed_splits(files: FileSet) -> None:
     """Reading an artifact's whole folder would train on its evaluation rows."""
-    tops = {file.folders[0] for file in files.files if file.folders}
+    tops = {file._folders[0] for file in files.files if file._folders}
     splits = sorted(name.removeprefix(_PREFIX) for name in tops if name.startswith(_PREFIX))
     if len(splits) > 1 and not any("*" in pattern for pattern in files.patterns):
         raise ValueError(

@@ -42,6 +42,11 @@ class Store(Protocol):
         """Removes a file, or a folder with all that it holds, if it is there."""
 
 
+def inside(folder: str, *names: str) -> str:
+    """Unlike os.path.join, this suits URLs on Windows too."""
+    return "/".join([folder.removesuffix("/"), *names] if folder else names)
+
+
 def replace_file(store: Store, path: str, content: bytes) -> None:
     """Writes a small file in one step. Its draft is hidden if it is."""
     draft = f"{path}.{uuid.uuid4().hex}"
@@ -61,16 +66,17 @@ class File:
     Attributes:
         path: Its path or URL.
         size: Its size in bytes when it was listed.
+        modified: Its time then, in nanoseconds, if the filesystem has one.
     """
 
     path: str
     size: int
     modified: int | None = field(repr=False)
-    store: Store = field(repr=False, compare=False)
-    folders: tuple[str, ...] = field(default=(), repr=False)  # below the path that the user gave
+    _store: Store = field(repr=False, compare=False)
+    _folders: tuple[str, ...] = field(default=(), repr=False)  # below the given path
 
     @staticmethod
-    def at(store: Store, path: str) -> "File":
+    def _at(store: Store, path: str) -> "File":
         if (found := store.stat(path)) is None:
             raise FileNotFoundError(errno.ENOENT, "no such file", path)
         return File(path, found.size, found.modified, store)
@@ -84,13 +90,13 @@ class File:
 
         With `decompress`, a gzip or zstd file is inflated, and then cannot seek.
         """
-        stream = self.store.open(self)
+        stream = self._store.open(self)
         # zlib's two magic bytes are too weak to go by: they can begin a line of text.
         if decompress and (codec := codec_of(peek(stream, 4))) in ("gzip", "zstd"):
             return io.BufferedReader(Inflated(stream, codec))
         return stream
 
-    def changed(self) -> DataError:
+    def _changed(self) -> DataError:
         return DataError(
             "the file has changed since it was listed; open the data set again", file=self.path
         )
@@ -118,7 +124,7 @@ class _Unchanged(io.FileIO):
         found = os.fstat(self.fileno())
         if (found.st_size, found.st_mtime_ns) != (self._file.size, self._file.modified):
             self.close()
-            raise self._file.changed()
+            raise self._file._changed()
 
 
 class LocalStore:

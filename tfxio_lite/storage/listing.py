@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from ..errors import DataError
-from .files import Entry, File, LocalStore, Store
+from .files import Entry, File, LocalStore, Store, inside
 from .remote import RemoteStore, without_query
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -52,7 +52,8 @@ class FileSet:
     def would_list(self, path: str) -> bool:
         """Whether a file at this path would be one of these."""
         return any(
-            path.startswith(os.path.join(pattern, "")) or fnmatch.fnmatchcase(path, pattern)
+            path.startswith((inside(pattern, ""), pattern + os.sep))
+            or fnmatch.fnmatchcase(path, pattern)
             for pattern in self.patterns
         )
 

@@ -59,7 +59,7 @@ class Dense:
             raise source.error(row, self._missing() if nulls[row] else self._misfit(lengths[row]))
         item_bytes = 8 + len(self._default) if source.is_text else source.dtype.itemsize
         if (fill := int(nulls.sum()) * self._size * item_bytes) > self._limits.max_fill_bytes:
-            refusal = self._limits.refusal("max_fill_bytes")
+            refusal = self._limits._refusal("max_fill_bytes")
             raise source.error(
                 int(nulls.argmax()), f"needs {fill} bytes of defaults, more than {refusal}"
             )

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from ..analysis.batches import bounded, unified, widened
 from ..analysis.inference import infer_schema
+from ..analysis.joining import bounded, unified, widened
 from ..analysis.statistics import Statistics
 from ..limits import Limits
 from ..options import (
@@ -95,22 +95,22 @@ class TFXIO(abc.ABC):
 
     def ToTable(self, max_rows: int | None = None) -> pa.Table:
         """All rows, or the first `max_rows`, in memory. `unwrap` readies them for pandas."""
-        batches = list(self._rows(max_rows, joining=True))
+        batches = list(self._analysed(max_rows, joining=True))
         schema = unified(batch.schema for batch in batches) if batches else self._stream_schema()
         return pa.Table.from_batches([widened(batch, schema) for batch in batches], schema)
 
     def Statistics(self, max_rows: int | None = None) -> Statistics:
         """Figures of every feature, from one pass over all rows or the first `max_rows`."""
-        return Statistics(self._rows(max_rows))
+        return Statistics(self._analysed(max_rows))
 
     def InferSchema(self, max_rows: int | None = None) -> schema_pb2.Schema:
         """A TFMD schema that all rows fit, or the first `max_rows`. It is ready for tensors."""
-        return infer_schema(self._rows(max_rows), getattr(self, "raw_record_column_name", None))
+        return infer_schema(self._analysed(max_rows), getattr(self, "raw_record_column_name", None))
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """Lets DuckDB, Polars and pyarrow read the rows. Each call starts from the first."""
         schema = self._stream_schema()
-        batches = (widened(batch, schema) for batch in self._rows(None))
+        batches = (widened(batch, schema) for batch in self._analysed(None))
         reader = pa.RecordBatchReader.from_batches(schema, batches)
         return reader.__arrow_c_stream__(requested_schema)
 
@@ -122,7 +122,7 @@ class TFXIO(abc.ABC):
         """The rows in order. Those after `max_rows` are not needed."""
         return self.RecordBatches(RecordBatchesOptions(1024, num_epochs=1, shuffle=False))
 
-    def _rows(self, max_rows: int | None, joining: bool = False) -> Iterator[pa.RecordBatch]:
+    def _analysed(self, max_rows: int | None, joining: bool = False) -> Iterator[pa.RecordBatch]:
         left = 2**63 if max_rows is None else whole_number("max_rows", max_rows, 1)
         for batch in bounded(self._one_pass(max_rows), self._limits, joining):
             yield batch if len(batch) <= left else batch.slice(0, left)

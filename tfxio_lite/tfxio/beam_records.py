@@ -15,8 +15,6 @@ from .described import DescribedTFXIO
 class DecodesRecords(DescribedTFXIO):
     """The base of sources whose rows are serialized records, wherever those come from."""
 
-    _skips: SkipLedger | None = None
-
     @abc.abstractmethod
     def _decoder(self) -> RecordDecoder: ...
 

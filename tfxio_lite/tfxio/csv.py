@@ -7,17 +7,19 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import SchemaError, quoted, unknown
-from ..formats.csv import RAW_TYPE, CsvFormat, CsvRecordReader, CsvRows, parsed_types
+from ..formats.csv import CsvFormat, parsed_types
 from ..formats.csv_cells import CsvOptions
+from ..formats.csv_rows import CsvRecordReader, CsvRows
 from ..formats.interface import Reader
+from ..formats.records import RAW_TYPE
 from ..formats.table_reader import TableReader
 from ..limits import Limits
-from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
 from ..storage.files import File
 from ..storage.listing import Files, FileSet
 from .beam_records import BeamRecordTFXIO
 from .described import known_schema
+from .raw_outputs import RawOutputs
 from .tables import TableTFXIO
 
 Names = str | Sequence[str] | None
@@ -37,7 +39,7 @@ def _check_names(options: CsvOptions, declared: pa.Schema | None) -> None:
         raise SchemaError("column_names names none of the schema's features")
 
 
-class CsvTFXIO(TableTFXIO):
+class CsvTFXIO(TableTFXIO, RawOutputs):
     """CSV files, plain, gzip or zstd.
 
     Args:
@@ -111,24 +113,6 @@ class CsvTFXIO(TableTFXIO):
                 name = quoted(str(raw_record_column_name))
                 raise SchemaError(f"raw_record_column_name {name} is also the name of a feature")
             self._format = replace(self._format, types=parsed_types(declared), declared=True)
-
-    def SupportAttachingRawRecords(self) -> bool:
-        """Whether `raw_record_column_name` works."""
-        return True
-
-    def RawRecordBeamSource(self) -> Any:
-        """A PTransform that reads the text of each row, in UTF-8, without headers."""
-        from ..frameworks import beam
-
-        descriptors = [*(self.telemetry_descriptors or ()), "raw"]
-        return beam.ReadRecords(self._on_beam()[0], self._raw_reader(), None, descriptors, 0)
-
-    def RawRecordTensorFlowDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
-        """A dataset that holds one dataset of the text of each row."""
-        from ..frameworks import tf_dataset
-
-        checked = read_options(options, keywords, TensorFlowDatasetOptions)
-        return tf_dataset.raw_dataset(self._catalog().with_reader(self._raw_reader()), checked)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
         """A PTransform from what `RawRecordBeamSource` gives to RecordBatches."""

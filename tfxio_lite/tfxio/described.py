@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from ..columns import Path
 from ..errors import SchemaError, quoted
 from ..formats.interface import Reader
+from ..formats.skipping import SkipLedger
 from ..limits import Limits
 from ..schema import SchemaLike, arrow_schema_of, load_schema
 from ..tensors import representations
@@ -23,6 +24,8 @@ _Self = TypeVar("_Self", bound="DescribedTFXIO")
 
 class DescribedTFXIO(TFXIO):
     """A source whose batches a Reader makes. Nothing is read before it is needed."""
+
+    _skips: SkipLedger | None = None  # with on_corrupt="skip"
 
     def __init__(
         self, schema: SchemaLike, telemetry_descriptors: Sequence[str] | None, limits: Limits | None

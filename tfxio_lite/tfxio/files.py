@@ -8,8 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..analysis.batches import unified
+from ..analysis.joining import unified
 from ..formats.interface import Reader
+from ..formats.skipping import SkipLedger, Skipped
 from ..limits import Limits
 from ..options import (
     AnyOptions,
@@ -38,7 +39,9 @@ class _Shared:
 
 
 class FileTFXIO(DescribedTFXIO):
-    """The base of the readers. Its files are listed on first use, and that list then stays.
+    """What `open` returns; to add a format, write a `Format` rather than subclass this.
+
+    Its files are listed on first use, and that list then stays.
 
     Each output takes an options object, keywords, or both. Keywords alone default to one pass in
     order; the options classes default to shuffled and endless.
@@ -124,8 +127,14 @@ class FileTFXIO(DescribedTFXIO):
 
     def SaveRowCounts(self) -> None:
         """Counts the rows and keeps the counts beside the files, for later programs to use."""
+        if self._skips:
+            raise ValueError('counts with on_corrupt="skip" would not hold for other readers')
         catalog = self._catalog()
         sidecar.save_counts(dict(zip(catalog.files, catalog.counts(), strict=True)))
+
+    def Skipped(self) -> Skipped:
+        """What `on_corrupt="skip"` has left out in this process, here and in projections."""
+        return (self._skips or SkipLedger()).total()
 
     def __repr__(self) -> str:
         """Says what is known already, so that it never reads or fails."""
@@ -154,7 +163,7 @@ class FileTFXIO(DescribedTFXIO):
 
     @cached_property
     def _found_schema(self) -> pa.Schema:
-        return unified(batch.schema for batch in self._rows(None))
+        return unified(batch.schema for batch in self._analysed(None))
 
     def _whole_reader(self) -> Reader:
         if self._shared.reader is None:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from ..columns import Int64s, Path, batch_of, lists_of, pruned, unnest
+from ..columns import Int64s, Path, batch_of, pruned, unnest
 from ..errors import DataError, SchemaError, quoted
-from ..formats.record_reader import RAW_TYPE, RecordDecoder, RecordReader
-from ..formats.records import Records
+from ..formats.record_reader import RecordDecoder, RecordReader
+from ..formats.records import RAW_TYPE, Records
 from ..formats.skipping import Skipping
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
@@ -149,8 +149,7 @@ class _GraphColumns:
                 records = records.take(_record_numbers(batch[name], loaded.index, len(records)))
             elif batch.num_rows != len(records):
                 raise DataError(f"{counts}; to attach them it needs a record_index_tensor_name")
-            raw = lists_of(np.arange(len(records) + 1, dtype=np.int64), records.to_arrow())
-            batch = batch.append_column(self.raw_column, raw)
+            batch = batch.append_column(self.raw_column, records.to_column())
         return batch_of([batch[name] for name in self.schema.names], self.schema, batch.num_rows)
 
 

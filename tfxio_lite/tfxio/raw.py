@@ -7,11 +7,21 @@ from ..formats.record_reader import NoColumns, RecordDecoder
 from ..limits import Limits
 from ..storage.listing import Files, FileSet
 from ..tensors.representations import Representation, dense
-from .beam_records import BeamRecordTFXIO
+from .beam_records import BeamRecordTFXIO, DecodesRecords
 from .records import RecordTFXIO
 
 
-class RawTfRecordTFXIO(RecordTFXIO):
+class _Undecoded(DecodesRecords):
+    _name: str
+
+    def _decoder(self) -> RecordDecoder:
+        return NoColumns()
+
+    def _infer_tensors(self) -> dict[str, Representation]:
+        return self._chosen or {self._name: dense(self._name, [])}
+
+
+class RawTfRecordTFXIO(_Undecoded, RecordTFXIO):
     """The records of TFRecord files, undecoded, as one column and one string tensor `[batch]`."""
 
     def __init__(
@@ -37,14 +47,8 @@ class RawTfRecordTFXIO(RecordTFXIO):
             on_corrupt,
         )
 
-    def _decoder(self) -> RecordDecoder:
-        return NoColumns()
 
-    def _infer_tensors(self) -> dict[str, Representation]:
-        return self._chosen or {self._name: dense(self._name, [])}
-
-
-class RawBeamRecordTFXIO(BeamRecordTFXIO):
+class RawBeamRecordTFXIO(_Undecoded, BeamRecordTFXIO):
     """A PCollection of bytes, undecoded, as one column and one string tensor `[batch]`."""
 
     def __init__(
@@ -55,9 +59,3 @@ class RawBeamRecordTFXIO(BeamRecordTFXIO):
     ) -> None:
         self._name = raw_record_column_name
         super().__init__(physical_format, telemetry_descriptors, None, raw_record_column_name)
-
-    def _decoder(self) -> RecordDecoder:
-        return NoColumns()
-
-    def _infer_tensors(self) -> dict[str, Representation]:
-        return self._chosen or {self._name: dense(self._name, [])}

@@ -5,16 +5,15 @@ from typing import Any
 
 from ..formats.example import ExampleColumns
 from ..formats.record_reader import NoColumns, RecordDecoder, RecordReader
-from ..formats.skipping import SkipLedger, Skipped
+from ..formats.skipping import SkipLedger
 from ..limits import Limits
-from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..schema import SchemaLike
 from ..storage.listing import Files, FileSet
 from .beam_records import DecodesRecords
-from .files import FileTFXIO
+from .raw_outputs import RawOutputs
 
 
-class RecordTFXIO(FileTFXIO, DecodesRecords):
+class RecordTFXIO(RawOutputs, DecodesRecords):
     """The base of readers whose rows are the records of TFRecord files."""
 
     def __init__(
@@ -34,36 +33,8 @@ class RecordTFXIO(FileTFXIO, DecodesRecords):
         self._whole_reader()  # a schema that does not suit the format fails here
         self._infer_if_asked(schema)
 
-    def Skipped(self) -> Skipped:
-        """What `on_corrupt="skip"` has left out in this process, here and in projections."""
-        return (self._skips or SkipLedger()).total()
-
-    def SaveRowCounts(self) -> None:
-        """Counts the rows and keeps the counts beside the files, for later programs to use."""
-        if self._skips:
-            raise ValueError('counts with on_corrupt="skip" would not hold for other readers')
-        super().SaveRowCounts()
-
-    def RawRecordBeamSource(self) -> Any:
-        """A PTransform that reads the serialized records, one element each."""
-        from ..frameworks import beam
-
-        reader = self._record_reader(NoColumns(), "record")
-        return beam.ReadRecords(
-            self._on_beam()[0], reader, None, [*(self.telemetry_descriptors or ()), "raw"], 0
-        )
-
-    def RawRecordTensorFlowDataset(self, options: AnyOptions | None = None, **keywords: Any) -> Any:
-        """A dataset that holds one dataset of single serialized records, as tfx-bsl defines it.
-
-        Flatten it with `.flat_map(lambda records: records)`. The options give the order of the
-        records; `label_key` and `weight_key` do not apply to them.
-        """
-        from ..frameworks import tf_dataset
-
-        checked = read_options(options, keywords, TensorFlowDatasetOptions)
-        reader = self._record_reader(NoColumns(), "record")
-        return tf_dataset.raw_dataset(self._catalog().with_reader(reader), checked)
+    def _raw_reader(self) -> RecordReader:
+        return self._record_reader(NoColumns(), "record")
 
     def _new_reader(self, files: FileSet) -> RecordReader:
         return self._record_reader(self._decoder(), self.raw_record_column_name)

@@ -1,4 +1,4 @@
-"""`write`: one job from a source to an output folder, which goes on where it was stopped."""
+"""One job from a source to an output folder, which goes on where it was stopped."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -10,51 +10,23 @@ import pyarrow as pa
 
 from ..errors import DataError
 from ..storage.listing import FileSet, PathLike
-from ..tfxio.base import TFXIO
 from .output import Journal, Output, Part, Written
 from .parts import PartWriter, checksum, explaining_full_disk, pieces, with_one_schema
-from .settings import FILE_BYTES, Settings
-from .sources import Source, source_of
+from .settings import Settings
+from .sources import Source
 
 _OTHER_JOB = "the folder holds the unfinished output of a job with other rows or options"
 
 
-def write(
-    source: Any,
+def run(
+    rows: Source,
     path: PathLike,
-    format: str,
-    *,
-    compression: str | None = None,
-    file_bytes: int = FILE_BYTES,
-    overwrite: bool = False,
-    allow_loss: bool = False,
-    filesystem: Any = None,
-    progress: Callable[[int], object] | None = None,
+    filesystem: Any,
+    settings: Settings,
+    overwrite: bool,
+    progress: Callable[[int], object],
 ) -> Written:
-    """Writes rows, in order, to a folder of files, with their row counts.
-
-    If the job is stopped, the same call goes on from its finished files.
-
-    Example: `write(tfxio_lite.open("train"), "train-parquet", format="parquet")`
-
-    Args:
-        source: A TFXIO, an iterable of RecordBatches, or a table with `__arrow_c_stream__`.
-        path: The folder's path or URL. It may hold nothing but an earlier output.
-        format: "parquet", or "tfrecord": SequenceExamples if there are sequences, else Examples.
-        compression: For TFRecord, "none" (the default) or "gzip". For Parquet, "snappy" (the
-            default), "zstd", "gzip", "brotli", "lz4" or "none".
-        file_bytes: The size at which a file ends.
-        overwrite: Whether to replace an earlier output.
-        allow_loss: Whether to round or flatten what tf.Example cannot hold, or to refuse it.
-        filesystem: A pyarrow or fsspec filesystem that holds the folder.
-        progress: Called now and then with the number of rows that are done.
-    """
-    settings = Settings.of(format, compression, file_bytes, allow_loss)
-    if isinstance(source, TFXIO):
-        settings = replace(settings, max_cells=source._limits.max_cells)
-    target = FileSet([path], filesystem)
-    output = Output(target.store_of(target.patterns[0]), target.patterns[0].rstrip("/"))
-    rows = source_of(source)
+    output = Output.at(FileSet([path], filesystem))
     if rows.is_in(output.folder):
         raise ValueError(f"{output.folder} holds the files that are read; choose another folder")
     with explaining_full_disk(output):
@@ -73,7 +45,7 @@ def write(
                 journal.parts = list(itertools.takewhile(output.has, journal.parts))
         output.begin(journal, overwrite)
         try:
-            _fill(output, journal, rows, known, progress or (lambda done: None))
+            _fill(output, journal, rows, known, progress)
             return finish(output, journal, rows.schema)
         except BaseException:
             if not journal.parts:

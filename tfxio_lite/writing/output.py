@@ -15,8 +15,8 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from ..storage import sidecar
-from ..storage.files import File, Store, replace_file
-from ..storage.listing import UNFINISHED, is_hidden
+from ..storage.files import File, Store, inside, replace_file
+from ..storage.listing import UNFINISHED, FileSet, is_hidden
 from .settings import Settings
 
 STAGING = "_tfxio_staging"
@@ -59,8 +59,13 @@ class Output:
     store: Store
     folder: str
 
+    @staticmethod
+    def at(target: FileSet, store: Store | None = None) -> "Output":
+        (folder,) = target.patterns
+        return Output(store or target.store_of(folder), folder.rstrip("/"))
+
     def staged(self, name: str) -> str:
-        return os.path.join(self.folder, STAGING, name)
+        return inside(self.folder, STAGING, name)
 
     def has(self, part: Part) -> bool:
         return self.store.stat(self.staged(part.name)) is not None
@@ -72,7 +77,7 @@ class Output:
     def earlier(self) -> Journal | None:
         """The journal of a job that did not finish. Without a readable one, no file counts."""
         try:
-            with File.at(self.store, self.staged(_JOURNAL)).open() as stream:
+            with File._at(self.store, self.staged(_JOURNAL)).open() as stream:
                 found = json.load(stream)
             parts = [Part(*part) for part in found["parts"]]
             return Journal(Settings(**found["settings"]), found["source"], parts, found["complete"])
@@ -91,14 +96,14 @@ class Output:
         if not old:  # an old data set stays readable until the new one is ready
             self._mark()
         kept = {_JOURNAL, *(part.name for part in journal.parts)}
-        for name in set(self._names(os.path.join(self.folder, STAGING))) - kept:
+        for name in set(self._names(inside(self.folder, STAGING))) - kept:
             self.store.remove(self.staged(name))
 
     def abandon(self) -> None:
         """Leaves no trace of a job that has no finished file."""
-        self.store.remove(os.path.join(self.folder, STAGING))
+        self.store.remove(inside(self.folder, STAGING))
         if not self._old_files():
-            self.store.remove(os.path.join(self.folder, UNFINISHED))
+            self.store.remove(inside(self.folder, UNFINISHED))
 
     def publish(self, journal: Journal) -> Written:
         """Gives the parts their final names. After a kill at any step, it can be run again."""
@@ -109,18 +114,18 @@ class Output:
         for part, path in zip(journal.parts, written.files, strict=True):
             if self.has(part):
                 self.store.move(self.staged(part.name), path)
-        files = [File.at(self.store, path) for path in written.files]
+        files = [File._at(self.store, path) for path in written.files]
         for name in set(self._old_files()) - {file.name for file in files}:
-            self.store.remove(os.path.join(self.folder, name))
+            self.store.remove(inside(self.folder, name))
         sidecar.save_counts({f: part.rows for f, part in zip(files, journal.parts, strict=True)})
-        self.store.remove(os.path.join(self.folder, UNFINISHED))
+        self.store.remove(inside(self.folder, UNFINISHED))
         self.store.remove(self.staged(_JOURNAL))
-        self.store.remove(os.path.join(self.folder, STAGING))
+        self.store.remove(inside(self.folder, STAGING))
         return written
 
     def written(self, parts: Sequence[Part], settings: Settings) -> Written:
         names = (f"part-{i:05}-of-{len(parts):05}{settings.suffix}" for i in range(len(parts)))
-        paths = tuple(os.path.join(self.folder, name) for name in names)
+        paths = tuple(inside(self.folder, name) for name in names)
         return Written(paths, sum(part.rows for part in parts))
 
     def refusal(self, reason: str) -> FileExistsError:
@@ -128,7 +133,7 @@ class Output:
         return FileExistsError(errno.EEXIST, f"{reason}; {advice}", self.folder)
 
     def _mark(self) -> None:
-        with self.store.create(os.path.join(self.folder, UNFINISHED)) as stream:
+        with self.store.create(inside(self.folder, UNFINISHED)) as stream:
             stream.write(b"A job is writing this folder, or was stopped. Run it again to finish.\n")
 
     def _old_files(self) -> list[str]:

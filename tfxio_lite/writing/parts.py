@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
-from ..analysis.batches import check_nulls, restored, unified, widened
+from ..analysis.joining import check_nulls, unified, widened
+from ..analysis.unwrapping import restored
 from ..columns import SEQUENCE, leaves
 from ..errors import SchemaError, quoted
 from ..formats.example_encoder import encode_frames
@@ -211,7 +212,7 @@ def with_one_schema(output: Output, settings: Settings, parts: Sequence[Part]) -
         return list(parts)
 
     def opened(part: Part) -> BinaryIO:
-        return File.at(output.store, output.staged(part.name)).open()
+        return File._at(output.store, output.staged(part.name)).open()
 
     schemas = {}
     for columns, part in examples.items():

@@ -2,16 +2,15 @@
 
 import hashlib
 import os
-import pickle
 from collections.abc import Generator
 from typing import Any
 
 import pyarrow as pa
 
 from ..errors import DataError
-from ..scan.batches import modest_batch_size
-from ..tfxio.base import TFXIO
-from ..tfxio.files import FileTFXIO
+from ..options import ReadOptions
+from ..scan.batches import modest_batch_size, scan
+from ..scan.catalog import Catalog
 
 
 class Source:
@@ -22,9 +21,7 @@ class Source:
     def __init__(self, source: Any) -> None:
         if isinstance(source, str | bytes | os.PathLike):
             raise TypeError("the source is a path; pass tfxio_lite.open(path)")
-        if isinstance(source, TFXIO):
-            source = source._rows(None)
-        elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
+        if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
             source = pa.RecordBatchReader.from_stream(source)
         self.schema = source.schema if isinstance(source, pa.RecordBatchReader) else pa.schema([])
         self._batches = iter(source)
@@ -43,22 +40,18 @@ class Source:
 class FileSource(Source):
     """Rows that are the same as long as the files and the reader are, and that can be skipped."""
 
-    def __init__(self, io: FileTFXIO) -> None:
-        self._io, self._catalog = io, io._catalog()
-        reader = self._catalog.reader
-        self.schema = pa.schema([]) if reader.schema is None else reader.schema
-        files = [(file.path, file.size, file.modified) for file in self._catalog.files]
-        # A reader's pickle also holds what it has cached, so only its format's is taken.
-        skips = getattr(io, "_skips", None) is not None
-        options = pickle.dumps((getattr(io, "_format", None), skips))
-        described = repr((type(io).__name__, files, options, self.schema.serialize().to_pybytes()))
+    def __init__(self, catalog: Catalog, options: bytes) -> None:
+        """`options` stands for how the files are read."""
+        self._catalog = catalog
+        self.schema = pa.schema([]) if catalog.reader.schema is None else catalog.reader.schema
+        files = [(file.path, file.size, file.modified) for file in catalog.files]
+        described = repr((files, options, self.schema.serialize().to_pybytes()))
         self.identity = hashlib.sha256(described.encode()).hexdigest()
 
     def batches(self, row: int) -> tuple[Generator[pa.RecordBatch, None, None], int]:
         size = modest_batch_size(self._catalog)
         start = row // size
-        batches = self._io.RecordBatches(batch_size=size, start_batch=start)
-        return (batch for batch in batches), start * size
+        return scan(self._catalog, ReadOptions(batch_size=size, start_batch=start)), start * size
 
     def locate(self, error: DataError, row: int) -> None:
         for index, file in enumerate(self._catalog.files):
@@ -70,7 +63,3 @@ class FileSource(Source):
     def is_in(self, folder: str) -> bool:
         parents = {os.path.dirname(file.path) for file in self._catalog.files}
         return os.path.realpath(folder) in map(os.path.realpath, parents)
-
-
-def source_of(source: Any) -> Source:
-    return FileSource(source) if isinstance(source, FileTFXIO) else Source(source)

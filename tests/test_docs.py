@@ -1,0 +1,97 @@
+"""The code in the README and the manual runs, and their links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.fs
+import pytest
+from google.protobuf import descriptor_pb2, type_pb2
+
+import tfxio_lite as tl
+
+from support.records import example, write_tfrecord
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("rfcs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def pages(wanted):
+    found = list(filter(wanted, PAGES))
+    return pytest.mark.parametrize("page", found, ids=[page.name for page in found])
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The files that the pages speak of, in the working folder."""
+    import fastavro
+
+    monkeypatch.chdir(tmp_path)
+    trips = [{"fare": 5.0 + i, "tips": i / 8, "company": "ab"[i % 2]} for i in range(50)]
+    write_tfrecord("examples/Split-train/part-0", [example(**trip) for trip in trips])
+    Path("schema.pbtxt").write_text(str(tl.open("examples/Split-train").InferSchema()))
+    write_tfrecord("lines.tfrecord", [b"some words", b"more"])
+    Path("tables").mkdir()
+    pa.csv.write_csv(pa.Table.from_pylist(trips), "tables/trips.csv")
+    with open("tables/trips.avro", "wb") as stream:
+        fields = [{"name": "fare", "type": "float"}]
+        fastavro.writer(stream, {"type": "record", "name": "Trip", "fields": fields}, trips)
+    write_tfrecord("types-0", [type_pb2.Type(name="t", fields=[{"number": 1}]).SerializeToString()])
+    files = [*type_pb2.DESCRIPTOR.dependencies, type_pb2.DESCRIPTOR]
+    protos = [descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb) for file in files]
+    Path("type.desc").write_bytes(descriptor_pb2.FileDescriptorSet(file=protos).SerializeToString())
+    return tmp_path
+
+
+@pages(lambda page: blocks(page, "python"))
+def test_python_blocks_run(page, folder, request):
+    code = "\n".join(blocks(page, "python"))
+    if "apache_beam" in code:
+        pytest.importorskip("apache_beam")
+    if "s3://" in code:
+        request.getfixturevalue("s3_port")
+        bucket = pa.fs.S3FileSystem(
+            endpoint_override=os.environ["AWS_ENDPOINT_URL"], allow_bucket_creation=True
+        )
+        bucket.create_dir("bucket")
+        tl.write(tl.open("examples/Split-train"), "bucket/trips", "parquet", filesystem=bucket)
+    (folder / "page.py").write_text(code)  # TensorFlow reads the source of what it traces
+    exec(compile(code, folder / "page.py", "exec"), {"__name__": "page"})
+
+
+@pages(lambda page: any(block.startswith("tfxio ") for block in blocks(page, "sh")))
+def test_commands_run(page, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    assert shutil.which("tfxio", path=path)
+    if page.name == "README.md":
+        tl.write(tl.open("examples/Split-train"), "trips", "tfrecord")
+    for block in blocks(page, "sh"):
+        if block.startswith("tfxio "):
+            subprocess.run(["sh", "-ec", block], env={**os.environ, "PATH": path}, check=True)
+
+
+@pages(lambda page: True)
+def test_links_lead_somewhere(page):
+    assert (
+        page.name == "README.md" or page.parent.name == "rfcs" or page.name in PAGES[0].read_text()
+    )
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_every_example_is_run_by_a_test():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    assert [path.name for path in ROOT.glob("examples/*.py") if path.name not in tests] == []
