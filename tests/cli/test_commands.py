@@ -140,6 +140,7 @@ runpy.run_module("tfxio_lite", run_name="__main__")
 def test_head_reads_only_the_start(tmp_path, format):
     path, pad = tmp_path / f"data.{format}", os.urandom(500).hex()
     if format == "parquet":
+        pytest.importorskip("pyarrow", "19")  # 18 reads the whole row group
         table = pa.table({"pad": [pad] * 60_000})
         pq.write_table(table, path, use_dictionary=False, compression="none")
     else:

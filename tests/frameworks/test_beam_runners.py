@@ -17,6 +17,7 @@ from apache_beam.runners.dask.dask_runner import DaskRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import tfxio_lite as tl
+from tfxio_lite.beam import StatisticsFn, Write
 
 from support.records import example, rows_of, schema_of, write_tfrecord
 
@@ -95,6 +96,21 @@ def test_both_fn_api_processes_read(sources, tmp_path):
             _ = batches | f"Save {name}" >> saving(tmp_path / name)
     for name, source in sources.items():
         assert_two_processes_read(source, tmp_path / name)
+
+
+def test_the_sink_and_the_statistics_work_on_dask(sources, dask_options, tmp_path):
+    pipeline = beam.Pipeline(DaskRunner(), dask_options)
+    _ = pipeline | sources["records"].BeamSource(64) | Write(tmp_path / "out", "parquet")
+    run_on_dask(pipeline)
+    rows = rows_of(tl.open(tmp_path / "out", SCHEMA))
+    assert sorted(rows, key=lambda row: row["id"]) == rows_of(sources["records"])
+
+    pipeline = beam.Pipeline(DaskRunner(), dask_options)
+    figures = pipeline | sources["records"].BeamSource(64) | beam.CombineGlobally(StatisticsFn())
+    _ = figures | saving(tmp_path / "figures")
+    run_on_dask(pipeline)
+    (path,) = (tmp_path / "figures").iterdir()
+    assert pickle.loads(path.read_bytes()).features["text"].distinct.count == 800
 
 
 def test_the_analysis_example_agrees_across_formats():

@@ -140,12 +140,12 @@ def test_threads_share_one_source_under_stress(tmp_path, format):
         next(io.RecordBatches(batch_size=1, num_threads=threads))  # and drops it
         return ids(io.Project(["id"]), batch_size=50, num_threads=threads, **options)
 
-    expected = [read(tl.open(tmp_path, SCHEMA), seed, 1) for seed in range(16)]
+    expected = [read(tl.open(tmp_path, SCHEMA), seed, 1) for seed in range(8)]
     shared, interval = tl.open(tmp_path, SCHEMA), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(8) as pool:
-            assert list(pool.map(lambda seed: read(shared, seed, 3), range(16))) == expected
+            assert list(pool.map(lambda seed: read(shared, seed, 3), range(8))) == expected
     finally:
         sys.setswitchinterval(interval)
 

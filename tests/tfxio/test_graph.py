@@ -57,6 +57,7 @@ def test_tensor_outputs_lose_no_row(io):
 
 
 def test_beam_reads_files_and_collections(io, saved):
+    pytest.importorskip("apache_beam")
     decode = tl.BeamRecordToTensorTFXIO(saved, raw_record_column_name="raw").BeamSource(2)
     with beam.Pipeline("FnApiRunner") as p:
         both = (p | io.BeamSource(2), p | beam.Create(RECORDS) | decode) | beam.Flatten()

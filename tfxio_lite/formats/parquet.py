@@ -18,7 +18,8 @@ from .table_types import plain
 
 _CHUNK_BYTES = 2**24
 _CHUNK_ROWS = 2**13
-_COLUMN_BUFFER_BYTES = 2**16
+# pyarrow 18 fails on some pages when it buffers, so there a column is read whole.
+_COLUMN_BUFFER_BYTES = 0 if pa.__version__.startswith("18.") else 2**16
 
 
 class ParquetFormat(Format):
