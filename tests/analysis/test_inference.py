@@ -24,6 +24,15 @@ feature {
     value_counts { value_count { min: 2 max: 2 } value_count { min: 1 max: 3 } }
   } }
 }
+tensor_representation_group { key: "" value {
+  tensor_representation { key: "maybe" value { varlen_sparse_tensor { column_name: "maybe" } } }
+  tensor_representation { key: "never" value { varlen_sparse_tensor { column_name: "never" } } }
+  tensor_representation { key: "tags" value { varlen_sparse_tensor { column_name: "tags" } } }
+  tensor_representation { key: "pair" value {
+    dense_tensor { column_name: "pair" shape { dim { size: 2 } } } } }
+  tensor_representation { key: "##SEQUENCE##.s" value {
+    ragged_tensor { feature_path { step: "##SEQUENCE##" step: "s" } } } }
+} }
 """
 
 

@@ -12,11 +12,12 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0 import schema_pb2
+from tensorflow_transform.tf_metadata import schema_utils
 from tfx_bsl.public import tfxio as theirs
 
 import tfxio_lite as tl
 
-from support.records import example, parse_schema, write_tfrecord
+from support.records import example, parse_schema, sequence_example, write_tfrecord
 
 USED = ["company", "fare", "trip_start_timestamp"]
 OUTPUTS = ["start", "company", "fare", "scaled"]
@@ -90,6 +91,19 @@ def test_taxi_result_equals_tfx_bsls(taxi, projected, tmp_path):
     np.testing.assert_array_equal(rows[:, :3], expected[:, :3])
     # Other batch boundaries round the float32 mean and variance differently.
     np.testing.assert_allclose(rows[:, 3], expected[:, 3], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("steps", [None, {"s": [1, [2, 3]]}], ids=["flat", "sequences"])
+def test_an_inferred_schema_loads(steps, tmp_path):
+    context = {"id": 1, "tags": ["a", "b"]}
+    records = [{**context, "tags": "a"}, context]
+    path = write_tfrecord(
+        tmp_path / "data", [sequence_example(r, steps) if steps else example(**r) for r in records]
+    )
+    expected = {"id": tf.io.FixedLenFeature([1], tf.int64), "tags": tf.io.VarLenFeature(tf.string)}
+    if steps:
+        expected["##SEQUENCE##.s"] = tf.io.RaggedFeature(tf.int64, "s", row_splits_dtype=tf.int64)
+    assert schema_utils.schema_as_feature_spec(tl.open(path).InferSchema()).feature_spec == expected
 
 
 def test_example_pipeline(capsys):

@@ -10,6 +10,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from ..columns import SEQUENCE
 from ..errors import quoted
+from ..tensors.representations import from_tfmd
 from .census import Census, Node, Tally
 from .figures import Kind
 
@@ -43,6 +44,10 @@ def infer_schema(batches: Iterable[pa.RecordBatch], skipped: str | None) -> sche
     for node, rows in sorted(features, key=lambda pair: pair[0].name == SEQUENCE):
         if node.name != SEQUENCE or node.children:
             _describe(schema.feature.add(), node, rows)
+    if any(feature.name == SEQUENCE for feature in schema.feature):
+        # tf.Transform loads a schema of sequences only if it states all its tensors.
+        for name, tensor in from_tfmd(schema, {}).items():
+            schema.tensor_representation_group[""].tensor_representation[name].CopyFrom(tensor)
     return schema
 
 
