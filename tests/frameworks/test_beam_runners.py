@@ -98,13 +98,19 @@ def test_both_fn_api_processes_read(sources, tmp_path):
         assert_two_processes_read(source, tmp_path / name)
 
 
-def test_the_sink_and_the_statistics_work_on_dask(sources, dask_options, tmp_path):
+def test_the_sink_on_dask_writes_every_row_or_fails(sources, dask_options, tmp_path):
     pipeline = beam.Pipeline(DaskRunner(), dask_options)
     _ = pipeline | sources["records"].BeamSource(64) | Write(tmp_path / "out", "parquet")
+    if beam.__version__.startswith("2.69."):
+        with pytest.raises(RuntimeError, match="drops the output of finish_bundle"):
+            run_on_dask(pipeline)
+        return
     run_on_dask(pipeline)
     rows = rows_of(tl.open(tmp_path / "out", SCHEMA))
     assert sorted(rows, key=lambda row: row["id"]) == rows_of(sources["records"])
 
+
+def test_statistics_on_dask(sources, dask_options, tmp_path):
     pipeline = beam.Pipeline(DaskRunner(), dask_options)
     figures = pipeline | sources["records"].BeamSource(64) | beam.CombineGlobally(StatisticsFn())
     _ = figures | saving(tmp_path / "figures")

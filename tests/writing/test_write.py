@@ -237,3 +237,14 @@ def test_the_beam_sink_writes_every_row(source, tmp_path, format):
 
 def _by_id(folder):
     return whole(tl.open(folder))["id"].flatten().to_numpy().argsort()
+
+
+def test_the_beam_sink_fails_if_the_runner_loses_its_files(source, tmp_path, monkeypatch):
+    pipeline = beam.Pipeline("FnApiRunner")
+    _ = pipeline | source.BeamSource(500) | our_beam.Write(tmp_path / "out", "parquet")
+    monkeypatch.setattr(
+        "tfxio_lite.frameworks.beam_sink._Stage.finish_bundle", lambda stage: stage._writer.close()
+    )
+    with pytest.raises(RuntimeError, match="nothing was published"):
+        pipeline.run().wait_until_finish()
+    assert not list(Path(tmp_path / "out").glob("*.parquet"))

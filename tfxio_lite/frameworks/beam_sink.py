@@ -59,14 +59,17 @@ class Write(beam.PTransform):  # type: ignore[misc, name-defined]
 
 
 class _Stage(beam.DoFn):  # type: ignore[misc, name-defined]
+    """A bundle with batches gives None as it begins, and the list of its files as it ends."""
+
     def __init__(self, output: Output, settings: Settings) -> None:
         self._output, self._settings = output, settings
 
     def start_bundle(self) -> None:
+        self._begun = False
         self._parts: list[Part] = []
         self._writer = PartWriter.of(self._output, self._settings, self._parts)
 
-    def process(self, batch: pa.RecordBatch) -> None:
+    def process(self, batch: pa.RecordBatch) -> Iterator[Any]:
         try:
             with explaining_full_disk(self._output):
                 for piece in pieces(batch, self._settings):
@@ -74,15 +77,26 @@ class _Stage(beam.DoFn):  # type: ignore[misc, name-defined]
         except BaseException:
             self._writer.abort()
             raise
+        if not self._begun:
+            self._begun = True
+            yield None
 
     def finish_bundle(self) -> Iterator[Any]:
         with explaining_full_disk(self._output):
             self._writer.close()
-        yield from map(beam.window.GlobalWindows.windowed_value, self._parts)
+        if self._begun:
+            yield beam.window.GlobalWindows.windowed_value(self._parts)
 
 
-def _publish(parts: Any, output: Any, settings: Any) -> Written:
+def _publish(reports: Any, output: Any, settings: Any) -> Written:
     """A runner may repeat this step after it got part of the way, or all of it."""
+    ended = [report for report in reports if report is not None]
+    if 2 * len(ended) != len(reports):
+        raise RuntimeError(
+            "nothing was published, as rows would be missing: this runner drops the output of "
+            "finish_bundle. Upgrade apache-beam, or use another runner"
+        )
+    parts = [part for report in ended for part in report]
     with explaining_full_disk(output):
         journal = output.earlier()
         if journal is None:
