@@ -94,6 +94,13 @@ def is_map(source):
     return source.message_type is not None and source.message_type.GetOptions().map_entry
 
 
+def is_repeated(source):
+    """Old releases of protobuf have only `label`, and new ones only `is_repeated`."""
+    return (
+        source.is_repeated if hasattr(source, "is_repeated") else source.label == F.LABEL_REPEATED
+    )
+
+
 def fill(message, rng):
     def value(source):
         return rng.choice(VALUES[F.Type.Name(source.type).removeprefix("TYPE_").lower()])
@@ -108,8 +115,8 @@ def fill(message, rng):
                 else:
                     held[value(key)] = value(item)
             elif source.message_type:
-                fill(held.add() if source.is_repeated else held, rng).SetInParent()
-            elif source.is_repeated:
+                fill(held.add() if is_repeated(source) else held, rng).SetInParent()
+            elif is_repeated(source):
                 held.append(value(source))
             else:
                 setattr(message, source.name, value(source))
@@ -142,7 +149,7 @@ def expected(message):
             row[source.name] = [
                 {"key": [item(key, k)], "value": [item(value, held[k])]} for k in sorted(held)
             ]
-        elif source.is_repeated:
+        elif is_repeated(source):
             row[source.name] = [item(source, value) for value in held]
         elif source.has_presence and not message.HasField(source.name):
             row[source.name] = None

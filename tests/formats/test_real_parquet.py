@@ -1,6 +1,7 @@
 """Every public Parquet file gives the values that pyarrow reads."""
 
 import decimal
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -49,8 +50,8 @@ def column(scalar):
 def test_values_equal_pyarrows(data_dir):
     paths = [p for p in sorted(data_dir.rglob("*.parquet")) if p.stem != "incorrect_map_schema"]
     assert len(paths) > 40
-    if int(pa.__version__.partition(".")[0]) < 20:  # which cannot read an empty snappy page
-        paths = [path for path in paths if "empty_datapage" not in path.name]
+    if int(pa.__version__.partition(".")[0]) < 20:  # which cannot read these itself
+        paths = [p for p in paths if not re.search("empty_datapage|unknown-logical-type", p.name)]
     for path in paths:
         expected = pq.read_table(path)
         io = tl.open(path)
