@@ -142,6 +142,11 @@ def row_of(item: int, levels: Sequence[Int64s]) -> int:
     return item
 
 
+def check_batch(batch: object) -> None:
+    if not isinstance(batch, pa.RecordBatch):
+        raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
+
+
 def batch_of(columns: Sequence[pa.Array], schema: pa.Schema, num_rows: int) -> pa.RecordBatch:
     """Like RecordBatch.from_arrays, but a batch without columns keeps its rows."""
     if columns:

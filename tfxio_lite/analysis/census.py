@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from ..columns import Int64s, Path, is_list, null_mask, unnest
+from ..columns import Int64s, Path, check_batch, is_list, null_mask, unnest
 from ..errors import DataError, quoted
 from ..formats.table_types import is_text
 from ..formats.table_values import plain_array
@@ -120,8 +120,7 @@ class Census:
         self._held_rows = self._held_bytes = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
-        if not isinstance(batch, pa.RecordBatch):
-            raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
+        check_batch(batch)
         if self._held and not batch.schema.equals(self._held[0].schema):
             self._flush()
         self._held.append(batch)

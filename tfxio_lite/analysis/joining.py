@@ -10,6 +10,7 @@ from ..columns import (
     SOURCE_SHAPE,
     Path,
     batch_of,
+    check_batch,
     joined,
     leaves,
     nested,
@@ -44,8 +45,7 @@ def bounded(
     features: set[Path] = set()
     last, width, rows, cells = None, 0, 0, 0
     for batch in batches:
-        if not isinstance(batch, pa.RecordBatch):
-            raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
+        check_batch(batch)
         if last is None or not batch.schema.equals(last):
             own = [path for path, _ in leaves(batch.schema)]
             features.update(own)

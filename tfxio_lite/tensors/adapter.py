@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from .._native import _core
+from ..columns import check_batch
 from ..errors import SchemaError, quoted, unknown
 from ..limits import Limits
 from .converters import converter
@@ -140,8 +141,7 @@ class TensorAdapter:
     def _parts(
         self, batch: pa.RecordBatch, names: Iterable[str] | None = None
     ) -> dict[str, list[Part]]:
-        if not isinstance(batch, pa.RecordBatch):
-            raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
+        check_batch(batch)
         flat_names, requests = self._flat_columns(batch.schema)
         found = _core.flat_columns(batch.__arrow_c_array__()[1], requests) if requests else []
         flats, rows = dict(zip(flat_names, found, strict=True)), batch.num_rows

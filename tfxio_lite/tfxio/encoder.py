@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns import lists_of, row_of, unnest, unnested
+from ..columns import check_batch, lists_of, row_of, unnest, unnested
 from ..errors import DataError, quoted
 from ..formats.example_encoder import encode_records
 from ..schema import SchemaLike, load_schema
@@ -37,8 +37,7 @@ class RecordBatchToExamplesEncoder:
 
     def encode(self, record_batch: pa.RecordBatch) -> list[bytes]:
         """One record for each row. A null is a Feature with no kind. Threads may share this."""
-        if not isinstance(record_batch, pa.RecordBatch):
-            raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(record_batch).__name__}")
+        check_batch(record_batch)
         names = record_batch.schema.names
         if not self._ragged.keys().isdisjoint(names):
             columns = zip(names, record_batch.columns, strict=True)

@@ -13,7 +13,7 @@ from isal import igzip, isal_zlib
 
 from ..analysis.joining import check_nulls, unified, widened
 from ..analysis.unwrapping import restored
-from ..columns import SEQUENCE, leaves
+from ..columns import SEQUENCE, check_batch, leaves
 from ..errors import SchemaError, quoted
 from ..formats.example_encoder import encode_frames
 from ..limits import Limits
@@ -26,8 +26,7 @@ _ROW_GROUP_BYTES = 2**26  # in memory
 
 def pieces(batch: pa.RecordBatch, settings: Settings) -> Iterator[pa.RecordBatch]:
     """Slices that are small against a file. A file ends only between two of them."""
-    if not isinstance(batch, pa.RecordBatch):
-        raise TypeError(f"expected a pyarrow.RecordBatch, not a {type(batch).__name__}")
+    check_batch(batch)
     most = min(settings.file_bytes // 8, _ROW_GROUP_BYTES)
     step = max(most * len(batch) // max(batch.nbytes, 1), 1)
     return (batch.slice(start, step) for start in range(0, len(batch), step))
