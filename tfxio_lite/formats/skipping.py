@@ -98,9 +98,11 @@ class Skipping:
 
     def _undecodable(self, records: Records) -> Iterator[tuple[int, DataError]]:
         """Other faults, such as a type that the schema does not have, are left to be raised."""
-        starts = range(0, len(records) if self.decode else 0, _TRIED_ROWS)
+        if self.decode is None:
+            return
+        starts = range(0, len(records), _TRIED_ROWS)
         runs = [(start, min(start + _TRIED_ROWS, len(records))) for start in starts]
-        while runs and self.decode:
+        while runs:
             start, stop = runs.pop()
             try:
                 self.decode(records.slice(start, stop), stop - start)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from ..formats.example import ExampleColumns
 from ..formats.record_reader import RecordDecoder, RecordReader
-from ..formats.skipping import SkipLedger, Skipping
+from ..formats.skipping import Decode, SkipLedger, Skipping
 from ..limits import Limits
 from ..schema import SchemaLike
 from .described import DescribedTFXIO
@@ -18,8 +18,12 @@ class DecodesRecords(DescribedTFXIO):
     @abc.abstractmethod
     def _decoder(self) -> RecordDecoder: ...
 
+    def _trial(self) -> Decode | None:
+        """What on_corrupt="skip" tries records with, to find those that are damaged."""
+        return self._decoder().decode
+
     def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
-        skipping = Skipping(self._skips, self._decoder().decode) if self._skips else None
+        skipping = Skipping(self._skips, self._trial()) if self._skips else None
         return RecordReader(decoder, raw_column, self._limits, skipping)
 
     def SupportAttachingRawRecords(self) -> bool:

@@ -13,9 +13,8 @@ import pyarrow as pa
 
 from ..columns import Int64s, Path, batch_of, pruned, unnest
 from ..errors import DataError, SchemaError, quoted
-from ..formats.record_reader import RecordDecoder, RecordReader
+from ..formats.record_reader import RecordReader
 from ..formats.records import RAW_TYPE, Records
-from ..formats.skipping import Skipping
 from ..limits import Limits
 from ..options import AnyOptions, TensorFlowDatasetOptions, read_options
 from ..storage.listing import Files, FileSet
@@ -183,10 +182,9 @@ class _DecodesWithGraph(DecodesRecords):
     def _whole_reader(self) -> RecordReader:
         return self._record_reader(self._columns, None)
 
-    def _record_reader(self, decoder: RecordDecoder, raw_column: str | None) -> RecordReader:
+    def _trial(self) -> None:
         """Only frames are skipped: the user's graph is not run a second time to try records."""
-        skipping = Skipping(self._skips, None) if self._skips else None
-        return RecordReader(decoder, raw_column, self._limits, skipping)
+        return None
 
     def _infer_tensors(self) -> dict[str, Representation]:
         replaced = {path for tensor in self._chosen.values() for path in source_paths(tensor)}
