@@ -30,6 +30,7 @@ def find_header(data: _Bytes, /) -> int:
     """Where the first valid header starts; without one, where one still could start."""
 
 def crc32c(data: _Bytes, portable: bool = False) -> int: ...
+def mask_crc(crc: int, /) -> int: ...
 def allocate(size: int, /) -> NDArray[np.uint8]:
     """Uninitialised, 64-byte-aligned memory that is recycled when it is dropped."""
 

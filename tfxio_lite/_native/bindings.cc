@@ -117,6 +117,7 @@ void BindFraming(nb::module_& m) {
         return (portable ? Crc32cPortable : Crc32c)(data.data(), data.size());
       },
       "data"_a, "portable"_a = false);
+  m.def("mask_crc", &MaskCrc);
 }
 
 void BindMemory(nb::module_& m) {

@@ -43,8 +43,7 @@ def _likeliest_length(header: bytes) -> int:
 
 def _payload_is_whole(frames: Frames, length: int) -> bool:
     stop = HEADER_BYTES + length
-    crc = _core.crc32c(frames.held[HEADER_BYTES:stop])
-    masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
+    masked = _core.mask_crc(_core.crc32c(frames.held[HEADER_BYTES:stop]))
     return masked == int.from_bytes(bytes(frames.held[stop : stop + 4]), "little")
 
 
