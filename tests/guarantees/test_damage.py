@@ -15,7 +15,7 @@ import zstandard
 import tfxio_lite as tl
 
 from support.optional import beam
-from support.records import example, frame, rows_of, schema_of
+from support.records import example, flipped, frame, rows_of, schema_of
 
 # The first has ten bytes, so that the file starts with a line feed.
 RECORDS = [b"\n\x00" * 5] + [example(id=i, text="word " * i, x=i / 3) for i in range(6)]
@@ -41,10 +41,6 @@ def outcome(path, content, **options):
         return None
     finally:
         path.unlink()
-
-
-def flipped(content, at, mask):
-    return content[:at] + bytes([content[at] ^ mask]) + content[at + 1 :]
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -18,7 +18,7 @@ import pytest
 import tfxio_lite as tl
 
 from support.processes import run_python
-from support.records import example, frame, schema_of, write_tfrecord
+from support.records import example, frame, ids, schema_of, write_tfrecord
 
 SCHEMA = schema_of({"id": "INT"})
 FORMATS = ["plain", "gzip", "parquet", "avro", "csv"]
@@ -39,10 +39,6 @@ def write(path, format, numbers):
         content = b"".join(frame(example(id=i)) for i in numbers)
         path.write_bytes(gzip.compress(content) if format == "gzip" else content)
     return path
-
-
-def ids(io, **options):
-    return [i for b in io.RecordBatches(**options) for i in b["id"].flatten().to_pylist()]
 
 
 @pytest.mark.parametrize("format", FORMATS)

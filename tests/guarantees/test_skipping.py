@@ -10,7 +10,7 @@ import tfxio_lite as tl
 from tfxio_lite.testing import check_tfxio
 
 from support.optional import beam, beam_testing
-from support.records import example, frame, header, schema_of, write_tfrecord
+from support.records import example, flipped, frame, header, ids, schema_of, write_tfrecord
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*skipping it")
 
@@ -25,15 +25,11 @@ def skipping(path, content):
     return tl.TFExampleRecord(path, schema=SCHEMA, on_corrupt="skip")
 
 
-def ids(io, **options):
-    return [i for b in io.RecordBatches(**options) for i in b["id"].flatten().to_pylist()]
-
-
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_any_changed_byte_costs_exactly_its_record(tmp_path, pack):
     whole, size = b"".join(FRAMES), len(FRAMES[0])
     for at in range(len(whole)):
-        content = whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]
+        content = flipped(whole, at, 0xFF)
         io = skipping(tmp_path / str(at), pack(content))
         assert ids(io, num_threads=1) == [i for i in range(5) if i != at // size], at
         assert io.Skipped() == (1, size, {str(tmp_path / str(at)): 1})

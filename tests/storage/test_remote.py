@@ -12,13 +12,9 @@ import tfxio_lite as tl
 from tfxio_lite.storage import remote
 from tfxio_lite.testing import check_tfxio
 
-from support.records import example, frame
+from support.records import example, frame, ids
 
 RECORDS = b"".join(frame(example(id=i, pad=bytes([i % 251]) * 2000)) for i in range(2000))
-
-
-def ids(io, **options):
-    return [i for batch in io.RecordBatches(**options) for i in batch["id"].flatten().to_pylist()]
 
 
 def s3(port, **options):

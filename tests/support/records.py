@@ -114,6 +114,10 @@ def unframe(data: bytes) -> list[bytes]:
     return payloads
 
 
+def flipped(content: bytes, at: int, mask: int) -> bytes:
+    return content[:at] + bytes([content[at] ^ mask]) + content[at + 1 :]
+
+
 def write_tfrecord(path, payloads) -> str:
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(b"".join(map(frame, payloads)))
@@ -217,3 +221,7 @@ def rows_of(io, batch_size: int = 1000, **options) -> list[dict]:
     for batch in batches:
         batch.validate(full=True)
     return [row for batch in batches for row in batch.to_pylist()]
+
+
+def ids(io, **options) -> list[int]:
+    return [i for batch in io.RecordBatches(**options) for i in batch["id"].flatten().to_pylist()]
