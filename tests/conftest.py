@@ -1,5 +1,7 @@
 import importlib.util
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,13 @@ _NEEDS = {
 }
 collect_ignore = [path for path, module in _NEEDS.items() if not importlib.util.find_spec(module)]
 collect_ignore.append("engines")  # `make engines` runs these, in a network namespace
+
+
+def pytest_configure(config):
+    """Keeps the tests, and the processes that they start, out of the user's own cache."""
+    folder = tempfile.mkdtemp(prefix="tfxio-cache-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["XDG_CACHE_HOME"] = folder
 
 
 @pytest.fixture(scope="session")
