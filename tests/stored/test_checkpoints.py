@@ -1,9 +1,10 @@
 """A checkpoint of a TFDataset iterator that the first release wrote must restore and go on.
 
 checkpoints-v1/ was recorded from commit 1e80808. For each case it has the checkpoint, and a JSON
-file of what the saved iterator went on to give. Never change the folder, nor the data and cases
-below. To pin a later version as well, copy this file, give it a new `STORED` folder, and record
-with `PYTHONPATH=tests python <the copy>`.
+file of what the saved iterator went on to give. Only that is pinned: the files' "ids of the next
+pass" are not used. Never change the folder, nor the data and cases below. To pin a later version as
+well, copy this file, give it a new `STORED` folder, and record with
+`PYTHONPATH=tests python <the copy>`.
 """
 
 import itertools
@@ -111,9 +112,19 @@ def take_batches(iterator):
     return [to_json(batch) for batch in itertools.islice(iterator, MOST_BATCHES)]
 
 
-def take_ids(iterator):
-    batches = take_batches(iterator)
-    return [(batch[0] if isinstance(batch, list) else batch)["id"] for batch in batches]
+def check_next_pass(dataset, case):
+    """A new iteration may have any order, and a shard any of the rows."""
+    batches = take_batches(iter(dataset))
+    ids = [i for batch in batches for i in (batch[0] if isinstance(batch, list) else batch)["id"]]
+    all_ids = list(itertools.chain(*FILES))
+    if "num_shards" in case.options:
+        assert len(batches) == case.cardinality
+        assert set(ids) <= set(all_ids)
+        assert max(map(ids.count, ids)) <= case.options["num_epochs"]
+    elif case.cardinality == INFINITE:
+        assert sorted(ids[: len(all_ids)]) == all_ids
+    else:
+        assert sorted(ids) == all_ids
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -126,7 +137,7 @@ def test_a_restored_iterator_goes_on_as_the_saved_one_did(name, tmp_path):
     tf.train.Checkpoint(iterator=iterator).read(str(STORED / name)).assert_consumed()
 
     assert take_batches(iterator) == expected["remaining batches"]
-    assert take_ids(iter(dataset)) == expected["ids of the next pass"]
+    check_next_pass(dataset, CASES[name])
 
 
 def record_case(name, case, folder):
@@ -138,10 +149,7 @@ def record_case(name, case, folder):
         next(iterator)
     time.sleep(0.5)  # so that the checkpoint holds prefetched batches, as one from training does
     tf.train.Checkpoint(iterator=iterator).write(str(STORED / name))
-    expected = {
-        "remaining batches": take_batches(iterator),
-        "ids of the next pass": take_ids(iter(dataset)),
-    }
+    expected = {"remaining batches": take_batches(iterator)}
     (STORED / f"{name}.json").write_text(json.dumps(expected, sort_keys=True) + "\n")
 
 

@@ -24,7 +24,7 @@ def test_a_restored_iterator_goes_on_as_the_saved_one_did(name, tmp_path):
     expected = json.loads((STORED / f"{name}.json").read_text())
     dataset = v1.make_dataset(tmp_path, v1.CASES[name])
     assert v1.take_batches(restore(name, dataset)) == expected["remaining batches"]
-    assert v1.take_ids(iter(dataset)) == expected["ids of the next pass"]
+    v1.check_next_pass(dataset, v1.CASES[name])
 
 
 def test_it_is_refused_for_another_shuffle(tmp_path):
