@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from . import BUILD
 from .workloads import Workload
 
 _PARTS = 4
-_ROOT = Path(__file__).parents[1] / "build" / "bench-data"
+_ROOT = BUILD / "bench-data"
 _SUFFIXES = {"plain": "tfrecord", "reordered": "tfrecord", "gzip": "gz"}
 
 

@@ -24,6 +24,7 @@ class Comparison:
     columns: tuple[str, ...] = ()  # those to check, if the contenders return different sets
     # How many of the first rows ours passes over. They count toward its speed.
     skipped: Callable[[Data], int] = lambda data: 0
+    warm_up: bool = False  # whether a round that does not count comes first
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Result:
 def compare(comparison: Comparison, rounds: int, seconds: float) -> Result:
     _check(comparison)
     contenders = (comparison.ours, *comparison.peers)
+    if comparison.warm_up:
+        time_rounds(contenders, comparison.data, comparison.timer, 1, seconds)
     passes = time_rounds(contenders, comparison.data, comparison.timer, rounds, seconds)
     return Result(comparison.name, comparison.target, passes)
 

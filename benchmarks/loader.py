@@ -1,7 +1,4 @@
-"""The shuffled Loader, against shuffled NumpyBatches and against other libraries' loaders.
-
-Each reads the same few files for epoch after epoch, so the start of every epoch is timed too.
-"""
+"""The shuffled Loader, over whole passes of large data and over many epochs of small data."""
 
 import importlib.util
 import os
@@ -10,26 +7,57 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .files import Data
-from .harness import Comparison
-from .readers import open_ours
-from .timing import Contender
-from .workloads import CLICKS
+import tensorflow as tf
 
-_WINDOW_ROWS = 10_000  # as in NumpyBatches
+from .contenders import tuned_dataset
+from .files import Data
+from .graph import consume_in_graph
+from .harness import Comparison
+from .readers import open_ours, our_arrays
+from .timing import Contender, time_whole_pass
+from .workloads import CLICKS, TOKENS, WIDE
+
+_WINDOW_ROWS = 10_000  # of the other libraries' shuffles
 
 
 def comparisons(scale: float) -> Iterator[Comparison]:
-    parquet = Data(CLICKS, "parquet", scale, copies=4)
-    ours = Contender("Loader", partial(_read_ours, "Loader"), view=None)
-    arrays = Contender("NumpyBatches", partial(_read_ours, "NumpyBatches"))
+    yield from _over_whole_passes(scale)
+    yield from _over_many_epochs(scale)
+
+
+def _over_whole_passes(scale: float) -> Iterator[Comparison]:
+    """Each reads 16 files that hold about 1 GB of rows, several times the shuffle's buffer."""
+    compare_passes = partial(Comparison, timer=time_whole_pass, warm_up=True)
+    clicks = Data(CLICKS, "plain", scale, copies=3, laps=4)
+    ours = Contender("Loader", _make_loader, view=None)
+    peer = Contender("NumpyBatches in file order", our_arrays)
+    for name, data, target in [
+        ("clicks", clicks, 0.7),
+        ("wide", Data(WIDE, "plain", scale, copies=3, laps=4), 0.7),
+        ("tokens", Data(TOKENS, "plain", scale, copies=5, laps=4), 0.7),
+        ("clicks-gzip", replace(clicks, form="gzip"), None),
+        # A click takes much less room in columns than as a record.
+        ("clicks-parquet", replace(clicks, form="parquet", copies=7), None),
+    ]:
+        yield compare_passes(f"trainer/loader/pass/{name}", data, ours, (peer,), target)
+
+    ours = Contender("Loader.tf_dataset", _make_dataset, view=None, consume=consume_in_graph)
+    shuffled = partial(tuned_dataset, shuffle=True)
+    peer = Contender("tuned tf.data, shuffled", shuffled, consume=consume_in_graph)
+    yield compare_passes("trainer/loader/pass/tf-dataset", clicks, ours, (peer,), 4)
+
+
+def _over_many_epochs(scale: float) -> Iterator[Comparison]:
+    """Each reads the same few files for epoch after epoch, so every epoch's start is timed too."""
+    ours = Contender("Loader", partial(_read_epochs, "Loader"), view=None)
+    arrays = Contender("NumpyBatches, shuffled", partial(_read_epochs, "NumpyBatches"))
     for name, data, target in [
         ("plain", Data(CLICKS, "plain", scale, copies=4), 0.8),
-        ("gzip", Data(CLICKS, "gzip", scale, copies=4), 0.8),
-        ("parquet", parquet, 0.8),
         ("one-gzip", Data(CLICKS, "gzip", scale, files=1, copies=16), 0.5),
     ]:
         yield Comparison(f"trainer/loader/{name}", data, ours, (arrays,), target)
+
+    parquet = Data(CLICKS, "parquet", scale, copies=4)
     for module, peer in [
         ("datasets", Contender("Hugging Face streaming", _read_hugging_face)),
         ("grain", Contender("Grain", _read_grain)),
@@ -38,7 +66,15 @@ def comparisons(scale: float) -> Iterator[Comparison]:
             yield Comparison(f"trainer/loader/against-{module}", parquet, ours, (peer,), None)
 
 
-def _read_ours(output: str, data: Data) -> Iterator[Any]:
+def _make_loader(data: Data) -> Any:
+    return open_ours(data).Loader(batch_size=data.workload.batch_size, shuffle_seed=0)
+
+
+def _make_dataset(data: Data) -> tf.data.Dataset:
+    return _make_loader(data).tf_dataset()
+
+
+def _read_epochs(output: str, data: Data) -> Iterator[Any]:
     read = getattr(open_ours(replace(data, laps=1)), output)
     return iter(read(batch_size=data.workload.batch_size, shuffle=True, num_epochs=data.laps))
 

@@ -1,4 +1,4 @@
-"""Times contenders in alternation, in passes of a given length that leave start-up out."""
+"""Times contenders in alternation, in stretches that leave start-up out or in whole passes."""
 
 import gc
 import math
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+import tfxio_lite as tl
 
 from .files import Data
 
@@ -28,6 +30,8 @@ def count_rows(batches: Iterable[Any]) -> Iterator[int]:
         tensor = next(iter(batch.values()))
         if hasattr(tensor, "dense_shape"):
             yield int(np.asarray(tensor.dense_shape)[0])
+        elif isinstance(tensor, tl.RaggedValue):
+            yield len(tensor.row_splits) - 1
         else:
             yield tensor.shape[0]
 
@@ -35,7 +39,7 @@ def count_rows(batches: Iterable[Any]) -> Iterator[int]:
 @dataclass(frozen=True)
 class Contender:
     name: str
-    read: Callable[[Data], Iterable[Any]]  # called afresh for each pass; only iterating is timed
+    read: Callable[[Data], Iterable[Any]]  # called afresh for each pass
     # Makes an item comparable, for the check. None: the contender returns no rows to check.
     view: Callable[[Any], Any] | None = lambda item: item
     consume: Callable[[Any], Iterator[int]] = count_rows
@@ -118,6 +122,16 @@ def time_job(contender: Contender, data: Data, seconds: float) -> Pass:
         if timed.seconds >= seconds:
             return timed
         data = _lengthen(data, 1.3 * seconds / max(timed.seconds, seconds / 20))
+
+
+def time_whole_pass(contender: Contender, data: Data, seconds: float) -> Pass:
+    """Times one read of the data, however short, from opening the files to the last batch."""
+    data.paths()  # writes them, if need be, before the clock runs
+    _wait_until_idle()
+    start, cpu_start = time.perf_counter(), time.process_time()
+    for _ in contender.consume(contender.read(data)):
+        pass
+    return Pass(data.rows, time.perf_counter() - start, time.process_time() - cpu_start, data.laps)
 
 
 def _take(counts: Iterator[int], seconds: float, data: Data) -> Pass:
