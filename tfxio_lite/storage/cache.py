@@ -25,6 +25,7 @@ from isal.isal_zlib import crc32
 
 from tfxio_lite.storage.files import File, LocalStore, get_store
 from tfxio_lite.storage.memory import MemoryStore
+from tfxio_lite.storage.overlap import ViewStore
 from tfxio_lite.storage.sidecar import digest_ends
 
 Build = Callable[[], Sequence[bytes]]
@@ -62,6 +63,9 @@ if sys.platform != "win32":
 def find_version(file: File) -> object | None:
     """Returns plain data that changes whenever a file does, or None if there is no such sign."""
     store = get_store(file)
+    if isinstance(store, ViewStore):
+        version = find_version(store.original)
+        return None if version is None else (version, file.size)
     if isinstance(store, MemoryStore) or file.modified is None:
         return None
     if not isinstance(store, LocalStore):

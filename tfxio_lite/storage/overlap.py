@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from typing import BinaryIO, TypeVar
 
-from tfxio_lite.storage.files import ArrowStore, File, LocalStore, Store, get_store
+from tfxio_lite.storage.files import ArrowStore, Entry, File, LocalStore, Store, get_store
 from tfxio_lite.storage.memory import MemoryStore
 from tfxio_lite.storage.urls import is_url
 
@@ -17,14 +18,43 @@ DOWNLOADS = 16  # files that are read through at once; each holds a large range
 _THREAD_NAME = "tfxio-request"
 
 
+class ViewStore:
+    """Opens one file in another form, such as inflated. All else is left to that file's store."""
+
+    def __init__(self, original: File) -> None:
+        self.original = original
+
+    def open(self, file: File) -> BinaryIO:
+        raise NotImplementedError
+
+    def stat(self, path: str) -> Entry | None:
+        return get_store(self.original).stat(path)
+
+    def children(self, folder: str) -> Iterator[Entry]:
+        return get_store(self.original).children(folder)
+
+    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
+        return get_store(self.original).create(path)
+
+    def move(self, path: str, target: str) -> None:
+        get_store(self.original).move(path, target)
+
+    def remove(self, path: str) -> None:
+        get_store(self.original).remove(path)
+
+
 def is_remote(store: Store) -> bool:
     """Returns whether a store is reached through a client, whose requests may have to wait."""
+    if isinstance(store, ViewStore):
+        return is_remote(get_store(store.original))
     return not isinstance(store, LocalStore | MemoryStore)
 
 
 def is_downloaded(file: File) -> bool:
     """Returns whether a file's bytes cross a network. A store of any kind may hold local paths."""
     store = get_store(file)
+    if isinstance(store, ViewStore):
+        return is_downloaded(store.original)
     if isinstance(store, ArrowStore):
         return bool(store.filesystem.type_name != "local")
     return is_remote(store) and is_url(file.path)
