@@ -35,6 +35,12 @@ def mask_crc(crc: int, /) -> int: ...
 def allocate(size: int, /) -> NDArray[np.uint8]:
     """Uninitialised, 64-byte-aligned memory that is recycled when it is dropped."""
 
+def read_ranges(ranges: list[tuple[bytes, int, int, int, int]], /) -> NDArray[np.uint8] | None:
+    """The bytes of some ranges of local files, end to end; see base/file_ranges.h."""
+
+def make_permutation(size: int, first: int, seed: int, /) -> NDArray[np.int64]:
+    """See base/permutation.h."""
+
 def count_used_bytes() -> int:
     """The memory of the core's buffers that are alive, which tracemalloc and pyarrow cannot see."""
 

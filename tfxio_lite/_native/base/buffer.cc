@@ -4,12 +4,17 @@
 #include <atomic>
 #include <new>
 
+#if defined(__linux__) && !defined(TFXIO_EXACT_BUFFERS)
+#define TFXIO_HUGE_PAGES
+#include <sys/mman.h>
+#endif
+
 namespace tfxio {
 namespace {
 
 constexpr size_t kSizeClasses = 10;  // 64 KiB to 32 MiB, in powers of two
 constexpr size_t kSlotsPerClass = 128;
-constexpr size_t kMaxIdleBytes = size_t{64} << 20;
+constexpr size_t kIdleBytes = size_t{64} << 20;  // and half as many as are in use
 
 // The store takes no lock, so a process that forks while a thread is inside it is unharmed.
 std::atomic<uint8_t*> idle[kSizeClasses][kSlotsPerClass];
@@ -23,7 +28,35 @@ size_t SizeClass(size_t capacity) {
   return index;
 }
 
-void Free(uint8_t* block) { ::operator delete(block, std::align_val_t{kAlignment}); }
+// Shuffled rows lie all over memory. With small pages, finding each costs more than fetching it.
+[[maybe_unused]] constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+uint8_t* Allocate(size_t capacity) {
+#if defined(TFXIO_HUGE_PAGES)
+  if (capacity >= kHugePageBytes) {
+    void* mapped = mmap(nullptr, capacity + kHugePageBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) throw std::bad_alloc();
+    const size_t before = -reinterpret_cast<uintptr_t>(mapped) % kHugePageBytes;
+    uint8_t* block = static_cast<uint8_t*>(mapped) + before;
+    if (before) munmap(mapped, before);
+    munmap(block + capacity, kHugePageBytes - before);
+    madvise(block, capacity, MADV_HUGEPAGE);
+    return block;
+  }
+#endif
+  return static_cast<uint8_t*>(::operator new(capacity, std::align_val_t{kAlignment}));
+}
+
+void Free(uint8_t* block, [[maybe_unused]] size_t capacity) {
+#if defined(TFXIO_HUGE_PAGES)
+  if (capacity >= kHugePageBytes) {
+    munmap(block, capacity);
+    return;
+  }
+#endif
+  ::operator delete(block, std::align_val_t{kAlignment});
+}
 
 // Returns null if the class has no idle block.
 uint8_t* TakeIdle(size_t index) {
@@ -41,7 +74,7 @@ uint8_t* Acquire(size_t capacity) {
   used_bytes.fetch_add(capacity, std::memory_order_relaxed);
   const size_t index = SizeClass(capacity);
   if (uint8_t* block = index < kSizeClasses ? TakeIdle(index) : nullptr) return block;
-  return static_cast<uint8_t*>(::operator new(capacity, std::align_val_t{kAlignment}));
+  return Allocate(capacity);
 }
 
 void Recycle(uint8_t* block, size_t capacity) {
@@ -49,21 +82,24 @@ void Recycle(uint8_t* block, size_t capacity) {
   used_bytes.fetch_sub(capacity, std::memory_order_relaxed);
   if (const size_t index = SizeClass(capacity); index < kSizeClasses) {
     idle_bytes += capacity;
+    const size_t most = kIdleBytes + used_bytes.load(std::memory_order_relaxed) / 2;
     // Other sizes make way, or what an earlier read left behind would fill the store for good.
-    for (size_t other = 0; other < kSizeClasses && idle_bytes > kMaxIdleBytes; ++other) {
-      for (uint8_t* old; other != index && idle_bytes > kMaxIdleBytes && (old = TakeIdle(other));) {
-        Free(old);
+    for (size_t other = 0; other < kSizeClasses && idle_bytes > most; ++other) {
+      for (uint8_t* old; other != index && idle_bytes > most && (old = TakeIdle(other));) {
+        Free(old, kRecycledBytes << other);
       }
     }
+    for (uint8_t* old; idle_bytes > most + capacity && (old = TakeIdle(index));)
+      Free(old, capacity);
     for (auto& slot : idle[index]) {
-      if (idle_bytes > kMaxIdleBytes) break;
+      if (idle_bytes > most) break;
       uint8_t* empty = nullptr;
       if (!slot.load(std::memory_order_relaxed) && slot.compare_exchange_strong(empty, block))
         return;
     }
     idle_bytes -= capacity;
   }
-  Free(block);
+  Free(block, capacity);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include "analysis/tally.h"
 #include "base/arrow_batch.h"
 #include "base/farmhash.h"
+#include "base/file_ranges.h"
+#include "base/permutation.h"
 #include "bindings/python.h"
 
 namespace tfxio {
@@ -28,6 +30,29 @@ void BindMemory(nb::module_& m) {
   });
   nb::class_<ExportedBatch>(m, "Batch").def_prop_ro("address", [](ExportedBatch& self) {
     return reinterpret_cast<uintptr_t>(self.root());
+  });
+  m.def("read_ranges", [](const nb::list& given) {
+    std::vector<FileRange> ranges;
+    for (nb::handle item : given) {
+      ranges.push_back({nb::cast<nb::bytes>(item[0]).c_str(), nb::cast<int64_t>(item[1]),
+                        nb::cast<int64_t>(item[2]), nb::cast<int64_t>(item[3]),
+                        nb::cast<int64_t>(item[4])});
+    }
+    std::optional<Buffer> data;
+    {
+      nb::gil_scoped_release unlocked;
+      data = ReadRanges(ranges);
+    }
+    const size_t size = data ? data->size() : 0;
+    return data ? ToNumpy<uint8_t>(std::move(*data), {size}) : nb::none();
+  });
+  m.def("make_permutation", [](size_t size, uint64_t first, uint64_t seed) {
+    Buffer order;
+    {
+      const UnlockedIfLong unlocked(64 * size);  // a number takes as long as copying that
+      order = MakePermutation(size, first, seed);
+    }
+    return ToNumpy<int64_t>(std::move(order), {size});
   });
   m.def("count_used_bytes", CountUsedBytes);
   m.def("join", [](const Spans& spans) { return Join(View(spans), spans.shape(0)); });

@@ -12,7 +12,7 @@ namespace tfxio {
 
 // Stored checkpoints hold this, so its layout is fixed.
 struct IteratorState {
-  int64_t identity = 1;  // of the data and options; see frameworks/identity.py
+  int64_t identity = 1;  // of the data and options; see frameworks/tensorflow/scans.py
   int64_t ticket = 0;    // 0 or less for an iterator that has not begun
   int64_t seed = 0;
   int64_t iteration = 0;  // of the dataset
