@@ -26,6 +26,7 @@ nav:
   - Reference:
       - API: api.md
       - Batches and their options: training.md
+      - Order, resuming and memory: order.md
       - Command line: command-line.md
       - Files: files.md
       - Formats: formats.md

@@ -95,7 +95,8 @@ def _sweep_threads(scale: float, rounds: int) -> Iterator[str]:
 
     for workload in NUMERIC_CLICKS, SPARSE, WIDE:
         cells = sweep(_make_data(workload, "plain", scale), our_arrays)
-        yield f"| NumpyBatches, {workload.name}, plain | {cells} | 8x |"
+        target = "11x" if workload is NUMERIC_CLICKS else ""
+        yield f"| NumpyBatches, {workload.name}, plain | {cells} | {target} |"
     cells = sweep(_make_data(CLICKS, "gzip", scale), _read_in_epochs)
     yield f"| RecordBatches, clicks, 16 gzip files | {cells} | 10x |"
     peer = Contender("pyarrow.dataset", pyarrow_batches)

@@ -1,4 +1,4 @@
-"""The hashes behind shuffled orders and splits. Seeds keep their results, so these never change."""
+"""The hashes behind shuffled orders and splits. Saved positions and splits rest on them."""
 
 import hashlib
 
@@ -6,6 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: SplitMix64's step
+
+
+def digest(description: object) -> str:
+    """Returns a hash of plain data, as 16 hex digits."""
+    return hashlib.sha256(repr(description).encode()).hexdigest()[:16]
 
 
 def digest_integers(*key: int) -> np.uint64:

@@ -157,6 +157,8 @@ def _check_value(name: str, value: object) -> object:
         raise TypeError(f"{name} must be True or False, not {value!r}")
     if name == "num_epochs" and isinstance(value, SupportsIndex) and operator.index(value) == -1:
         return None  # endless, as in Dataset.repeat
+    if name == "shuffle_seed" and value is not None:
+        return check_integer(name, value, None) % 2**63  # a checkpoint holds it in an int64
     for rule in getattr(_HINTS[name], "__metadata__", ()):
         if rule.automatic and value in (None, AUTOTUNE):
             return AUTOTUNE

@@ -8,7 +8,7 @@ import pyarrow.csv
 import pytest
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite import BeamRecordCsvTFXIO, CsvTFXIO, DataError, Limits, ParquetTFXIO
+from tfxio_lite import BeamRecordCsvTFXIO, CsvTFXIO, DataError, Fragment, Limits, ParquetTFXIO
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.formats.csv import text as csv_text
 from tfxio_lite.formats.csv.cells import CsvOptions
@@ -191,7 +191,7 @@ def test_blocks_parse_in_any_order(tmp_path, monkeypatch):
     monkeypatch.setattr(csv_text, "BLOCK_BYTES", 32)
     (tmp_path / "data.csv").write_text("a;b\n1,5;x\n" + "1,234;x\n" * 20)
     (file,) = FileSet(str(tmp_path / "data.csv")).files
-    blocks = list(CsvFormat(types={"a": pa.float64()}).cut(file, [("a",)]))
+    blocks = list(CsvFormat(types={"a": pa.float64()}).cut(Fragment(file), [("a",)]))
     assert len(blocks) > 2
     batches = [block.parse() for block in reversed(blocks)]
     assert pa.Table.from_batches(batches[::-1])["a"].to_pylist() == [1.5] + [1.234] * 20

@@ -173,11 +173,10 @@ def test_fields_of_an_options_object_choose_the_rows(io, fields, rows):
 
 
 @pytest.mark.parametrize("bound", ["shuffle_buffer_size", "shuffle_buffer_bytes"])
-def test_the_smallest_shuffle_buffer_keeps_the_order_within_a_file(tmp_path, bound):
+def test_the_smallest_shuffle_buffer_still_shuffles(tmp_path, bound):
     io = source(write_tfrecord(tmp_path / "rows", [example(id=i) for i in ROWS]), id="INT")
-    assert (
-        flat(ids(io.TFDataset(tl.TensorFlowDatasetOptions(8, num_epochs=1, **{bound: 1})))) == ROWS
-    )
+    found = flat(ids(io.TFDataset(tl.TensorFlowDatasetOptions(8, num_epochs=1, **{bound: 1}))))
+    assert found != ROWS and sorted(found) == ROWS
 
 
 @pytest.mark.parametrize(

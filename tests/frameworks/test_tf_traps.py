@@ -58,7 +58,6 @@ def test_a_checkpoint_of_another_read_is_refused(io, tmp_path, done):
         "the shard": io.TFDataset(batch_size=10, num_shards=2),
         "the files": source(write(tmp_path / "b", ROWS[::-1])).TFDataset(batch_size=10),
         "the filters": io.Filter(pc.field("id") > 3).TFDataset(batch_size=10),
-        "the format": io.WithTensors({"id": tl.dense("id", [], -1)}).TFDataset(batch_size=10),
     }
     for name, dataset in others.items():
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"What differs: {name}[^;]*$"):

@@ -214,10 +214,10 @@ def test_a_stateful_loader_resumes_an_unseeded_shuffle_once(io, workers):
 
 def test_a_state_of_another_read_is_refused(io):
     state = io.TorchDataset(batch_size=4).state_dict()
-    with pytest.raises(ValueError, match=r"differs: batch_size or start_batch$"):
+    with pytest.raises(ValueError, match=r"batch_size was 4, not 8$"):
         io.TorchDataset(batch_size=8).load_state_dict(state)
-    with pytest.raises(ValueError, match="no TorchDataset state"):
-        io.TorchDataset(batch_size=4).load_state_dict({**state, "version": 2})
+    with pytest.raises(ValueError, match="upgrade tfxio_lite"):
+        io.TorchDataset(batch_size=4).load_state_dict({**state, "version": 3})
 
 
 def test_an_unseeded_shuffle_follows_manual_seed(io):

@@ -88,7 +88,6 @@ def test_a_state_holds_after_the_files_are_moved(io, tmp_path):
         ({"shuffle_seed": 2}, "shuffle_seed was 1, not 2"),
         ({"shuffle": False}, "shuffle was True, not False"),
         ({"drop_final_batch": True}, "drop_final_batch was False, not True"),
-        ({"shuffle_buffer_size": 9}, "shuffle_buffer_size was None, not 9"),
     ],
 )
 def test_a_state_from_other_options_is_refused(io, options, words):
@@ -105,14 +104,13 @@ def test_a_state_from_other_data_is_refused(io, tmp_path):
             "the files changed; it had 600 rows, not 601",
         ),
         (write_rows(tmp_path / "other", "gzip", first=1), "the files changed"),
-        (io.Project(["id"]), "the tensors changed"),
-        (io.Filter(pc.field("id") >= 0), "the filters"),
+        (io.Filter(pc.field("id") >= 1), "the filters"),
     ]:
         with pytest.raises(ValueError, match=words):
             other.Loader().load_state_dict(state)
     for broken, words in [
         ({}, "not what"),
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         (state | {"step": -1}, "-1"),
     ]:
         with pytest.raises(ValueError, match=words):

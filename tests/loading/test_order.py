@@ -44,7 +44,7 @@ SIZES = st.lists(st.integers(0, 400), min_size=1, max_size=5) | st.lists(
 )
 OPTIONS = st.fixed_dictionaries(
     {"shuffle": st.sampled_from([True, True, False]), "drop_final_batch": st.booleans()},
-    optional={"shuffle_buffer_size": st.integers(1, 300), "num_threads": st.just(1)},
+    optional={"shuffle_buffer_bytes": st.sampled_from([1, 900, 6000]), "num_threads": st.just(1)},
 )
 
 
@@ -135,7 +135,7 @@ def test_a_rank_decodes_only_its_own_rows_and_none_that_it_passes_over(tmp_path)
 
 
 def test_ranks_together_read_little_more_than_the_files(tmp_path, monkeypatch):
-    io = write_rows(tmp_path, "parquet", [6400], group=25)
+    io = write_rows(tmp_path, "parquet", [6400], group=5)
     read, original = [], ParquetFormat.read_with_threads
 
     def spy(self, fragment, *arguments):
@@ -143,7 +143,7 @@ def test_ranks_together_read_little_more_than_the_files(tmp_path, monkeypatch):
         return original(self, fragment, *arguments)
 
     monkeypatch.setattr(ParquetFormat, "read_with_threads", spy)
-    list_steps(make_ranks(io, 8, 256))
+    list_steps(make_ranks(io, 8, 256, shuffle_buffer_bytes=2**16))
     assert 6400 <= sum(read) <= 6400 * 1.2
 
 

@@ -97,7 +97,7 @@ def test_the_rows_are_not_copied():
 def test_pickles_hold_only_the_rows_and_only_once():
     io = tfxio_lite.open(LARGE)
     assert len(pickle.dumps(io)) < 1.1 * LARGE.nbytes
-    assert len(pickle.dumps(get_file_source(io).catalog.fragments(0))) < 2000
+    assert len(pickle.dumps(get_file_source(io).catalog.index.list_fragments(0))) < 2000
     frame = pl.DataFrame({"id": range(50_000), "text": [f"{n:030}" for n in range(50_000)]})
     assert len(pickle.dumps(tfxio_lite.open(pa.table(frame).slice(9, 10)))) < 10_000
 

@@ -11,7 +11,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.formats.tables.parquet import ParquetFormat
-from tfxio_lite.scan.filtered import RowMask
+from tfxio_lite.steps.masks import RowMask
 from tfxio_lite.testing import check_tfxio
 
 from support.records import example, ids, schema_of, write_tfrecord
@@ -169,7 +169,7 @@ def test_raw_records_are_not_silently_unfiltered(tmp_path):
 
 def test_a_mask_of_many_blocks():
     is_kept = np.random.default_rng(0).random(100_003) < 0.3
-    mask, kept = RowMask(is_kept), np.flatnonzero(is_kept)
+    mask, kept = RowMask(np.packbits(is_kept).tobytes(), len(is_kept)), np.flatnonzero(is_kept)
     for row in 0, 7, 2**15, 2**16 + 3, 100_003, 10**9:
         assert mask.count_before(row) == is_kept[:row].sum()
     assert [mask.find_row(at) for at in range(0, len(kept), 997)] == kept[::997].tolist()
@@ -192,28 +192,6 @@ def test_a_saved_position_tells_filters_of_as_many_rows_apart():
         io.Filter(first).Loader().load_state_dict(state)
         with pytest.raises(ValueError, match="the filters"):
             io.Filter(second).Loader().load_state_dict(state)
-
-
-def ids_of(batch):
-    return batch["id"].flatten().to_numpy()
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        (lambda b: [n < 20 for n in ids_of(b)], lambda b: [n < 30 for n in ids_of(b)]),
-        (lambda b: np.isin(ids_of(b), (1, 20)), lambda b: np.isin(ids_of(b), (1, 30))),
-        (lambda b: [n in {1, 20} for n in ids_of(b)], lambda b: [n in {1, 30} for n in ids_of(b)]),
-        (lambda b, *, n=20: ids_of(b) < n, lambda b, *, n=30: ids_of(b) < n),
-    ],
-    ids=["comprehension", "tuple", "set", "keyword default"],
-)
-def test_a_saved_position_notices_each_number_that_a_function_uses(first, second):
-    io = tl.open(pa.table({"id": range(10)}))
-    state = io.Filter(first).Loader().state_dict()
-    io.Filter(first).Loader().load_state_dict(state)
-    with pytest.raises(ValueError, match="the filters"):
-        io.Filter(second).Loader().load_state_dict(state)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -14,7 +14,7 @@ import tfxio_lite as tl
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.tables.arrow import ArrowFormat
-from tfxio_lite.formats.tables.format import find_bounds
+from tfxio_lite.formats.tables.format import extend
 from tfxio_lite.formats.tables.parquet import ParquetFormat
 from tfxio_lite.formats.tables.parquet_thrift import has_sound_statistics
 from tfxio_lite.formats.tables.partitions import with_partitions
@@ -27,7 +27,7 @@ x = pc.field("x")
 def write_and_bound(folder, table, **options):
     pq.write_table(table, folder / "a.parquet", **options)
     (file,) = FileSet(folder / "a.parquet", None).files
-    return find_bounds(ParquetFormat(), Fragment(file), [*table.column_names, "absent"])
+    return extend(ParquetFormat()).find_bounds(Fragment(file), [*table.column_names, "absent"])
 
 
 @pytest.mark.parametrize(
@@ -86,10 +86,10 @@ def test_a_statistic_that_is_too_short_gives_no_bounds(tmp_path, type_, kept_byt
     path.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
 
     (file,) = FileSet(path, None).files
-    bounds = find_bounds(ParquetFormat(), Fragment(file), [sound])
+    bounds = extend(ParquetFormat()).find_bounds(Fragment(file), [sound])
     assert bounds == {sound: Bounds(pa.scalar(5), pa.scalar(8))}
     try:
-        assert find_bounds(ParquetFormat(), Fragment(file), ["x"]) == {}
+        assert extend(ParquetFormat()).find_bounds(Fragment(file), ["x"]) == {}
         assert tl.open(path).Filter(x > 3).NumRows() == 1
     except tl.DataError as error:  # some releases of pyarrow refuse the column, or its metadata
         assert error.file == str(path)
@@ -113,7 +113,7 @@ def test_folders_give_bounds_unless_the_file_has_the_column(tmp_path):
         writer.write_table(table)
     (file,) = FileSet(tmp_path, None).files
     format = with_partitions(ArrowFormat(), [file])
-    bounds = find_bounds(format, Fragment(file), ["day", "own", "city"])
+    bounds = extend(format).find_bounds(Fragment(file), ["day", "own", "city"])
     assert bounds.keys() == {"day", "city"}
     assert bounds["day"] == Bounds(pa.scalar(3), pa.scalar(3))
     assert bounds["city"].is_all_null

@@ -186,7 +186,7 @@ def test_splits_and_counts_of_tensorflow_datasets(make, below):
         "1.10.0/label.labels.txt": b"cat\ndog\n",
     }
     io = tl.open(make(files) / below, split="train")
-    assert get_file_source(io).catalog.all_counts_held
+    assert get_file_source(io).catalog.counted
     assert xs(io) == [1, 2]
     with pytest.warns(UserWarning, match="may have lost"):
         assert xs(tl.open(make({f"1.10.0/{shard}": records(1)}) / below, split="train")) == [1]

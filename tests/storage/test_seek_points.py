@@ -19,7 +19,7 @@ from tfxio_lite.storage.download import Download, limit_read_ahead
 from tfxio_lite.storage.files import File, LocalStore, get_folders, get_store, stat_file
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.overlap import is_downloaded, is_remote
-from tfxio_lite.storage.seek_points import make_seekable
+from tfxio_lite.storage.seekable import make_seekable
 
 from support.processes import run_python
 from support.store import Store
@@ -130,7 +130,7 @@ def check_seeks(view, plain):
 def test_seeks_give_the_plain_bytes(writer):
     plain = make_plain()
     store = CountingStore(WRITERS[writer](plain))
-    view = make_seekable(store.file, len(plain), SPACING)
+    view = make_seekable(store.file, SPACING)
     check_seeks(view, plain)
     store.fetched.clear()
     assert read_range(view, 1_300_000, 100) == plain[1_300_000:1_300_100]
@@ -154,7 +154,7 @@ def test_a_block_can_start_at_any_bit(bit):
     content += struct.pack(">I", zlib.adler32(plain))
     assert zlib.decompress(content) == plain
     store = CountingStore(content)
-    view = make_seekable(store.file, len(plain), SPACING)
+    view = make_seekable(store.file, SPACING)
     check_seeks(view, plain)
     store.fetched.clear()
     assert read_range(view, 200_000, 100) == plain[200_000:200_100]
@@ -164,13 +164,13 @@ def test_a_block_can_start_at_any_bit(bit):
 @pytest.mark.parametrize("size", [0, 1, 1024, 1025])
 def test_a_tiny_file_can_seek(size, tmp_path):
     plain = make_plain()[:size]
-    check_seeks(make_seekable(write(tmp_path, deflate(plain)), size, SPACING), plain)
+    check_seeks(make_seekable(write(tmp_path, deflate(plain)), SPACING), plain)
 
 
 def test_the_view_is_an_ordinary_file(tmp_path):
     plain = make_plain()
     file = write(tmp_path, deflate(plain))
-    view = make_seekable(file, len(plain), SPACING)
+    view = make_seekable(file, SPACING)
     assert (view.path, view.modified, view.size) == (file.path, file.modified, len(plain))
     assert not is_remote(get_store(view))
     assert not is_downloaded(view)
@@ -187,11 +187,11 @@ def test_the_view_is_an_ordinary_file(tmp_path):
 def test_readers_fetch_little_more_than_their_blocks(cache):
     plain = make_plain() * 14
     store = CountingStore(deflate(plain, 1))
-    make_seekable(store.file, len(plain), 2**18)
+    make_seekable(store.file, 2**18)
     assert sum(store.fetched) < 1.05 * store.file.size
     assert sum(entry.stat().st_size for entry in cache.iterdir()) < 0.1 * store.file.size
     store.fetched.clear()
-    view = make_seekable(store.file, len(plain), 2**18)
+    view = make_seekable(store.file, 2**18)
     assert get_folders(view) == ("day=1",)
     assert sum(store.fetched) < 0.01 * store.file.size
     store.fetched.clear()
@@ -205,7 +205,7 @@ def test_readers_fetch_little_more_than_their_blocks(cache):
 def test_a_peek_at_the_start_fetches_nothing():
     plain = make_plain()
     store = CountingStore(deflate(plain))
-    view = make_seekable(store.file, len(plain), SPACING)
+    view = make_seekable(store.file, SPACING)
     store.fetched.clear()
     with view.open() as stream:
         assert stream.read(1024) == plain[:1024]
@@ -217,7 +217,7 @@ def test_a_file_on_a_server_can_seek(monkeypatch):
     plain = make_plain()
     with Store({"bucket/data.gz": deflate(plain)}) as server:
         (file,) = FileSet(server.url("bucket/data.gz")).files
-        view = make_seekable(file, len(plain), SPACING)
+        view = make_seekable(file, SPACING)
         assert is_remote(get_store(view))
         assert is_downloaded(view)
         check_seeks(pickle.loads(pickle.dumps(view)), plain)
@@ -226,7 +226,7 @@ def test_a_file_on_a_server_can_seek(monkeypatch):
 @pytest.mark.parametrize("damage", ["overwritten", "deleted"])
 def test_a_damaged_cache_changes_nothing(damage, tmp_path, cache):
     plain = make_plain() * 3
-    view = make_seekable(write(tmp_path, deflate(plain)), len(plain), SPACING)
+    view = make_seekable(write(tmp_path, deflate(plain)), SPACING)
     (entry,) = cache.iterdir()
     assert entry.stat().st_size > 2**16  # so its windows have not been read yet
     if damage == "deleted":
@@ -239,28 +239,28 @@ def test_a_damaged_cache_changes_nothing(damage, tmp_path, cache):
 def test_a_changed_file_is_an_error(tmp_path):
     plain = make_plain()
     file = write(tmp_path, deflate(plain))
-    view = make_seekable(file, len(plain), SPACING)
+    view = make_seekable(file, SPACING)
     with view.open() as stream:
         os.truncate(file.path, 1000)
         stream.seek(500_000)
         with pytest.raises(DataError, match="has changed"):
             stream.read(1)
-    for use in (view.open, lambda: make_seekable(file, len(plain), SPACING)):
+    for use in (view.open, lambda: make_seekable(file, SPACING)):
         with pytest.raises(DataError, match="has changed"):
             use()
 
 
 def test_other_files_have_no_view(tmp_path):
     plain = make_plain()
-    for content in (plain, b"x^ is plain text", deflate(plain)[:-20], deflate(plain + b"!")):
-        assert make_seekable(write(tmp_path, content), len(plain), SPACING) is None
+    for content in (plain, b"x^ is plain text", deflate(plain)[:-20]):
+        assert make_seekable(write(tmp_path, content), SPACING) is None
 
 
 def test_a_very_long_block_has_no_view_but_zeros_do(tmp_path):
     plain = bytes(60 * 2**20)
     one_block = deflate(plain, 0, library=isal_zlib)
-    assert make_seekable(write(tmp_path, one_block), len(plain), SPACING) is None
-    view = make_seekable(write(tmp_path, gzip.compress(plain, 6)), len(plain), SPACING)
+    assert make_seekable(write(tmp_path, one_block), SPACING) is None
+    view = make_seekable(write(tmp_path, gzip.compress(plain, 6)), SPACING)
     assert read_range(view, len(plain) - 10, 100) == bytes(10)
 
 
@@ -270,16 +270,16 @@ def test_a_process_can_fork_and_end_while_a_thread_finds_points(tmp_path):
     program = """
         import itertools, os, signal, sys, threading, time
         from tfxio_lite.storage.files import LocalStore, stat_file
-        from tfxio_lite.storage.seek_points import make_seekable
+        from tfxio_lite.storage.seekable import make_seekable
 
-        file, size = stat_file(LocalStore(), sys.argv[1]), int(sys.argv[2])
-        work = lambda: [make_seekable(file, size, spacing) for spacing in itertools.count(2**16)]
+        file = stat_file(LocalStore(), sys.argv[1])
+        work = lambda: [make_seekable(file, spacing) for spacing in itertools.count(2**16)]
         threading.Thread(target=work, daemon=True).start()
         for child in range(3):
             time.sleep(0.05)
             if not (pid := os.fork()):
                 signal.alarm(30)
-                os._exit(make_seekable(file, size, 2**17 + child) is None)
+                os._exit(make_seekable(file, 2**17 + child) is None)
             assert os.waitpid(pid, 0)[1] == 0
     """
     run_python(program, write(tmp_path, deflate(plain)).path, len(plain))

@@ -1,17 +1,19 @@
 """Spare threads, for tests of formats that run without a scan."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from tfxio_lite.formats.threads import SpareThreads
+from tfxio_lite.pool import Pool
 
-_POOL = ThreadPoolExecutor(3)
+_POOL = Pool(3)
 
 
 class PoolThreads(SpareThreads):
     def __init__(self, count: int = 3) -> None:
-        self.count = count
+        super().__init__(_POOL.readers, count)
         self.calls = 0
 
-    def submit(self, function, item):
-        self.calls += 1
-        return _POOL.submit(function, item)
+    def map(self, function, items):
+        def call(item):
+            self.calls += self.count > 1
+            return function(item)
+
+        return super().map(call, items)

@@ -11,8 +11,8 @@ from tfxio_lite.cli.report import Report
 from tfxio_lite.errors import DataError, SchemaError, translate_rows, warn
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.options import ONE_PASS
-from tfxio_lite.scan.batches import choose_batch_size, scan
 from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.skips import get_skips

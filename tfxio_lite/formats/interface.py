@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Collection, Generator, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -36,6 +36,32 @@ class Fragment:
     stop: int | None = None
 
 
+@dataclass(frozen=True)
+class Block(Fragment):
+    """A fragment between two byte offsets of a file, or of what the file inflates to.
+
+    Attributes:
+        num_bytes: Roughly the memory that its rows take once they are read.
+        first_record: The number that errors give its first row. Skipped records count in it.
+        notes: What the format must know of the file's start to read from here, as JSON. None if
+            the file can be read only from its start. Those of the last block hold for all.
+    """
+
+    num_bytes: int = 0
+    first_record: int = 0
+    notes: str | None = "null"
+
+
+class Size(NamedTuple):
+    """Roughly the memory that a fragment takes: all its rows, and its reader while it is open."""
+
+    num_bytes: int
+    open_bytes: int
+
+
+LEAST_ROW_BYTES = 32  # what ordering a row takes, however small it is
+
+
 class Reader(Protocol):
     """Turns fragments into chunks, and chunks into batches. It pickles, and threads share it."""
 
@@ -46,6 +72,13 @@ class Reader(Protocol):
     @property
     def indexed(self) -> bool:
         """Whether `split` needs no more than a file's metadata."""
+
+    @property
+    def index_key(self) -> object | None:
+        """All that decides a file's fragments and blocks, as plain data. None if code does too."""
+
+    def describe_rows(self) -> object:
+        """Returns, as plain data, the options that decide which rows a file has."""
 
     def select(self, paths: Sequence[Path]) -> "Reader":
         """Returns a reader of only these columns, which has the same rows and fragments."""
@@ -58,6 +91,21 @@ class Reader(Protocol):
             fragment_bytes: The size to aim at, if the format leaves a choice.
             num_rows: The file's stored count, which spares reading one that cannot be cut.
         """
+
+    def open(self, file: File) -> BinaryIO:
+        """Opens a file as `read` does. The stream can seek, unless it inflates."""
+
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None] | None:
+        """Reads a file through, and yields its blocks. None if its rows are no runs of bytes.
+
+        Saved positions rest on where blocks end, and on the sizes that this and `measure` give.
+        """
+
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size] | None:
+        """Returns the sizes of one file's fragments, with all columns, if metadata shows them."""
+
+    def sample(self, fragment: Fragment) -> Size:
+        """Estimates the size of a fragment, with all columns, from its first rows."""
 
     def divide(self, file: File) -> list[Fragment]:
         """Returns the fragments of `split` if they are cheap to find, or else the whole file."""

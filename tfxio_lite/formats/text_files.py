@@ -6,7 +6,9 @@ import re
 import zlib
 from typing import BinaryIO
 
+from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.storage.compression import Inflated, codec_of, peek
+from tfxio_lite.storage.download import limit_read_ahead
 from tfxio_lite.storage.files import File
 
 DELIMITERS = ",\t;|"  # those that are detected
@@ -23,6 +25,16 @@ def open_text(file: File) -> BinaryIO:
     if stream.seekable() and is_zlib(peek(stream, _TRIED_BYTES)):
         return io.BufferedReader(Inflated(stream, "zlib", file.path))
     return stream
+
+
+def open_text_of(fragment: Fragment) -> BinaryIO:
+    """Opens a whole file as `open_text` does, or else just the bytes of a block."""
+    if fragment.stop is None:
+        return open_text(fragment.file)
+    with fragment.file.open() as stream:
+        limit_read_ahead(stream, fragment.stop)
+        stream.seek(fragment.start)
+        return io.BytesIO(stream.read(fragment.stop - fragment.start))
 
 
 def is_zlib(start: bytes) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DataError, SchemaError, quote, require
-from tfxio_lite.scan.batches import take_each
+from tfxio_lite.scan.read import Read, take_each
 from tfxio_lite.tensors.plan import TensorPlan
 from tfxio_lite.tensors.values import Spec, Tensors
 
@@ -26,14 +26,12 @@ class JaxDelivery:
 
     Args:
         device: None, a `jax.Device`, a platform such as "cuda" or "cuda:1", or a Sharding.
-        count_equal_shares: Returns the number of ranks, or None if their last batches differ.
+        find_read: Returns the Loader's read, with the ranks that there are now.
     """
 
-    def __init__(
-        self, plan: TensorPlan, device: object, count_equal_shares: Callable[[], int | None]
-    ) -> None:
+    def __init__(self, plan: TensorPlan, device: object, find_read: Callable[[], Read]) -> None:
         self._assembler = plan.assembler
-        self._count_equal_shares = count_equal_shares
+        self._find_read = find_read
         self._device = _find_device(device)
         self._is_sharded = isinstance(device, jax.sharding.Sharding)
         self._is_global = self._is_sharded and not self._device.is_fully_addressable
@@ -50,8 +48,13 @@ class JaxDelivery:
                 self._names.append(name)
 
     def __call__(self, jobs: Iterable[list[_core.Packet]]) -> Generator[Tensors, None, None]:
-        num_ranks = self._count_equal_shares() if self._is_global else 1
-        if num_ranks is None:
+        read = self._find_read()
+        num_ranks = read.options.num_shards if self._is_global else 1
+        if (
+            num_ranks > 1
+            and not read.options.drop_final_batch
+            and read.rows.count_rows() % num_ranks
+        ):
             raise ValueError(
                 "the ranks cannot share the last step's rows equally, as a global array needs; "
                 "pass drop_final_batch=True"

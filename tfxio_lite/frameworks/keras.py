@@ -6,14 +6,15 @@ and ask for more on threads of its own. The other backends get a PyDataset.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import SchemaError, quote, require
-from tfxio_lite.frameworks.epochs import LoaderEpochs
-from tfxio_lite.scan.batches import take_each
-from tfxio_lite.tensors.labels import TensorBatch
+from tfxio_lite.scan.position import Progress
+from tfxio_lite.scan.read import Position, take_each
+from tfxio_lite.tensors.labels import Labels, TensorBatch
+from tfxio_lite.tensors.plan import Delivery, TensorPlan
 from tfxio_lite.tensors.values import Spec, Tensors
 
 if TYPE_CHECKING:
@@ -21,17 +22,20 @@ if TYPE_CHECKING:
 else:
     keras = require("keras", "keras")
 
+# Yields a Loader's next iteration, as a delivery makes its tensors, and moves its position.
+Iterate: TypeAlias = Callable[[Delivery], Generator[TensorBatch, None, None]]
 
-def make_keras_input(epochs: LoaderEpochs) -> Any:
+
+def make_keras_input(progress: Progress, plan: TensorPlan, labels: Labels, iterate: Iterate) -> Any:
     """Returns what `fit`, `evaluate` and `predict` take on the backend in use."""
     _check_distribution()
     backend = keras.backend.backend()
     if backend == "tensorflow":
         from tfxio_lite.frameworks.tensorflow.epochs import make_epoch_dataset
 
-        return make_epoch_dataset(epochs, may_resume=True)
-    _check_tensors(epochs.plan.specs, backend)
-    return _Batches(epochs)
+        return make_epoch_dataset(progress, plan, labels, may_resume=True)
+    _check_tensors(plan.specs, backend)
+    return _Batches(progress, plan, iterate)
 
 
 def _check_distribution() -> None:
@@ -79,17 +83,19 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         a new call of fit:            count three times or more, then any of these
     """
 
-    def __init__(self, epochs: LoaderEpochs) -> None:
+    def __init__(self, progress: Progress, plan: TensorPlan, iterate: Iterate) -> None:
         super().__init__()
-        self._epochs = epochs
+        self._progress = progress
+        self._plan = plan
+        self._iterate = iterate
         self._batches: Generator[TensorBatch, None, None] | None = None
         self._left: int | None = None  # how many `_batches` has left; None if it is endless
         self._is_beginning = False  # between an epoch's begin and its first batch
         self._counts = 0  # how often Keras has counted since the last batch
-        self._peeked_from: tuple[int, int] | None = None  # the epoch and step, if it may be a peek
+        self._peeked_from: Position | None = None  # if it may be a peek
 
     def __len__(self) -> int:
-        steps = self._epochs.count_steps()
+        steps = self._count_steps()
         if steps is None:
             raise TypeError("a Loader with num_epochs=None has no length")
         return steps
@@ -99,7 +105,7 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
         """Keras reads this whenever it starts over. Only a loaded epoch is short."""
         self._close()
         self._counts += 1
-        return self._count_left() if self._is_beginning else self._epochs.count_steps()
+        return self._count_left() if self._is_beginning else self._count_steps()
 
     def on_epoch_begin(self) -> None:
         self._is_beginning = True
@@ -107,25 +113,25 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
     def on_epoch_end(self) -> None:
         """If Keras only peeked, moves the Loader back to where the peek began."""
         has_peeked = self._counts == (1 if self._left is None else 2)  # once, if it is endless
-        if has_peeked and self._peeked_from is not None:
-            epoch, step = self._peeked_from
-            if self._epochs.get_next() == (epoch + 1, 0):  # unless it was moved since
-                self._move_to(epoch, step)
+        start = self._peeked_from
+        if has_peeked and start and self._progress.next == start.next_epoch():
+            self._progress.move_to(start)  # unless it was moved since
         if self._counts or self._left != 0:  # a peek that runs out of batches ends twice
             self._peeked_from = None
         self._is_beginning = False
 
     def __getitem__(self, index: int) -> TensorBatch:
-        steps = self._epochs.count_steps()
+        steps = self._count_steps()
         if steps is not None and index >= steps:
             raise IndexError(f"there are {steps} batches, so none has the index {index}")
         self._is_beginning = False
         self._counts = 0
         if self._batches is None:
-            self._peeked_from = self._epochs.find_start()
-            self._move_to(*self._peeked_from)
+            self._peeked_from = self._progress.find_start()
+            self._progress.loaded = None
+            self._progress.move_to(self._peeked_from)
             self._left = self._count_left()
-            self._batches = self._epochs.iterate(self._deliver)
+            self._batches = self._iterate(self._deliver)
         batch = next(self._batches)
         if self._left is not None:
             self._left -= 1
@@ -136,18 +142,17 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def _deliver(self, jobs: Iterable[list[_core.Packet]]) -> Generator[Tensors, None, None]:
         for packet in take_each(jobs):
-            tensors = self._epochs.plan.assembler.assemble(packet.to_arrays())
+            tensors = self._plan.assembler.assemble(packet.to_arrays())
             yield {name: _adapt_to_backend(name, array) for name, array in tensors.items()}
 
     def _count_left(self) -> int | None:
-        steps = self._epochs.count_steps()
+        steps = self._count_steps()
         if not steps:
             return steps
-        _, step = self._epochs.find_start()
-        return steps - step
+        return steps - self._progress.find_start().step
 
-    def _move_to(self, epoch: int, step: int) -> None:
-        self._epochs.set_next(self._epochs.get_options().shuffle_seed or 0, epoch, step)
+    def _count_steps(self) -> int | None:
+        return self._progress.find_read().count_steps()
 
     def _close(self) -> None:
         if self._batches is not None:

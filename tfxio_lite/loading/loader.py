@@ -3,26 +3,44 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
-from tfxio_lite.frameworks.epochs import Delivery, LoaderEpochs
+from tfxio_lite.frameworks.delivery import make_delivery
+from tfxio_lite.frameworks.lightning import BatchSampler, Sampler, TrainerSteps, find_resumed_steps
 from tfxio_lite.frameworks.ranks import find_rank
 from tfxio_lite.frameworks.seeds import draw_seed
-from tfxio_lite.loading.delivery import make_delivery
-from tfxio_lite.loading.lightning import BatchSampler, Progress, Sampler, find_resumed_progress
-from tfxio_lite.loading.passes import Passes
-from tfxio_lite.loading.state import Position, check_state, make_state, read_state
 from tfxio_lite.options import AnyOptions, ReadOptions, check_integer, check_options
-from tfxio_lite.scan.batches import Scannable
-from tfxio_lite.scan.pipeline import Waits
-from tfxio_lite.scan.resources import choose_resources
+from tfxio_lite.scan.mixture import Scannable
+from tfxio_lite.scan.position import Progress, RowsIdentity
+from tfxio_lite.scan.read import Position, Read, Scanner
 from tfxio_lite.tensors.labels import Labels, TensorBatch
-from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.tensors.plan import Delivery, TensorPlan
 
 # Ranks must agree on the seed, and each may have seeded its framework differently.
 _SEED_OF_SEVERAL_RANKS = 0
+
+
+class _RankRead:
+    """Gives the read of this process's rank. A process group may start at any time."""
+
+    def __init__(self, rows: Scannable, options: ReadOptions, has_own_rank: bool) -> None:
+        self._rows = rows
+        self._options = options
+        self._has_own_rank = has_own_rank
+        self._drawn_seed = draw_seed() if options.shuffle_seed is None and options.shuffle else 0
+        self._read: Read | None = None
+
+    def __call__(self) -> Read:
+        options = self._options
+        if not self._has_own_rank and (rank := find_rank()):
+            options = options._replace(shard_index=rank.number, num_shards=rank.size)
+        seed = self._drawn_seed if options.num_shards == 1 else _SEED_OF_SEVERAL_RANKS
+        options = options._replace(shuffle_seed=seed, start_batch=0)
+        if self._read is None or self._read.options != options:
+            self._read = Read(self._rows, options, shares_steps=True)
+        return self._read
 
 
 class Loader:
@@ -40,7 +58,7 @@ class Loader:
         self,
         rows: Scannable,
         plan: TensorPlan,
-        fingerprint: Callable[[], Mapping[str, str]],
+        identity: RowsIdentity,
         options: AnyOptions | None,
         keywords: Mapping[str, object],
         framework: str,
@@ -49,26 +67,22 @@ class Loader:
         if options is None:
             keywords = {"shuffle": True, **keywords}
         self._options = check_options(options, keywords)
-        is_window_given = options is not None or "shuffle_buffer_size" in keywords
-        self._window_rows = self._options.shuffle_buffer_size if is_window_given else None
-        self._has_own_rank = self._options.num_shards > 1 or "num_shards" in keywords
+        has_own_rank = self._options.num_shards > 1 or "num_shards" in keywords
+        find_read = _RankRead(rows, self._options, has_own_rank)
+        self._plan = plan
         self._labels = Labels(self._options, plan.specs)
-        self._deliver = make_delivery(framework, device, plan, self._count_equal_shares)
-        self._passes = Passes(rows, plan, self._options, self._window_rows)
-        self._fingerprint = fingerprint
-        seed = self._options.shuffle_seed
-        self._seed = None if seed is None else seed % 2**63  # given, or from a loaded state
-        self._drawn_seed = draw_seed() if seed is None and self._options.shuffle else 0
-        self._position = Position(0, self._options.start_batch)  # after the last batch handed out
-        self._next = self._position  # where the next iteration starts
-        self._loaded: Mapping[str, Any] | None = None  # a state, until an iteration starts from it
-        # Counts the moves of the position. An iteration that began before the last one still yields
-        # its batches, but no longer changes the position.
-        self._moves = 0
+        self._deliver = make_delivery(framework, device, plan, find_read)
+        seed = self._options.shuffle_seed if self._options.shuffle else 0
+        first = Position(seed, 0, self._options.start_batch)
+        self._progress = Progress(find_read, identity, first)
+        self._idle: Scanner | None = None  # that of the last epoch, if that came to its end
         self._trainer_epoch: int | None = None  # the last epoch that Lightning named, in its count
-        self._waits = Waits()
+        self._reading_seconds = 0.0
         self._wait_seconds = 0.0
         self._num_batches = 0
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_idle": None}
 
     def __len__(self) -> int:
         """Returns the steps of a whole epoch, which every rank has. This counts the rows.
@@ -76,42 +90,38 @@ class Loader:
         Raises:
             TypeError: If `num_epochs` is None.
         """
-        if self._options.num_epochs is None:
+        if (steps := self._progress.find_read().count_steps()) is None:
             raise TypeError("a Loader with num_epochs=None has no length")
-        return self._passes.count_steps(self._resolve_options()) * self._options.num_epochs
+        return steps
 
     def __iter__(self) -> Iterator[TensorBatch]:
         """Yields the next epoch, or the rest of a loaded one. It starts at the first `next`."""
         return self._iterate(self._deliver)
 
     def _iterate(self, deliver: Delivery) -> Generator[TensorBatch, None, None]:
-        options = self._resolve_options()
-        if self._loaded is not None:
-            self._check_state(self._loaded, options)  # the ranks may have been set up since
-            self._loaded = None
-            if progress := find_resumed_progress():
-                self._align_with_trainer(progress)
-                if progress.is_over:  # Lightning asks for one more batch all the same
-                    return
-        self._move_to(self._next)
-        moves = self._moves
-        epoch, step = self._position
-        self._next = Position(epoch + 1)
+        progress = self._progress
+        progress.find_next()  # refuses a loaded state that does not fit the ranks of today
+        if progress.loaded is not None and (steps := find_resumed_steps()):
+            progress.loaded = None
+            self._align_with_trainer(steps)
+            if steps.is_over:  # Lightning asks for one more batch all the same
+                return
+        start, read = progress.find_next(), progress.find_read()
+        scanner, self._idle = self._idle, None
+        if scanner is None or scanner.read is not read or scanner.pool.is_forked:
+            scanner = Scanner(read)
+        reading_before = self._reading_seconds - scanner.reading_seconds
         asked = time.perf_counter()
-        jobs = self._passes.read(options._replace(start_batch=step), epoch, self._waits)
-        with closing(jobs), closing(deliver(jobs)) as batches:
-            for tensors in batches:
-                batch = self._labels.split(tensors)
-                step += 1
-                if moves == self._moves:
-                    self._position = Position(epoch, step)
+        jobs = scanner.scan(start, self._plan.after(read.rows.decoder.decode_natively))
+        with closing(jobs), closing(deliver(jobs)) as tensors:
+            for batch in progress.follow(start, map(self._labels.split, tensors), moves_on=True):
                 self._num_batches += 1
                 self._wait_seconds += time.perf_counter() - asked
+                self._reading_seconds = reading_before + scanner.reading_seconds
                 yield batch
                 asked = time.perf_counter()
         self._wait_seconds += time.perf_counter() - asked
-        if moves == self._moves:
-            self._position = self._next
+        self._idle = scanner
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next iteration's epoch. A loaded position in that same epoch is kept.
@@ -129,7 +139,8 @@ class Loader:
                 for batch in loader: ...
         """
         epoch = check_integer("epoch", epoch, 0)
-        self._move_to(self._next if epoch == self._next.epoch else Position(epoch))
+        start = self._progress.next
+        self._progress.move_to(start if epoch == start.epoch else Position(start.seed, epoch))
 
     @property
     def batch_sampler(self) -> BatchSampler:
@@ -146,7 +157,7 @@ class Loader:
         Example:
             torch.save({"model": model.state_dict(), "data": loader.state_dict()}, path)
         """
-        return self._make_state(self._resolve_options())
+        return self._progress.save(self._progress.reached)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a saved position. Later ones are whole epochs.
@@ -156,19 +167,12 @@ class Loader:
                 Loader without a `shuffle_seed` takes the state's.
 
         Raises:
-            ValueError: If the state is from other data or options. It says what differs.
+            ValueError: If the state is of other rows or steps. It says what differs.
 
         Example:
             loader.load_state_dict(torch.load(path)["data"])
         """
-        position, seed = read_state(state)
-        options = self._resolve_options()
-        if self._options.shuffle_seed is None:
-            options = options._replace(shuffle_seed=seed)
-        self._check_state(state, options)
-        self._seed = seed
-        self._loaded = state
-        self._move_to(position)
+        self._progress.load(state)
 
     def keras(self) -> Any:
         """Returns the input of `fit`, `evaluate` or `predict`, on any backend of Keras 3.
@@ -184,7 +188,7 @@ class Loader:
         """
         from tfxio_lite.frameworks.keras import make_keras_input
 
-        return make_keras_input(self._lend_epochs())
+        return make_keras_input(self._progress, self._plan, self._labels, self._iterate)
 
     def tf_dataset(self) -> Any:
         """Returns a tf.data.Dataset whose every iteration is this Loader's next one.
@@ -202,7 +206,7 @@ class Loader:
         """
         from tfxio_lite.frameworks.tensorflow.epochs import make_epoch_dataset
 
-        return make_epoch_dataset(self._lend_epochs())
+        return make_epoch_dataset(self._progress, self._plan, self._labels)
 
     def stats(self) -> dict[str, float]:
         """Returns how long the trainer has waited for batches, over all epochs, and on what.
@@ -214,18 +218,13 @@ class Loader:
         Example:
             print(f"waited {loader.stats()['wait_seconds']:.1f} s for data")
         """
-        reading = min(self._waits.reading_seconds, self._wait_seconds)
+        reading = min(self._reading_seconds, self._wait_seconds)
         return {
             "batches": self._num_batches,
             "wait_seconds": self._wait_seconds,
             "reading_seconds": reading,
             "decoding_seconds": self._wait_seconds - reading,
         }
-
-    def _move_to(self, position: Position) -> None:
-        """Sets where the next iteration starts, and detaches any iteration that is running."""
-        self._position = self._next = position
-        self._moves += 1
 
     def _follow_trainer(self, epoch: int) -> None:
         """Moves to the epoch that Lightning names, unless the Loader's own count is better.
@@ -236,72 +235,14 @@ class Loader:
         """
         if self._options.num_epochs is None and self._num_batches:
             return  # without a length, Lightning takes the first batch before it names the epoch
-        if self._loaded is None and epoch - 1 != self._trainer_epoch:
+        if self._progress.loaded is None and epoch - 1 != self._trainer_epoch:
             self.set_epoch(epoch)
         self._trainer_epoch = epoch
 
-    def _align_with_trainer(self, progress: Progress) -> None:
+    def _align_with_trainer(self, done: TrainerSteps) -> None:
         """Moves a position from Lightning's checkpoint to where its Trainer goes on."""
-        epoch, step = self._next
-        if step and (progress.is_over or not progress.steps):  # the saved epoch has ended
-            self.set_epoch(epoch + 1)
-        elif self._options.num_epochs is None and step == progress.steps + 1:
-            self._next = Position(epoch, progress.steps)  # it had taken a batch ahead
-
-    def _resolve_options(self) -> ReadOptions:
-        """Returns the options with the rank and the seed. A process group may start at any time."""
-        options = self._options
-        if not self._has_own_rank and (rank := find_rank()):
-            index, count = rank
-            options = options._replace(shard_index=index, num_shards=count)
-        seed = self._seed
-        if seed is None:
-            seed = self._drawn_seed if options.num_shards == 1 else _SEED_OF_SEVERAL_RANKS
-        return options._replace(shuffle_seed=seed if options.shuffle else 0)
-
-    def _lend_epochs(self) -> LoaderEpochs:
-        return LoaderEpochs(
-            plan=self._passes.plan,
-            labels=self._labels,
-            has_threads=choose_resources(self._passes.rows.files, self._options) is not None,
-            get_options=self._resolve_options,
-            get_state=self.state_dict,
-            count_steps=lambda: None if self._options.num_epochs is None else len(self),
-            get_next=self._check_next,
-            set_next=self._set_next,
-            read=self._passes.read,
-            iterate=self._iterate,
-        )
-
-    def _check_next(self) -> Position:
-        """Returns where the next iteration starts. The ranks may have been set up since a load."""
-        if self._loaded is not None:
-            self._check_state(self._loaded, self._resolve_options())
-        return self._next
-
-    def _set_next(self, seed: int, epoch: int, step: int) -> None:
-        self._seed = seed
-        self._loaded = None
-        self._move_to(Position(epoch, step))
-
-    def _count_equal_shares(self) -> int | None:
-        """Returns the number of ranks, or None if they get unequal shares of the last step."""
-        options = self._resolve_options()
-        is_uneven = self._passes.rows.count_rows(options.num_threads) % options.num_shards
-        return None if is_uneven and not options.drop_final_batch else options.num_shards
-
-    def _make_state(self, options: ReadOptions) -> dict[str, Any]:
-        order_options = {
-            "global_batch_size": options.batch_size * options.num_shards,
-            "drop_final_batch": bool(options.drop_final_batch),
-            "num_epochs": options.num_epochs,
-            "shuffle": bool(options.shuffle),
-        }
-        if options.shuffle:
-            order_options["shuffle_buffer_size"] = self._window_rows
-            order_options["shuffle_buffer_bytes"] = options.shuffle_buffer_bytes
-        data = {**self._fingerprint(), "rows": self._passes.rows.count_rows(options.num_threads)}
-        return make_state(self._position, options.shuffle_seed or 0, order_options, data)
-
-    def _check_state(self, state: Mapping[str, Any], options: ReadOptions) -> None:
-        check_state(state, self._make_state(options), options.num_shards)
+        start = self._progress.next
+        if start.step and (done.is_over or not done.steps):  # the saved epoch has ended
+            self._progress.move_to(start.next_epoch())
+        elif self._options.num_epochs is None and start.step == done.steps + 1:
+            self._progress.move_to(start._replace(step=done.steps))  # it had taken a batch ahead

@@ -1,33 +1,86 @@
-"""The arithmetic of order and shards, as pure functions.
+"""The arithmetic of rows, shards and streams, as pure functions.
 
-Users resume training from a seed and a batch number, so these results must never change.
+Saved positions rest on these results; tests/stored has those of each release.
 """
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfxio_lite.encoding.columns import Int64s
-from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
+from tfxio_lite._native import _core
+from tfxio_lite.encoding.columns import Int64s, make_splits
+from tfxio_lite.hashing import digest_integers
 
 UNBOUNDED = 2**62  # stands for a length that is not known yet
 
 
 class RowRange(NamedTuple):
-    """Rows `start` to `stop` of a file. A `stop` of None is the file's end."""
+    """Rows `start` to `stop` of a file. A `stop` past the file's end is that end."""
 
     file: int
     start: int = 0
-    stop: int | None = None
+    stop: int = UNBOUNDED
 
 
-def make_permutation(size: int, *key: int) -> Int64s:
-    """Returns the positions sorted by their SplitMix64. That is a bijection, so there is no tie."""
-    states = np.arange(size, dtype=np.uint64) * GOLDEN + digest_integers(*key)
-    return np.argsort(scramble(states))
+def divide_up(total: int, size: int) -> int:
+    """Returns how many parts of this size hold the total."""
+    return -(-total // size)
+
+
+def make_permutation(size: int, *key: int, first: int = 0) -> Int64s:
+    """Returns the order that sorts `size` numbers, from `first` on, by their SplitMix64."""
+    return _core.make_permutation(size, first, int(digest_integers(*key)))
+
+
+def expand_ranges(starts: Int64s, lengths: Int64s) -> Int64s:
+    """Returns the numbers of some ranges, one range after the other."""
+    splits = make_splits(lengths)
+    return np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])
+
+
+class Line:
+    """Ranges of rows, laid end to end, each with its size in bytes.
+
+    Attributes:
+        table: The file, the start, the stop and the bytes of each range, as `[ranges, 4]`.
+        rows_before: The rows before each range, and after the last.
+    """
+
+    def __init__(self, table: Int64s) -> None:
+        self.table = table
+        self.rows_before = make_splits(table[:, 2] - table[:, 1])
+        self.num_rows = int(self.rows_before[-1])
+        self.num_bytes = int(table[:, 3].sum())
+
+    @staticmethod
+    def of(ranges: Iterable[RowRange]) -> "Line":
+        """Returns the line of ranges whose stops are known, and whose sizes do not matter."""
+        return Line(np.array([(*rows, 0) for rows in ranges], np.int64).reshape(-1, 4))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Iterator[RowRange]:
+        for start in range(0, len(self), 256):  # millions of tuples would take much memory
+            yield from map(RowRange._make, self.table[start : start + 256, :3].tolist())
+
+    def take(self, ranges: Int64s) -> "Line":
+        return Line(self.table[ranges])
+
+    def cut(self, start: int, stop: int) -> "Line":
+        """Returns the line's rows from `start` to `stop`. No range of it is empty."""
+        first = int(np.searchsorted(self.rows_before, start, side="right")) - 1
+        last = min(int(np.searchsorted(self.rows_before, stop)), len(self))
+        table = self.table[first:last].copy()
+        before = self.rows_before[first : last + 1]
+        inside = np.clip(before, start, stop)
+        table[:, 3] = table[:, 3] * (np.diff(inside) / np.maximum(np.diff(before), 1))
+        table[:, 1] += inside[:-1] - before[:-1]
+        table[:, 2] = table[:, 1] + np.diff(inside)
+        return Line(table[table[:, 1] < table[:, 2]])
 
 
 def find_shard(
@@ -58,17 +111,17 @@ def find_shard(
     for file, (begin, end) in enumerate(itertools.pairwise(edges)):
         if begin < min(end, high) and low < end:
             start = (low - begin) * count_rows(file) // (end - begin) if low > begin else 0
-            stop = (high - begin) * count_rows(file) // (end - begin) if high < end else None
+            stop = (high - begin) * count_rows(file) // (end - begin) if high < end else UNBOUNDED
             if start != stop:
                 ranges.append(RowRange(file, start, stop))
     return ranges
 
 
-def deal(total: int, lengths: Sequence[int]) -> list[int]:
-    """Returns how many of the first `total` items come from each lane, when lanes take turns."""
+def count_turns(total: int, lengths: Sequence[int]) -> list[int]:
+    """Returns how many of the first `total` items come from each list, when lists take turns."""
     level = 0  # the whole turns that have been taken
     left = total
-    live = len(lengths)  # the lanes that have not ended
+    live = len(lengths)  # the lists that have not ended
     for length in sorted(lengths):
         step = min(length - level, left // live)
         level += step
@@ -82,3 +135,24 @@ def deal(total: int, lengths: Sequence[int]) -> list[int]:
         counts.append(min(length, level) + extra)
         left -= extra
     return counts
+
+
+def count_taken(edges: Int64s, positions: Int64s) -> Int64s:
+    """Returns the rows that each stream gave before each position, as `[positions, streams]`.
+
+    The first half of the streams and the second give rows in proportion to their lengths, and so
+    do the halves of each half. So all streams end together, and equal halves give equal shares of
+    a step, which lets each rank keep to its own streams.
+
+    Args:
+        edges: The rows before each stream, and after the last. Streams are a power of two.
+    """
+    taken = positions[:, None]
+    width = len(edges) - 1
+    while width > 1:
+        width //= 2
+        lengths = np.diff(edges[::width])
+        share = lengths[::2] / np.maximum(lengths[::2] + lengths[1::2], 1)
+        left = np.floor(taken * share + 0.5).astype(np.int64)
+        taken = np.stack([left, taken - left], axis=2).reshape(len(positions), -1)
+    return taken

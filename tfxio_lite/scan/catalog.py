@@ -1,188 +1,184 @@
-"""Where the rows of a data set are: its files, and what is known of their counts."""
+"""A source's rows as a read sees them: how many each file has, and how a range of them is read.
+
+With filters, rows are counted and numbered as if the files held no others.
+"""
 
 import bisect
 import itertools
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from fractions import Fraction
+from functools import partial
+from typing import TypeAlias
 
-from tfxio_lite.cores import available_threads
+import numpy as np
+
+from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
+from tfxio_lite.index.blocks import get_table
+from tfxio_lite.index.index import Index
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.arithmetic import RowRange, find_shard
 from tfxio_lite.scan.decoding import FileDecoder
-from tfxio_lite.scan.fragments import FragmentReader
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.fragments import FragmentReader, Portion
+from tfxio_lite.scan.rows import Cursor, TracedChunk
+from tfxio_lite.steps.masks import Masks, RowMask, describe_test
 from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.storage.files import File, get_store
-from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, is_remote
+from tfxio_lite.storage.files import File, get_folders
 
-
-def is_any_remote(files: Iterable[File]) -> bool:
-    """Returns whether some file is in a remote store, where a thread mostly waits."""
-    return any(is_remote(get_store(file)) for file in files)
+ReadChunks: TypeAlias = Callable[[SpareThreads], Generator[TracedChunk, None, None]]
 
 
 class Catalog:
-    """The files of a source, how they are read, and their row counts, each found when needed.
+    """The files of a source, and how they are read. It is also a mix of that one source.
 
-    Its methods take a file as its index in `files`.
+    Its methods take a file as its number in `files`.
     """
 
-    def __init__(
-        self, files: Sequence[File], shaping: Shaping, counts: Mapping[int, int] | None = None
-    ) -> None:
-        self.files = files
-        self.shaping = shaping
-        self.decoder = FileDecoder(shaping, files)
-        self.fragment_reader = FragmentReader(shaping, files)
-        self._fragments: dict[int, list[Fragment]] = {}
-        self._counts = dict(counts or {})
+    first_files = (0,)
+    weights = (Fraction(1),)
 
-    def with_shaping(self, shaping: Shaping) -> "Catalog":
-        """Returns a catalog of other columns of the same files. The two share their counts."""
-        other = Catalog(self.files, shaping)
-        other._fragments = self._fragments
-        other._counts = self._counts
-        return other
+    def __init__(self, index: Index, shaping: Shaping, masks: Masks | None = None) -> None:
+        self.index = index
+        self.files = index.files
+        self.shaping = shaping
+        self.decoder = FileDecoder(shaping, self.files)
+        self.fragment_reader = FragmentReader(shaping, self.files)
+        self._masks = masks or Masks()
+
+    @staticmethod
+    def of(files: Sequence[File], shaping: Shaping) -> "Catalog":
+        """Returns the catalog of files of which nothing is known yet."""
+        return Catalog(Index(files, shaping.scanner, {}), shaping)
 
     def of_file(self, file: int) -> "Catalog":
         """Returns a catalog of just one of the files."""
-        known = {0: self._counts[file]} if file in self._counts else None
-        return Catalog([self.files[file]], self.shaping, known)
+        known = {0: self.index.counts[file]} if file in self.index.counts else {}
+        return Catalog(Index([self.files[file]], self.index.reader, known), self.shaping)
+
+    @property
+    def parts(self) -> Sequence["Catalog"]:
+        return [self]
 
     @property
     def reader(self) -> Reader:
-        """The reader that splits the files and reads their rows."""
         return self.shaping.scanner
 
     @property
     def counted(self) -> bool:
-        """Whether the rows can be counted without reading them."""
-        return self.reader.indexed or self.all_counts_held
-
-    @property
-    def all_counts_held(self) -> bool:
-        """Whether the rows can be counted without opening any file."""
-        return all(map(self.is_counted, range(len(self.files))))
-
-    def is_counted(self, file: int) -> bool:
-        return file in self._counts
-
-    def fragments(self, file: int) -> list[Fragment]:
-        """Returns those of a file's fragments that have rows. This counts the file."""
-        if file not in self._fragments:
-            found = self.reader.split(
-                self.files[file], self._fragment_bytes, self._counts.get(file)
-            )
-            fragments = [fragment for fragment in found if fragment.num_rows]
-            self._counts[file] = sum(fragment.num_rows or 0 for fragment in fragments)
-            self._fragments[file] = fragments
-        return self._fragments[file]
+        """Whether the rows can be counted without reading them, in any run of the program."""
+        if self.shaping.test:
+            return self._masks.is_counted
+        return self.reader.indexed or self.index.is_counted
 
     def count(self, file: int) -> int:
         """Returns the number of rows in a file."""
-        if file not in self._counts:
-            self.fragments(file)
-        return self._counts[file]
+        mask = self.find_mask(file)
+        return mask.count if mask else self.index.count(file)
+
+    def count_range(self, rows: RowRange) -> int:
+        return max(min(rows.stop, self.count(rows.file)) - rows.start, 0)
+
+    def count_together(self, files: Iterable[int], num_threads: int | None) -> None:
+        """Counts these files on several threads."""
+        known = self._masks.by_file if self.shaping.test else self.index.counts
+        if missing := [file for file in dict.fromkeys(files) if file not in known]:
+            self.index.visit(self.count, missing, num_threads)
+
+    def list_files(self, num_threads: int | None = None) -> list[RowRange]:
+        """Returns all rows, as a range for each file. This counts them."""
+        self.count_together(range(len(self.files)), num_threads)
+        return [RowRange(file, 0, self.count(file)) for file in range(len(self.files))]
 
     def counts(self, num_threads: int | None = None) -> list[int]:
-        """Returns the number of rows in each file."""
-        self.count_together(range(len(self.files)), num_threads)
-        return [self.count(file) for file in range(len(self.files))]
+        """Returns the number of rows in each file. From here on, the source is `counted`."""
+        counts = [rows.stop for rows in self.list_files(num_threads)]
+        (self._masks if self.shaping.test else self.index).is_counted = True
+        return counts
 
     def count_rows(self, num_threads: int | None = None) -> int:
         return sum(self.counts(num_threads))
 
-    def count_together(self, files: Iterable[int], num_threads: int | None) -> None:
-        """Counts these files on several threads."""
-        missing = [file for file in dict.fromkeys(files) if not self.is_counted(file)]
-        threads = num_threads or available_threads()
-        if is_any_remote(self.files[file] for file in missing):
-            if self.reader.indexed:
-                threads = REQUESTS
-            elif not num_threads:
-                threads = max(threads, DOWNLOADS)
-        threads = min(threads, len(missing))
-        if threads > 1:
-            with ThreadPoolExecutor(threads, "tfxio-count") as pool:
-                list(pool.map(self.count, missing))
-
-    def count_range(self, rows: RowRange) -> int:
-        return self._get_stop(rows) - rows.start
-
-    def find_row(self, rows: RowRange, index: int) -> int:
-        """Returns the number in its file of a range's row `index`."""
-        return rows.start + index
-
-    def cut(self, rows: RowRange, start: int, stop: int | None = None) -> RowRange:
-        """Returns the part of a range from its row `start` to its row `stop`, or to its end."""
-        first = self.find_row(rows, start) if start else rows.start
-        if stop is None or stop >= self.count_range(rows):
-            return RowRange(rows.file, first, rows.stop)
-        return RowRange(rows.file, first, self.find_row(rows, stop))
-
-    def cut_ranges(self, ranges: Iterable[RowRange], start: int, stop: int) -> list[RowRange]:
-        """Like `cut`, for ranges that are laid end to end."""
-        found = []
-        for rows in ranges:
-            count = self.count_range(rows)
-            if max(start, 0) < min(stop, count):
-                found.append(self.cut(rows, max(start, 0), stop))
-            start -= count
-            stop -= count
-        return found
+    def find_quotas(self, num_threads: int | None = None) -> list[int]:
+        return [sum(rows.stop for rows in self.list_files(num_threads))]
 
     def get_shard(self, options: ReadOptions) -> list[RowRange]:
-        """Returns a shard's rows. They depend neither on the seed nor on what is counted."""
+        """Returns a shard's run of the rows. Neither a seed nor known counts change it."""
         if options.num_shards == 1:
-            ranges = [RowRange(file) for file in range(len(self.files))]
-        else:
-            exact = self.reader.indexed or options.drop_final_batch
-            weights = self.counts(options.num_threads) if exact else [f.size for f in self.files]
-            ranges = find_shard(weights, options.shard_index, options.num_shards, self.count, exact)
-        return self.cut_at_indexed_fragments(ranges, options.num_threads)
+            return [RowRange(file) for file in range(len(self.files))]
+        exact = self.reader.indexed or options.drop_final_batch or bool(self.shaping.test)
+        weights = self.counts(options.num_threads) if exact else [f.size for f in self.files]
+        return find_shard(weights, options.shard_index, options.num_shards, self.count, exact)
 
-    def cut_at_indexed_fragments(
-        self, ranges: list[RowRange], num_threads: int | None
-    ) -> list[RowRange]:
-        """Returns the same rows, with a range for each fragment if the files have an index."""
-        if not self.reader.indexed:
-            return ranges
-        self.count_together((rows.file for rows in ranges), num_threads)
-        return [cut for rows in ranges for cut, _ in self._cut_at_fragments(rows)]
+    def find_mask(self, file: int) -> RowMask | None:
+        """Returns which of a file's rows are kept, or None without filters. This tests them."""
+        test = self.shaping.test
+        if test and file not in self._masks.by_file:
+            build = partial(self._test_file, file)
+            what = describe_test(test), get_folders(self.files[file])
+            bits, num_rows = self.index.remember(file, what, build) if what[0] else build()
+            self._masks.by_file[file] = RowMask(bits, int(num_rows))
+        return self._masks.by_file[file] if test else None
 
-    def read(
-        self, rows: RowRange, threads: SpareThreads = NO_SPARE_THREADS
+    def count_kept(self, file: int, rows: Int64s) -> Int64s:
+        """Returns how many rows are kept before each of these, which count all of a file's."""
+        mask = self.find_mask(file)
+        return np.array(list(map(mask.count_before, rows.tolist())), np.int64) if mask else rows
+
+    def _test_file(self, file: int) -> list[bytes]:
+        flags = [np.zeros(0, np.bool_)]
+        for portion in self.locate(RowRange(file)):
+            for is_kept in self.fragment_reader.test_all(portion):
+                flags.append(is_kept)
+                self.index.rows_seen += len(is_kept)
+        return [np.packbits(np.concatenate(flags)).tobytes(), b"%d" % sum(map(len, flags))]
+
+    def read(self, rows: RowRange) -> Generator[TracedChunk, None, None]:
+        """Yields the chunks of a range's rows, on the calling thread."""
+        for read_chunks in self.plan_reads([rows]):
+            yield from read_chunks(NO_SPARE_THREADS)
+
+    def plan_reads(self, ranges: Iterable[RowRange]) -> Iterator[ReadChunks]:
+        """Yields reads that can run side by side, and that in turn give the ranges' rows."""
+        for rows in ranges:
+            mask = self._masks.by_file.get(rows.file) if self.shaping.test else None
+            if mask:
+                rows = RowRange(rows.file, mask.find_row(rows.start), mask.find_row(rows.stop))
+            if self.shaping.test and not mask and rows != RowRange(rows.file):
+                yield partial(self._read_untested, rows)
+            else:
+                yield from (partial(self.fragment_reader.read, p) for p in self.locate(rows, mask))
+
+    def _read_untested(
+        self, rows: RowRange, threads: SpareThreads
     ) -> Generator[TracedChunk, None, None]:
-        """Yields the chunks that hold these rows, and no others."""
-        for cut, fragment in self.find_fragments(rows):
-            yield from self.fragment_reader.read(fragment, cut, threads)
+        """Without a mask, only testing a file from its start shows which rows are in a range."""
+        portions = self.locate(RowRange(rows.file))
+        chunks = (c for portion in portions for c in self.fragment_reader.read(portion, threads))
+        with closing(chunks):
+            cursor = Cursor(chunks)
+            cursor.skip(rows.start)
+            yield from cursor.iterate(rows.stop - rows.start)
 
-    def find_fragments(self, rows: RowRange) -> Iterable[tuple[RowRange, Fragment]]:
-        """Returns what to read for a range: each fragment, with the part of the range in it."""
-        is_whole_file = rows == RowRange(rows.file)
-        if self.reader.indexed or (not is_whole_file and rows.file in self._fragments):
-            return self._cut_at_fragments(rows)
-        return [(rows, Fragment(self.files[rows.file], num_rows=self._counts.get(rows.file)))]
-
-    @cached_property
-    def _fragment_bytes(self) -> int:
-        """Small enough that each of the Loader's streams gets some, whatever the data's size."""
-        total = sum(file.size for file in self.files)
-        return min(max(total // 128, 2**12), 2**22)
-
-    def _get_stop(self, rows: RowRange) -> int:
-        return self.count(rows.file) if rows.stop is None else rows.stop
-
-    def _cut_at_fragments(self, rows: RowRange) -> Iterable[tuple[RowRange, Fragment]]:
-        fragments = self.fragments(rows.file)
-        stop = self._get_stop(rows)
-        first = bisect.bisect_right(fragments, rows.start, key=lambda f: f.first_row) - 1
+    def locate(self, rows: RowRange, mask: RowMask | None = None) -> Iterator[Portion]:
+        """Yields what to read for a range, which is numbered before any filter."""
+        is_whole = rows == RowRange(rows.file)
+        fragments: Sequence[Fragment] | None = None
+        if (table := get_table(self.index, rows.file)) and not is_whole:
+            fragments = [table.make_block(rows.start, rows.stop)]
+        elif self.reader.indexed or not is_whole:
+            fragments = self.index.get_fragments(rows.file)
+        if fragments is None:
+            whole = Fragment(self.files[rows.file], num_rows=self.index.counts.get(rows.file))
+            if rows.start < rows.stop:
+                yield Portion(rows, whole, mask)
+            return
+        first = bisect.bisect_right(fragments, rows.start, key=lambda each: each.first_row) - 1
         for fragment in itertools.islice(fragments, max(first, 0), None):
             start = max(rows.start, fragment.first_row)
+            stop = min(rows.stop, fragment.first_row + (fragment.num_rows or 0))
             if start >= stop:
                 return
-            end = fragment.first_row + (fragment.num_rows or 0)
-            yield RowRange(rows.file, start, min(stop, end)), fragment
+            if not mask or mask.count_before(start) < mask.count_before(stop):
+                yield Portion(RowRange(rows.file, start, stop), fragment, mask)

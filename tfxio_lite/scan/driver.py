@@ -94,8 +94,8 @@ class Driver(Generic[T]):
         room = self.job_bytes
         while rows < most and room > 0 and (chunk := cursor.peek()):
             fitting = int(room / max(chunk.row_bytes, 1)) + 1
-            taken, _ = cursor.take(min(len(chunk), most - rows, fitting), UNBOUNDED, into)
-            rows += taken
+            into.append(next(cursor.iterate(min(most - rows, fitting))))
+            rows += len(into[-1])
             room -= into[-1].nbytes + 1
         missing = -rows % self.batch_size  # from the last batch
         cursor.take(min(missing, left - rows), UNBOUNDED, into)

@@ -1,78 +1,36 @@
 """Reads a range of a fragment's rows, and drops those that the source's filters do not keep."""
 
-from collections.abc import Callable, Generator, Sequence, Sized
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfxio_lite.encoding.columns import Int64s
-from tfxio_lite.errors import DataError, errors_name_file, translate_rows
-from tfxio_lite.formats.chunk import Chunk
+from tfxio_lite.errors import errors_name_file, translate_rows
 from tfxio_lite.formats.interface import Fragment, Reader
-from tfxio_lite.formats.records.skipping import SoundRecords
+from tfxio_lite.formats.raw_rows import RawRows, read_raw_rows
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
-from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange
+from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.decoding import FileDecoder
-from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
+from tfxio_lite.scan.rows import NO_ROWS, TracedChunk, errors_name_origin
 from tfxio_lite.steps.expressions import Expression
+from tfxio_lite.steps.masks import RowMask
 from tfxio_lite.steps.pruning import may_match
 from tfxio_lite.steps.shaping import Shaping, Test
 from tfxio_lite.steps.step import Derive, run_steps
 from tfxio_lite.storage.files import File
 
-_NO_ROWS = TracedChunk.of(Chunk(np.empty((0, 2), np.int64), ()), 0, np.empty(0, np.int64))
 _TESTED_ROWS = 2**14  # at a time, as many as a job has
 
 
-class RawRows(NamedTuple):
-    """Rows `start` to `stop` of one result of `Reader.read`, before they are made a chunk.
+class Portion(NamedTuple):
+    """The rows to read of one fragment, numbered before any filter, and the file's mask."""
 
-    Attributes:
-        position: How many rows of the file come before `start`.
-    """
-
-    rows: Sized
-    start: int
-    stop: int
-    position: int
-
-    @property
-    def num_rows(self) -> int:
-        return self.stop - self.start
-
-    def list_records(self) -> Int64s:
-        """Returns the rows' numbers in their file, in which skipped records count too."""
-        if isinstance(self.rows, SoundRecords) and self.rows.numbers is not None:
-            return self.rows.numbers[self.start : self.stop]
-        return np.arange(self.position, self.position + self.num_rows, dtype=np.int64)
-
-
-def read_raw_rows(
-    reader: Reader, fragment: Fragment, rows: RowRange, threads: SpareThreads = NO_SPARE_THREADS
-) -> Generator[RawRows, None, None]:
-    """Yields those of a fragment's rows that are in a range, and checks its count at its end.
-
-    While it passes over earlier rows it yields empty results, so that the caller can stop it.
-    """
-    row = fragment.first_row
-    end = None if fragment.num_rows is None else row + fragment.num_rows
-    stop = UNBOUNDED if rows.stop is None else rows.stop
-    with closing(reader.read(fragment, threads)) as reads:
-        for found in reads:
-            first = min(max(rows.start - row, 0), len(found))
-            last = max(min(stop - row, len(found)), first)
-            yield RawRows(found, first, last, row + first)
-            row += len(found)
-            if row >= stop and stop != end:
-                return
-    if end not in (None, row):
-        raise DataError(
-            f"{fragment.num_rows} rows were counted from here on, but {row - fragment.first_row} "
-            "were read; the file or its stored row count is damaged, or has changed",
-            file=fragment.file.path,
-            record=fragment.first_row,
-        )
+    rows: RowRange
+    fragment: Fragment
+    mask: RowMask | None = None
 
 
 class FragmentReader:
@@ -88,25 +46,24 @@ class FragmentReader:
         ]
 
     def read(
-        self,
-        fragment: Fragment,
-        rows: RowRange,
-        threads: SpareThreads = NO_SPARE_THREADS,
-        find_kept: Callable[[RawRows], Int64s] | None = None,
+        self, portion: Portion, threads: SpareThreads = NO_SPARE_THREADS
     ) -> Generator[TracedChunk, None, None]:
-        """Yields the chunks of a range's kept rows. `find_kept`, if given, replaces `test`."""
+        """Yields the chunks of a portion's kept rows. Without a mask, they are tested here."""
+        rows, fragment, mask = portion
         if not self.may_keep(fragment):
             return
 
         def keep(raw: RawRows) -> TracedChunk:
-            kept = find_kept(raw) if find_kept else self.test(raw, rows.file)
+            stop = raw.position + raw.num_rows
+            kept = mask.list_kept(raw.position, stop) if mask else self.test(raw, rows.file)
             return self._copy_rows(raw, kept, rows.file)
 
-        with closing(read_raw_rows(self._shaping.scanner, fragment, rows, threads)) as raws:
-            if self._shaping.test:
-                yield from threads.map(keep, raws)
-            else:
-                yield from (self._trace(self._shaping.reader, raw, rows.file) for raw in raws)
+        raws = read_raw_rows(self._shaping.scanner, fragment, *rows[1:], threads)
+        if self._shaping.test:
+            yield from threads.map(keep, raws)
+            return
+        with closing(raws):
+            yield from (self._trace(self._shaping.reader, raw, rows.file) for raw in raws)
 
     def may_keep(self, fragment: Fragment) -> bool:
         """Returns False if a fragment's statistics or folders show that none of its rows stays."""
@@ -115,6 +72,18 @@ class FragmentReader:
             may_match(formula.expression, schema, scanner.find_bounds(fragment, formula.inputs))
             for formula, schema in self._prunable
         )
+
+    def test_all(self, portion: Portion) -> Iterator[NDArray[np.bool_]]:
+        """Yields whether each row of a portion is kept, some rows at a time."""
+        assert self._shaping.test
+        rows, fragment, _ = portion
+        if not self.may_keep(fragment):
+            yield np.zeros(min(fragment.num_rows or 0, rows.stop - rows.start), np.bool_)
+            return
+        for raw in read_raw_rows(self._shaping.test.reader, fragment, *rows[1:]):
+            is_kept = np.zeros(raw.num_rows, np.bool_)
+            is_kept[self.test(raw, rows.file)] = True
+            yield is_kept
 
     def test(self, raw: RawRows, file: int) -> Int64s:
         """Returns which of the rows the filters keep, counted from `raw.start`."""
@@ -132,7 +101,7 @@ class FragmentReader:
 
     def _trace(self, reader: Reader, raw: RawRows, file: int) -> TracedChunk:
         if not raw.num_rows:
-            return _NO_ROWS
+            return NO_ROWS
         with errors_name_file(self._files[file].path, raw.position):
             chunk = reader.make_chunk(raw.rows, raw.start, raw.stop)
         return TracedChunk.of(chunk, file, raw.list_records())
@@ -143,7 +112,7 @@ class FragmentReader:
         if len(kept) == raw.num_rows:
             return self._trace(reader, raw, file)
         if not len(kept):
-            return _NO_ROWS
+            return NO_ROWS
         path = self._files[file].path
         with errors_name_file(path, raw.position), translate_rows(kept.__getitem__):
             copied = reader.copy_rows(raw.rows, raw.start + kept)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ class Mixture:
 
     Attributes:
         parts: The catalog of each source.
+        weights: Their shares, which sum to 1.
         files: The files of all parts, in their order.
         first_files: The index in `files` of each part's first file.
     """
@@ -32,7 +34,7 @@ class Mixture:
         self.schema = schema
         self.files = [file for part in parts for file in part.files]
         self.first_files = [0, *itertools.accumulate(len(part.files) for part in parts[:-1])]
-        self._weights = weights
+        self.weights = weights
         self._exporter = TableExporter(schema, schema)
 
     @property
@@ -51,7 +53,7 @@ class Mixture:
         counts = [part.count_rows(num_threads) for part in self.parts]
         if not all(counts):
             raise DataError(f"source {counts.index(0)} of the mix has no rows to fill its share")
-        return find_quotas(counts, self._weights)
+        return find_quotas(counts, self.weights)
 
     def decode(self, job: TracedChunk, batch_size: int) -> list[pa.RecordBatch]:
         return [import_batch(batch, self.schema) for batch in self.decode_natively(job, batch_size)]
@@ -69,3 +71,6 @@ class Mixture:
                 tables.append(self._exporter.export(cast_to_schema(batch, self.schema)))
             spans[rows] = tables[-1].make_spans()
         return _core.gather(spans, batch_size, False)
+
+
+Scannable: TypeAlias = Catalog | Mixture

@@ -1,5 +1,7 @@
 """A chunk together with the file and record that each of its rows came from."""
 
+import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,15 +17,21 @@ from tfxio_lite.storage.files import File
 
 _RECORD_BITS = 40
 _ROW_OVERHEAD = 24  # its span and its origin
+_FILL_BYTES = 2**18
 
 
-@dataclass(frozen=True)
+def make_origins(file: int | Int64s, records: Int64s) -> Int64s:
+    """Returns one number for each file and record, which sorts as they do."""
+    return records + (file << _RECORD_BITS)
+
+
+@dataclass(slots=True)  # not frozen, which would make each several times slower to build
 class TracedChunk:
     """A chunk whose rows keep their origins as they are cut and reordered.
 
     Attributes:
         chunk: The rows.
-        origins: For each row, `file << _RECORD_BITS | record`.
+        origins: For each row, as `make_origins` gives them.
         row_bytes: The average size of a row.
     """
 
@@ -32,9 +40,8 @@ class TracedChunk:
     row_bytes: float
 
     @staticmethod
-    def of(chunk: Chunk, file: int, records: Int64s) -> "TracedChunk":
-        origins = records + (file << _RECORD_BITS)
-        return TracedChunk(chunk, origins, chunk.nbytes / max(len(chunk), 1))
+    def of(chunk: Chunk, file: int | Int64s, records: Int64s) -> "TracedChunk":
+        return TracedChunk(chunk, make_origins(file, records), chunk.nbytes / max(len(chunk), 1))
 
     @staticmethod
     def concat(chunks: Sequence["TracedChunk"]) -> "TracedChunk":
@@ -80,6 +87,9 @@ class TracedChunk:
         return TracedChunk(self.chunk.take(rows), self.origins[rows], self.row_bytes)
 
 
+NO_ROWS = TracedChunk.of(Chunk(np.empty((0, 2), np.int64), ()), 0, np.empty(0, np.int64))
+
+
 @contextmanager
 def errors_name_origin(files: Sequence[File], origins: Int64s) -> Iterator[None]:
     """Gives a DataError about a row the file and record of that row."""
@@ -99,16 +109,40 @@ class Cursor:
 
     def __init__(self, chunks: Iterator[TracedChunk]) -> None:
         self._chunks = filter(len, chunks)
-        self._current: TracedChunk | None = None  # what is left of the last chunk
-        # The bytes before each row of that. They are found only for a `take` with a budget.
+        self._held: deque[TracedChunk] = deque()  # those that are read, and not yet used up
+        self._start = 0  # the rows of the first that have been taken
+        self._num_held = 0  # the rows of all that have not
+        # The bytes before each row of the first. They are found only for a `take` with a budget.
         self._bytes_before: Int64s | None = None
 
     def peek(self) -> TracedChunk | None:
-        """Returns what is left of the current chunk, or the next one, or None at the end."""
-        if not self._current:
-            self._current = next(self._chunks, None)
-            self._bytes_before = None
-        return self._current
+        """Returns the chunk that has the next row, or None at the end."""
+        return self._held[0] if self._held or self._read_chunk() else None
+
+    def _read_chunk(self) -> bool:
+        if (chunk := next(self._chunks, None)) is not None:
+            self._held.append(chunk)
+            self._num_held += len(chunk)
+        return chunk is not None
+
+    def fill(self, count: int) -> int:
+        """Reads towards `count` rows, but little past the next chunk. Returns how many it has."""
+        if self._num_held < count:
+            extra = sum(chunk.nbytes for chunk in itertools.islice(self._held, 1, None))
+            while self._num_held < count and extra < _FILL_BYTES and self._read_chunk():
+                extra += self._held[-1].nbytes if len(self._held) > 1 else 0
+        return self._num_held
+
+    def iterate(self, count: int) -> Iterator[TracedChunk]:
+        """Yields up to `count` rows, a chunk at a time."""
+        while count > 0 and (chunk := self.peek()):
+            taken: list[TracedChunk] = []
+            count -= self.take(min(count, len(chunk) - self._start), UNBOUNDED, taken)[0]
+            yield taken[0]
+
+    def skip(self, count: int) -> None:
+        for _ in self.iterate(count):
+            pass
 
     def take(self, count: int, budget: int, into: list[TracedChunk]) -> tuple[int, int]:
         """Appends up to `count` rows, but none after the row that uses up `budget` bytes.
@@ -117,17 +151,21 @@ class Cursor:
             How many rows were taken, and their bytes, which are counted only if there is a budget.
         """
         taken = spent = 0
-        while taken < count and spent < budget and (chunk := self.peek()):
-            stop = min(len(chunk), count - taken)
+        while taken < count and spent < budget and (self._held or self._read_chunk()):
+            chunk, start = self._held[0], self._start
+            length = len(chunk.origins)
+            stop = min(length, start + count - taken)
             if budget < UNBOUNDED:
                 if self._bytes_before is None:
                     self._bytes_before = make_splits(chunk.chunk.row_sizes())
                 before = self._bytes_before
-                stop = min(stop, int(np.searchsorted(before, before[0] + budget - spent)))
-                spent += int(before[stop] - before[0])
-            if self._bytes_before is not None:
-                self._bytes_before = self._bytes_before[stop:]
-            into.append(chunk.slice(0, stop))
-            self._current = chunk.slice(stop, len(chunk)) if stop < len(chunk) else None
-            taken += stop
+                stop = min(stop, int(np.searchsorted(before, before[start] + budget - spent)))
+                spent += int(before[stop] - before[start])
+            into.append(chunk.slice(start, stop))
+            taken += stop - start
+            self._num_held -= stop - start
+            self._start = stop
+            if stop == length:
+                self._held.popleft()
+                self._start, self._bytes_before = 0, None
         return taken, spent

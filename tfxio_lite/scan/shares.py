@@ -1,6 +1,6 @@
 """The arithmetic of a mix: how many rows of each source an epoch and a batch hold.
 
-Users resume training from a seed and a batch number, so these results must never change.
+Saved positions rest on these results; tests/stored has those of each release.
 """
 
 import itertools
@@ -10,7 +10,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from tfxio_lite.encoding.columns import Int64s
+from tfxio_lite.encoding.columns import Int64s, make_splits
+from tfxio_lite.scan.arithmetic import expand_ranges
+
+_GOLDEN_RATIO = Fraction(610, 987)
 
 
 def find_quotas(counts: Sequence[int], weights: Sequence[Fraction]) -> list[int]:
@@ -22,6 +25,18 @@ def find_quotas(counts: Sequence[int], weights: Sequence[Fraction]) -> list[int]
     return [round(scale * weight) for weight in weights]
 
 
+def share_quotas(quotas: Sequence[int], shard: int, num_shards: int) -> list[range]:
+    """Returns which of each source's rows in an epoch are a shard's. Shards differ by a row."""
+    ranges = []
+    turn = 0  # the shard that gets the next spare row; they take turns, over all sources
+    for quota in quotas:
+        least, spare = divmod(quota, num_shards)
+        sizes = [least + ((index - turn) % num_shards < spare) for index in range(shard + 1)]
+        ranges.append(range(sum(sizes[:-1]), sum(sizes)))
+        turn += quota
+    return ranges
+
+
 class Schedule:
     """Deals some rows of each source over batches, so that each batch has its share within a row.
 
@@ -29,11 +44,13 @@ class Schedule:
     Each starts at another offset, so all of them together take every point once.
 
     Attributes:
+        batch_size: The rows of a full batch.
         num_batches: The number of batches, a short last one included. None is endless.
     """
 
     def __init__(self, quotas: Sequence[int], batch_size: int, num_epochs: int | None) -> None:
         # An endless schedule repeats after `batch_size` epochs, since those are whole batches.
+        self.batch_size = batch_size
         self._totals = [quota * (num_epochs or batch_size) for quota in quotas]
         whole = sum(self._totals)
         self._full, rest = divmod(whole, batch_size)  # the full batches, and the short one's rows
@@ -44,7 +61,7 @@ class Schedule:
         self._short = np.diff(short_edges)
         self._edges = [edge - short for edge, short in zip(edges, short_edges, strict=True)]
         # Steps of about the golden ratio spread the offsets evenly over any run of batches.
-        self._step = max(self._full * 610 // 987, 1)
+        self._step = max(math.floor(self._full * _GOLDEN_RATIO), 1)
         while math.gcd(self._step, self._full) > 1:
             self._step += 1
 
@@ -62,24 +79,29 @@ class Schedule:
         if self.num_batches is not None and stop > self._full:
             full = [self.count(start, self._full)] if start < self._full else []
             return np.vstack([*full, self._short])
+        if len(self._totals) == 1:  # which may have more rows than an int64 holds
+            return np.full((stop - start, 1), self.batch_size)
         first = start * self._step % self._full
         offsets = (first + np.arange(stop - start) * self._step) % self._full
         points_before: Int64s = (np.array(self._edges) + offsets[:, None]) // self._full
         return np.diff(points_before)
 
 
-def interleave(counts: Int64s) -> Int64s:
-    """Returns the order that spreads each source evenly over each batch.
+def interleave(counts: Int64s, turns: Int64s) -> Int64s:
+    """Returns the source of each row of some batches, so that each is spread evenly over each.
 
     Args:
-        counts: As `[batches, sources]`. The rows to be ordered are all of the first source's, then
-            all of the second's, and so on.
+        counts: The rows of each source in each batch, as `[batches, sources]`.
+        turns: By how many rows each batch's pattern is rotated.
     """
     sizes = counts.T.ravel()
     batches = np.repeat(np.tile(np.arange(len(counts)), counts.shape[1]), sizes)
-    ranks = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    places = (ranks + 0.5) / np.repeat(sizes, sizes)  # in the row's batch, from 0 to 1
-    return np.lexsort((places, batches))
+    places = (expand_ranges(0 * sizes, sizes) + 0.5) / np.repeat(sizes, sizes)  # from 0 to 1
+    sources = np.repeat(np.arange(counts.shape[1]), counts.sum(axis=0))
+    pattern = sources[np.lexsort((places, batches))]
+    totals = counts.sum(axis=1)
+    rotated = expand_ranges(turns, totals) % np.repeat(totals, totals)
+    return pattern[np.repeat(make_splits(totals)[:-1], totals) + rotated]  # type: ignore[no-any-return]
 
 
 def _sum_floors(count: int, step: int, first: int, divisor: int) -> int:

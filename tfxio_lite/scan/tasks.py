@@ -3,7 +3,6 @@
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -17,12 +16,14 @@ from tfxio_lite.formats.records.reader import RecordReader
 from tfxio_lite.formats.tables.memory import MemoryFormat
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.options import ONE_PASS
+from tfxio_lite.pool import map_on_threads
 from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange
-from tfxio_lite.scan.batches import Scannable, choose_batch_size, scan
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.decoding import Decoder
 from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Decode, Driver, choose_most_rows
-from tfxio_lite.scan.mixture import Mixture
+from tfxio_lite.scan.fragments import Portion
+from tfxio_lite.scan.mixture import Mixture, Scannable
+from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.overlap import DOWNLOADS
@@ -115,8 +116,9 @@ def plan_tasks(rows: Scannable, count: int) -> list[Task]:
     if isinstance(rows, Mixture):
         return list(_plan_runs(rows, count))
     total = max(sum(file.size for file in rows.files), 1)
-    with ThreadPoolExecutor(DOWNLOADS, "tfxio-plan") as pool:
-        divided = list(pool.map(partial(_divide, rows, total // count), range(len(rows.files))))
+    divided = map_on_threads(
+        partial(_divide, rows, total // count), range(len(rows.files)), DOWNLOADS
+    )
     groups: dict[int, list[Fragment]] = {}
     before = 0.0
     for fragments in divided:
@@ -135,9 +137,9 @@ def open_fragment(
 
     Without a `batch_size`, batches are bounded by `default_rows` and in bytes.
     """
-    catalog = Catalog([fragment.file], shaping)
+    catalog = Catalog.of([fragment.file], shaping)
     batch_bytes = UNBOUNDED if batch_size else DEFAULT_BYTES
-    chunks = catalog.fragment_reader.read(fragment, RowRange(0))
+    chunks = catalog.fragment_reader.read(Portion(RowRange(0), fragment))
     return Driver(catalog.decoder, batch_size or default_rows, batch_bytes), chunks
 
 
@@ -173,8 +175,7 @@ def _divide(catalog: Catalog, task_bytes: int, index: int) -> list[Fragment]:
         fragments = catalog.reader.divide(file)
         if catalog.reader.indexed or fragments != [Fragment(file)]:
             return fragments
-    is_counted = catalog.is_counted(index) and not catalog.shaping.test
-    return [Fragment(file, num_rows=catalog.count(index) if is_counted else None)]
+    return [Fragment(file, num_rows=catalog.index.counts.get(index))]
 
 
 def _estimate_sizes(fragments: Sequence[Fragment]) -> list[float]:

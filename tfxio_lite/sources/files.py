@@ -20,9 +20,10 @@ from tfxio_lite.options import (
     TensorKeywords,
     check_options,
 )
-from tfxio_lite.scan.batches import scan
+from tfxio_lite.scan.read import scan
 from tfxio_lite.sources import shaping
 from tfxio_lite.sources.built_in import BuiltInTFXIO
+from tfxio_lite.sources.identity import SourceIdentity
 from tfxio_lite.sources.listing import read_on_beam
 from tfxio_lite.sources.selection import Columns, check_paths, find_in_source, to_paths
 from tfxio_lite.sources.skips import get_skips, skip_damage
@@ -139,8 +140,9 @@ class FileTFXIO(BuiltInTFXIO):
             loader = io.Loader(batch_size=256, framework="torch", label_key="tips")
         """
         rows, plan = self._source.scannable, self._make_plan()
-        fingerprint = partial(_get_fingerprint_parts, self._source)
-        return Loader(rows, plan, fingerprint, options, keywords, framework, device)
+        return Loader(
+            rows, plan, SourceIdentity(self._source), options, keywords, framework, device
+        )
 
     def TFDataset(
         self,
@@ -159,9 +161,10 @@ class FileTFXIO(BuiltInTFXIO):
             batch_size: Rows in a batch; 1024 by default. Only the last batch may be short.
             drop_final_batch: Leaves out a short last batch, and gives all shards as many batches.
             num_epochs: Passes over the rows; 1 by default. None or -1 is endless.
-            shuffle: Whether to shuffle the files, and the rows within each window.
-            shuffle_buffer_size: Rows in a shuffle window; 10,000 by default.
-            shuffle_buffer_bytes: A window is cut short at this size; 256 MiB by default.
+            shuffle: Whether each epoch has a new, random order.
+            shuffle_buffer_bytes: The memory for shuffling; 256 MiB by default. Rows that fit in it
+                get a uniform permutation.
+            shuffle_buffer_size: The least rows to shuffle together, as far as that memory allows.
             shuffle_seed: Fixes the shuffled order. Without one, each call draws a seed, which
                 follows `tf.random.set_seed` or `torch.manual_seed`.
             num_shards: How many readers share the rows.
@@ -192,7 +195,9 @@ class FileTFXIO(BuiltInTFXIO):
         source = self._source
         plan = self._make_plan()
         skipping = partial(skip_damage, source)
-        return dataset.make_dataset(source.scannable, plan, checked, source.fingerprint, skipping)
+        return dataset.make_dataset(
+            source.scannable, plan, checked, SourceIdentity(source), skipping
+        )
 
     def TensorFlowDataset(
         self, options: AnyOptions | None = None, **keywords: Unpack[TensorKeywords]
@@ -229,7 +234,7 @@ class FileTFXIO(BuiltInTFXIO):
         source = self._source
         plan = self._make_plan()
         follows_ranks = checked.num_shards == 1 and "num_shards" not in keywords
-        return TorchDataset(source.scannable, plan, checked, source.fingerprint, follows_ranks)
+        return TorchDataset(source.scannable, plan, checked, SourceIdentity(source), follows_ranks)
 
     def BeamSource(
         self, batch_size: int | None = None, *, projections: Sequence[str] | None = None
@@ -408,7 +413,3 @@ def get_file_source(io: FileTFXIO) -> Source:
     source = get_source(io)
     assert source is not None
     return source
-
-
-def _get_fingerprint_parts(source: Source) -> dict[str, str]:
-    return source.fingerprint._asdict()

@@ -1,10 +1,13 @@
-"""Digests of everything that decides which rows a source gives, and what they hold."""
+"""Digests of everything that decides which rows a source gives, and what they hold.
 
-import hashlib
+They tell tf.data's snapshots and resumed writes apart. Earlier releases' positions hold them too.
+"""
+
 import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tfxio_lite.hashing import digest
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.overlap import map_files
 from tfxio_lite.storage.partitions import find_declared_values, find_listed_values
@@ -25,11 +28,6 @@ class Fingerprint(NamedTuple):
     schema: str
     tensors: str
     steps: str
-
-
-def digest(description: object) -> str:
-    """Returns a hash of plain data, as 16 hex digits."""
-    return hashlib.sha256(repr(description).encode()).hexdigest()[:16]
 
 
 def digest_files(files: Sequence[File], declared: Collection[str] = ()) -> str:

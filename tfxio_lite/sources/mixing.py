@@ -14,9 +14,10 @@ from google.protobuf import text_format
 from tfxio_lite.encoding.columns import find_leaves, prune_fields
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import DataError, SchemaError, quote
+from tfxio_lite.hashing import digest
 from tfxio_lite.scan.mixture import Mixture
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
-from tfxio_lite.sources.fingerprint import Fingerprint, digest
+from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.selection import to_paths
 from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source

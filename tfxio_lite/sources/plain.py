@@ -14,7 +14,7 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.formats.csv.config import CsvRowsConfig
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.options import ONE_PASS
-from tfxio_lite.scan.batches import choose_batch_size, scan
+from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.tasks import decode_and_convert
 from tfxio_lite.sources.selection import Columns
 from tfxio_lite.sources.source import Findings, Source

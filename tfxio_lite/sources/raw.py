@@ -12,8 +12,10 @@ from tfxio_lite.options import (
     TensorKeywords,
     check_options,
 )
-from tfxio_lite.scan.batches import Scannable
+from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
+from tfxio_lite.sources.identity import SourceIdentity
 from tfxio_lite.sources.listing import read_on_beam
 from tfxio_lite.sources.skips import skip_damage
 from tfxio_lite.sources.source import Source
@@ -68,9 +70,9 @@ class RawFileTFXIO(FileTFXIO):
 
         source = get_source_for_raw(self)
         checked = check_options(options, keywords)
-        fingerprint = source.fingerprint._replace(tensors="raw records")
+        identity = SourceIdentity(source, tensors="raw records")
         skipping = partial(skip_damage, source, _get_raw_rows)
-        return dataset.make_raw_dataset(_get_raw_rows(source), checked, fingerprint, skipping)
+        return dataset.make_raw_dataset(_get_raw_rows(source), checked, identity, skipping)
 
 
 def get_source_for_raw(io: FileTFXIO) -> Source:
@@ -85,4 +87,4 @@ def get_source_for_raw(io: FileTFXIO) -> Source:
 
 
 def _get_raw_rows(source: Source) -> Scannable:
-    return source.catalog.with_shaping(Shaping.of(source.raw_reader))
+    return Catalog(source.catalog.index, Shaping.of(source.raw_reader))

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from tfxio_lite.formats.records.config import RecordConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
-from tfxio_lite.scan.batches import Scannable
+from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.sources.source import Findings, Source
+from tfxio_lite.steps.masks import Masks
 
 
 def get_skips(source: Source) -> SkipLedger | None:
@@ -26,7 +27,7 @@ def skip_damage(
             return part
         config = replace(part.config, skips=SkipLedger())
         # Its counts leave out damaged records, so the original source must not share them.
-        return replace(part, config=config, masks={}, findings=Findings())
+        return replace(part, config=config, masks=Masks(), findings=Findings())
 
     if not any(isinstance(part.config, RecordConfig) for part in source.list_parts()):
         return None

@@ -17,12 +17,15 @@ from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.hashing import digest
+from tfxio_lite.index.index import Index
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import ONE_PASS
-from tfxio_lite.scan.batches import Scannable, choose_batch_size, scan
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.filtered import FilteredCatalog, RowMask
-from tfxio_lite.sources.fingerprint import Fingerprint, digest, digest_files
+from tfxio_lite.scan.mixture import Scannable
+from tfxio_lite.scan.read import choose_batch_size, scan
+from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
+from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
@@ -36,7 +39,7 @@ class Findings:
     """A cache of what has been read from the files. A source shares it with its projections."""
 
     reader: Reader | None = None  # before any projection
-    catalog: Catalog | None = None  # before any filter
+    index: Index | None = None
     columns: pa.Schema | None = None  # the batches' unified schema, if each has its own
     seen: set[Path] = field(default_factory=set)  # the columns met so far, until `columns` is set
 
@@ -72,7 +75,7 @@ class Source:
     projection: tuple[str, ...] | None = None
     selection: tuple[Path, ...] | None = None
     steps: tuple[Step, ...] = ()
-    masks: dict[int, RowMask] = field(default_factory=dict)
+    masks: Masks = field(default_factory=Masks)
     findings: Findings = field(default_factory=Findings)
 
     # Copies with one thing changed.
@@ -86,7 +89,7 @@ class Source:
 
     def with_config(self, config: ReaderConfig) -> "Source":
         """Returns a copy with another config for the same rows. The two share their row counts."""
-        return replace(self, config=config, findings=Findings(catalog=self.findings.catalog))
+        return replace(self, config=config, findings=Findings(index=self.findings.index))
 
     def with_tensors(self, tensors: Mapping[str, Representation]) -> "Source":
         """Returns a copy that also has these tensors."""
@@ -96,7 +99,7 @@ class Source:
 
     def with_step(self, step: Step) -> "Source":
         """Returns a copy that also drops some rows, or has one more column."""
-        masks = {} if isinstance(step, Keep) else self.masks
+        masks = Masks() if isinstance(step, Keep) else self.masks
         steps = (*self.steps, step)
         return self.keep_projection(replace(self, steps=steps, masks=masks, projection=None))
 
@@ -195,13 +198,12 @@ class Source:
     def catalog(self) -> Catalog:
         """The listed files, their row counts and the reader: all that a scan needs."""
         assert self.files is not None
-        if self.findings.catalog is None:
+        if self.findings.index is None:
             stored = sidecar.stored_counts(self.files)  # which warns of changed and lost files
             stored = tfds.read_counts(self.files.files) | stored
-            counts = stored if self.config.trusts_stored_counts else None
-            self.findings.catalog = Catalog(self.files.files, Shaping.of(self.whole_reader), counts)
-        catalog = self.findings.catalog.with_shaping(self.shaping)
-        return FilteredCatalog(catalog, self.masks) if self.shaping.test else catalog
+            counts = stored if self.config.trusts_stored_counts else {}
+            self.findings.index = Index(self.files.files, self.whole_reader, counts)
+        return Catalog(self.findings.index, self.shaping, self.masks)
 
     @property
     def scannable(self) -> Scannable:

@@ -21,8 +21,8 @@ def summarize(class_name: str, source: Source) -> str:
     lines = [f"{class_name} of {first}{more}"]
     listed = vars(source.files).get("files")
     if listed:
-        catalog = source.findings.catalog
-        rows = f", {sum(catalog.counts()):,} rows" if catalog and catalog.all_counts_held else ""
+        index = source.findings.index
+        rows = f", {sum(index.counts.values()):,} rows" if index and index.is_counted else ""
         size = sum(file.size for file in listed)
         place = f"{len(listed):,} file{'s' if listed[1:] else ''}, {size:,} bytes"
         is_in_memory = isinstance(get_store(listed[0]), MemoryStore)

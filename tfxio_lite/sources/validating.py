@@ -23,15 +23,17 @@ from tfxio_lite.errors import (
 from tfxio_lite.formats.csv.cells import TEXT, Parser
 from tfxio_lite.formats.csv.config import CsvFilesConfig
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
+from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.records.config import EXAMPLES, SEQUENCE_EXAMPLES, RecordConfig
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.partitions import with_partitions
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.options import ONE_PASS
-from tfxio_lite.scan.batches import choose_batch_size, scan
 from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.sources.source import Findings, Source
+from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.partitions import find_declared_values
@@ -91,8 +93,8 @@ def _choose_file_reader(
     assert source.files is not None
     config, files = source.config, source.files.files
     if isinstance(config, RecordConfig):
-        counted = Findings(catalog=source.findings.catalog)
-        catalog = replace(source, schema=None, findings=counted, masks={}).catalog
+        counted = Findings(index=source.findings.index)
+        catalog = replace(source, schema=None, findings=counted, masks=Masks()).catalog
         has_kinds = config.record_type.description in (
             EXAMPLES.description,
             SEQUENCE_EXAMPLES.description,
@@ -108,7 +110,7 @@ def _choose_file_reader(
 
         def read_table(index: int) -> Iterator[Rows | DataError]:
             reader = TableReader.of(format, [files[index]], None, source.limits)
-            return _scan_file(Catalog([files[index]], Shaping.of(reader), None), _cast)
+            return _scan_file(Catalog.of([files[index]], Shaping.of(reader)), _cast)
 
         return read_table
     # A table's filters and formulas were planned for the columns that the source reads.
@@ -172,7 +174,7 @@ def _read_csv(csv: CsvFormat, file: File) -> Iterator[Rows]:
     # A column whose name is blank or repeated is not a feature.
     names = [name for name in csv.parser(file).names if not re.fullmatch(r"unnamed_\d+", name)]
     csv = replace(csv, types=dict.fromkeys(names, TEXT) | dict(csv.types))
-    blocks = csv.cut(file, [(name,) for name in names])
+    blocks = csv.cut(Fragment(file), [(name,) for name in names])
     start = 0
     while True:
         with errors_name_file(file.path, start):

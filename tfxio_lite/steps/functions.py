@@ -33,8 +33,11 @@ class Function:
 
     def call(self, batch: pa.RecordBatch) -> pa.Array:
         """Returns the function's result as an array, after checking it."""
-        result = self.function(batch)
         name = getattr(self.function, "__name__", "the function")
+        try:
+            result = self.function(batch)
+        except StopIteration as error:  # an iterator above would take it for the end of the rows
+            raise RuntimeError(f"{name} raised StopIteration") from error
         if isinstance(result, str | bytes | dict) or not hasattr(result, "__len__"):
             raise TypeError(f"{name} must return an array, not a {type(result).__name__}")
         values = _to_array(result)

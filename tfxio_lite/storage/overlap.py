@@ -1,11 +1,11 @@
 """Overlaps the requests to a remote store. They mostly wait, so the cores do not bound them."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, TypeVar
 
+from tfxio_lite.pool import map_on_threads
 from tfxio_lite.storage.files import ArrowStore, Entry, File, LocalStore, Store, get_store
 from tfxio_lite.storage.memory import MemoryStore
 from tfxio_lite.storage.urls import is_url
@@ -15,7 +15,8 @@ R = TypeVar("R")
 
 REQUESTS = 64  # small ones at once
 DOWNLOADS = 16  # files that are read through at once; each holds a large range
-_THREAD_NAME = "tfxio-request"
+
+_local = threading.local()
 
 
 class ViewStore:
@@ -50,6 +51,10 @@ def is_remote(store: Store) -> bool:
     return not isinstance(store, LocalStore | MemoryStore)
 
 
+def is_any_remote(files: Iterable[File]) -> bool:
+    return any(is_remote(get_store(file)) for file in files)
+
+
 def is_downloaded(file: File) -> bool:
     """Returns whether a file's bytes cross a network. A store of any kind may hold local paths."""
     store = get_store(file)
@@ -64,16 +69,19 @@ def overlap(
     function: Callable[[T], R], items: Sequence[T], remote: bool, most: int = REQUESTS
 ) -> Iterator[R]:
     """Like the built-in `map`, errors included. If `remote`, up to `most` calls run at once."""
-    is_nested = threading.current_thread().name.startswith(_THREAD_NAME)
+    is_nested = hasattr(_local, "is_overlapping")
     if not remote or len(items) < 2 or is_nested:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(most, _THREAD_NAME) as pool:
-        yield from pool.map(function, items)
+        return map(function, items)
+
+    def call(item: T) -> R:
+        _local.is_overlapping = True
+        return function(item)
+
+    return map_on_threads(call, items, most)
 
 
 def map_files(
     function: Callable[[File], R], files: Sequence[File], most: int = REQUESTS
 ) -> Iterator[R]:
     """Calls a function for each file, several at once if any is remote."""
-    return overlap(function, files, any(is_remote(get_store(file)) for file in files), most)
+    return overlap(function, files, is_any_remote(files), most)

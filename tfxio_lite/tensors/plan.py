@@ -1,20 +1,24 @@
 """The tensor plan: representations compiled once, which the core then runs on every batch."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite._native import _core
+from tfxio_lite.encoding.native import export_batch
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.tensors.compiling import compile_tensor
 from tfxio_lite.tensors.description import Representation
-from tfxio_lite.tensors.values import Assembler
+from tfxio_lite.tensors.values import Assembler, Tensors
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Sized)
+# Makes a framework's tensors of the packets of jobs. It may work ahead.
+Delivery: TypeAlias = Callable[[Iterable[list[_core.Packet]]], Generator[Tensors, None, None]]
+
 _Misfit = _core.Misfit
 _REASONS = {
     _Misfit.NULL_ITEM: "has a null item in a list, which a tensor cannot hold",
@@ -72,8 +76,18 @@ class TensorPlan:
     def after(
         self, decode: Callable[[T, int], Sequence[_core.Batch]]
     ) -> Callable[[T, int], list[_core.Packet]]:
-        """Returns a function that calls `decode(rows, batch_size)`, and then runs the plan."""
-        return lambda rows, batch_size: self.run(decode(rows, batch_size), batch_size)
+        """Returns a function that calls `decode(rows, batch_size)`, and then runs the plan.
+
+        No rows give one empty batch.
+        """
+
+        def make_packets(rows: T, batch_size: int) -> list[_core.Packet]:
+            if len(rows):
+                return self.run(decode(rows, batch_size), batch_size)
+            empty = pa.RecordBatch.from_pylist([], self._arguments[0])
+            return self.run([export_batch(empty).gather_all(borrow=False)], batch_size)
+
+        return make_packets
 
     def run(
         self, batches: Sequence[_core.Batch], batch_size: int, borrowed: bool = False

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from tfxio_lite.errors import DataError, locate, translate_rows
 from tfxio_lite.options import ONE_PASS
-from tfxio_lite.scan.batches import choose_batch_size, scan
 from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.storage.files import File, LocalStore, get_store
 from tfxio_lite.storage.listing import FileSet
 

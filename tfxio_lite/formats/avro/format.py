@@ -8,7 +8,7 @@ from tfxio_lite.encoding.columns import Path
 from tfxio_lite.formats.avro.container import Block, read_blocks, read_header
 from tfxio_lite.formats.avro.rows import Row, RowDecoder, convert_rows, make_decoder
 from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import Format
+from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.download import LARGE_PART_BYTES
 from tfxio_lite.storage.files import File
@@ -19,11 +19,15 @@ _CHUNK_BYTES = 2**22
 _CHUNK_ROWS = 2**12
 
 
-class AvroFormat(Format):
+class AvroFormat(ExtendedFormat):
     """Reads Avro. A fragment is a run of the file's blocks, between two byte offsets."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
+
+    @property
+    def index_key(self) -> object:
+        return "avro", self._limits
 
     def schema(self, file: File) -> pa.Schema:
         """Returns the columns that the Avro schema in the file's header declares."""

@@ -1,16 +1,19 @@
-"""Reads CSV files in two steps: `cut` makes blocks of whole rows, and `Block.parse` their columns.
+"""Reads CSV files in two steps: `cut` makes runs of whole rows, and `TextRows.parse` their columns.
 
 Cutting goes through a file in order, and settles all that one row can tell about another: the
-encoding, the layout and the decimal mark. Parsing needs only its own block.
+encoding, the layout and the decimal mark. Parsing needs only its own rows. A Block keeps what was
+settled in its notes, so it can be read without the file's start.
 """
 
 import itertools
+import json
 import math
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -21,16 +24,23 @@ from tfxio_lite.formats.csv.cells import TEXT, CsvOptions, Parser
 from tfxio_lite.formats.csv.decimal_mark import settle_decimal_mark
 from tfxio_lite.formats.csv.guessing import guess_layout, is_all_numbers, normalize_name
 from tfxio_lite.formats.csv.inference import ColumnSurvey, survey_block
-from tfxio_lite.formats.csv.rows import cut_at_line_ends, cut_at_row_ends, skip_lines, split_cells
+from tfxio_lite.formats.csv.rows import (
+    cut_at_line_ends,
+    cut_at_row_ends,
+    end_last_line,
+    skip_lines,
+    split_cells,
+)
 from tfxio_lite.formats.csv.text import WesternFallback, read_text
-from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import ThreadedFormat
-from tfxio_lite.formats.text_files import open_text
+from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Block, Fragment
+from tfxio_lite.formats.tables.format import ExtendedFormat
+from tfxio_lite.formats.text_files import open_text, open_text_of
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
 
 _UNNAMED = re.compile(r"unnamed_\d+")
+_CELL_BYTES = 8  # the least that a parsed cell takes
 
 
 def parsed_types(declared: pa.Schema) -> dict[str, pa.DataType]:
@@ -40,7 +50,7 @@ def parsed_types(declared: pa.Schema) -> dict[str, pa.DataType]:
 
 
 @dataclass(frozen=True)
-class Block:
+class TextRows:
     """Whole rows in UTF-8, with all that is needed to parse them.
 
     Attributes:
@@ -64,9 +74,32 @@ class Block:
         return batch.append_column(self.raw_column, rows)
 
 
+class _OpenText(NamedTuple):
+    """A file whose header has been read.
+
+    Attributes:
+        parser: The parser for its rows.
+        pieces: The text below the header, in whole lines.
+        start: Where that text starts in the inflated file. None if it is not the file's own bytes.
+        western: What checks the text's encoding, unless the options name one.
+    """
+
+    parser: Parser
+    pieces: Iterator[bytes]
+    start: int | None
+    western: WesternFallback | None
+
+    def to_utf8(self, rows: bytes) -> bytes:
+        return self.western.to_utf8(rows) if self.western else rows
+
+    def cut_rows(self, limits: Limits) -> Iterator[bytes]:
+        """Yields the text as runs of whole rows in UTF-8."""
+        return map(self.to_utf8, cut_at_row_ends(self.pieces, self.parser.delimiter, limits))
+
+
 @dataclass(frozen=True)
-class CsvFormat(ThreadedFormat):
-    """Reads CSV. A fragment is a whole file, as only its start tells which newlines are quoted.
+class CsvFormat(ExtendedFormat):
+    """Reads CSV. `split` gives whole files, as only the start tells which newlines are quoted.
 
     Attributes:
         options: How the text is written.
@@ -82,6 +115,15 @@ class CsvFormat(ThreadedFormat):
     raw_column: str | None = None
     limits: Limits = field(default_factory=Limits)
 
+    @property
+    def index_key(self) -> object:
+        has_numbers = any(type_ != TEXT for type_ in self.types.values())
+        return "csv", self.options, self.declared and list(self.types), has_numbers, self.limits
+
+    def describe_rows(self) -> object:
+        options = self.options
+        return options.skip_header_lines + (options.column_names is None), options.skip_blank_lines
+
     def with_inferred_types(self, files: Sequence[File], max_rows: int | None) -> "CsvFormat":
         """Returns this format with types that fit all the files' rows, or the first `max_rows`."""
         surveys: dict[str, ColumnSurvey] = {}
@@ -89,7 +131,8 @@ class CsvFormat(ThreadedFormat):
         for file in files:
             if rows_left <= 0:
                 break
-            with errors_name_file(file.path), self._open(file, warn=True) as (parser, blocks):
+            with errors_name_file(file.path), self._open(file, warn=True) as text:
+                parser, blocks = text.parser, text.cut_rows(self.limits)
                 columns = {name: surveys.setdefault(name, ColumnSurvey()) for name in parser.names}
                 rows_left -= _survey_file(file, parser, blocks, columns, rows_left)
             gaps = filter(_UNNAMED.fullmatch, parser.names[1:])
@@ -108,8 +151,8 @@ class CsvFormat(ThreadedFormat):
 
     def parser(self, file: File) -> Parser:
         """Returns the parser for a file, which has its column names and its delimiter."""
-        with errors_name_file(file.path), self._open(file) as (parser, _):
-            return parser
+        with errors_name_file(file.path), self._open(file) as text:
+            return text.parser
 
     def schema(self, file: File) -> pa.Schema:
         """Returns those of the file's columns that have a type, in the file's order."""
@@ -123,42 +166,88 @@ class CsvFormat(ThreadedFormat):
     def read_with_threads(
         self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
-        """Yields these columns of the file's rows. This thread cuts, and the spare ones parse."""
-        with closing(self.cut(fragment.file, columns)) as blocks:
-            yield from filter(len, threads.map(Block.parse, blocks))
+        """Yields these columns of the rows. This thread cuts, and the spare ones parse."""
+        with closing(threads.map(TextRows.parse, self.cut(fragment, columns))) as batches:
+            yield from filter(len, batches)
 
-    def cut(self, file: File, columns: Sequence[Path]) -> Generator[Block, None, None]:
-        """Yields the file's rows in blocks, each ready to be parsed into these columns."""
+    def cut(self, fragment: Fragment, columns: Sequence[Path]) -> Generator[TextRows, None, None]:
+        """Yields a fragment's rows in runs, each ready to be parsed into these columns."""
         wanted = {path[0] for path in columns}
         typed = wanted.intersection(self.types)
         raw_column = self.raw_column if self.raw_column in wanted else None
-        with self._open(file) as (parser, blocks):
+        is_block = isinstance(fragment, Block)
+        with self._open_block(fragment) if is_block else self._open(fragment.file) as text:
+            parser = text.parser
             types = {name: self.types[name] for name in parser.names if name in typed}
             has_numbers = any(type_ != TEXT for type_ in types.values())
-            for text in blocks:
+            # A block is known to hold whole rows.
+            for rows in map(text.to_utf8, text.pieces) if is_block else text.cut_rows(self.limits):
                 if has_numbers and parser.decimal is None:
-                    parser = settle_decimal_mark(parser, text)
-                yield Block(text, parser, types, raw_column)
+                    parser = settle_decimal_mark(parser, rows)
+                yield TextRows(rows, parser, types, raw_column)
+
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
+        has_numbers = any(type_ != TEXT for type_ in self.types.values())
+        with errors_name_file(file.path), self._open(file) as text:
+            parser, row, start = text.parser, 0, text.start or 0
+            can_seek = text.start is not None
+            lines = cut_at_line_ends(_cut_evenly(text.pieces, block_bytes), self.limits)
+            runs = cut_at_row_ends(lines, parser.delimiter, self.limits)
+            while True:
+                with errors_name_file(file.path, row):
+                    if (stored := next(runs, None)) is None:
+                        return
+                    rows = text.to_utf8(stored)
+                    count = len(parser.parse(rows, {}))
+                if can_seek and has_numbers and parser.decimal is None:
+                    try:
+                        parser = settle_decimal_mark(parser, rows)
+                    except DataError:  # a read from the start raises this, if it has numbers
+                        can_seek = False
+                found = parser.names, parser.delimiter, parser.decimal
+                notes = json.dumps([*found, text.western and text.western.encoding])
+                row_bytes = max(_CELL_BYTES * len(parser.names), LEAST_ROW_BYTES)
+                num_bytes, stop = max(len(rows), count * row_bytes), start + len(stored)
+                yield Block(
+                    file, row, count, start, stop, num_bytes, row, notes if can_seek else None
+                )
+                row, start = row + count, stop
 
     @contextmanager
-    def _open(self, file: File, warn: bool = False) -> Iterator[tuple[Parser, Iterator[bytes]]]:
-        """Gives the file's parser, and the text below its header as whole rows in UTF-8.
+    def _open_block(self, block: Fragment) -> Iterator[_OpenText]:
+        assert isinstance(block, Block) and block.notes
+        names, delimiter, decimal, encoding = json.loads(block.notes)
+        western = None if self.options.encoding else WesternFallback(block.file.path, encoding)
+        with open_text_of(block) as stream:
+            pieces = iter([end_last_line(stream.read())])
+        yield _OpenText(Parser(self.options, tuple(names), delimiter, decimal), pieces, 0, western)
+
+    @contextmanager
+    def _open(self, file: File, warn: bool = False) -> Iterator[_OpenText]:
+        """Reads a file up to its first row.
 
         With `warn`, it warns of a header or a title that may have been misjudged. A title that
         looks like a row of values always gives a warning.
         """
         options = self.options
         features = list(self.types) if self.declared else []
-        to_utf8 = WesternFallback(file.path).to_utf8 if options.encoding is None else bytes
+        western = WesternFallback(file.path) if options.encoding is None else None
         with open_text(file) as stream:
-            lines = cut_at_line_ends(read_text(stream, options.encoding), self.limits)
-            lines = skip_lines(lines, options.skip_header_lines)
-            layout, first_rows = guess_layout(next(lines, b""), options, features, self.limits)
+            start, pieces = read_text(stream, options.encoding)
+            lines = cut_at_line_ends(pieces, self.limits)
+            skipped, first_lines = skip_lines(lines, options.skip_header_lines)
+            layout, first_rows = guess_layout(first_lines, options, features, self.limits)
+            if start is not None:
+                start += skipped + len(first_lines) - len(first_rows)
             lines = itertools.chain(iter([first_rows]), lines)  # a spent iterator drops its list
-            del first_rows  # or it would stay in memory for as long as the file is open
+            del (
+                first_lines,
+                first_rows,
+            )  # or they would stay in memory for as long as the file is open
             names = options.column_names
             if names is None:
-                header = split_cells(to_utf8(layout.header), layout.delimiter)
+                stored = western.to_utf8(layout.header) if western else layout.header
+                header = split_cells(stored, layout.delimiter)
                 if warn and is_all_numbers(header):
                     _warn(file, "its header is all numbers; if that is a row, pass column_names=")
                 names = _name_columns(header, features)
@@ -173,8 +262,18 @@ class CsvFormat(ThreadedFormat):
                 raise SchemaError(
                     f"raw_record_column_name {quote(self.raw_column)} is also a column's name"
                 )
-            blocks = cut_at_row_ends(lines, layout.delimiter, self.limits)
-            yield Parser(options, names, layout.delimiter), map(to_utf8, blocks)
+            yield _OpenText(Parser(options, names, layout.delimiter), lines, start, western)
+
+
+def _cut_evenly(pieces: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """Yields the same bytes in pieces of one size, but for the last."""
+    rest = b""
+    for piece in pieces:
+        rest += piece
+        whole = len(rest) - len(rest) % size
+        yield from (rest[start : start + size] for start in range(0, whole, size))
+        rest = rest[whole:]
+    yield rest
 
 
 def _survey_file(

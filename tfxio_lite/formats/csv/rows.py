@@ -36,15 +36,21 @@ def end_last_line(text: bytes) -> bytes:
     return text + b"\n" if text and not text.endswith(b"\n") else text
 
 
-def skip_lines(pieces: Iterable[bytes], count: int) -> Iterator[bytes]:
-    """Drops the first `count` lines from pieces of whole lines. Quotes mean nothing in them."""
+def skip_lines(pieces: Iterator[bytes], count: int) -> tuple[int, bytes]:
+    """Passes over `count` lines in pieces of whole lines. Quotes mean nothing in them.
+
+    Returns:
+        How many bytes those had, and the next text, up to the end of its piece.
+    """
+    skipped = 0
     for piece in pieces:
-        if count > 0:
-            lines = piece.splitlines(keepends=True)
-            piece = b"".join(lines[count:])
-            count -= len(lines)
-        if piece:
-            yield piece
+        lines = piece.splitlines(keepends=True)[:count] if count else []
+        size = sum(map(len, lines))
+        count -= len(lines)
+        skipped += size
+        if size < len(piece):
+            return skipped, piece[size:]
+    return skipped, b""
 
 
 def cut_at_row_ends(pieces: Iterable[bytes], delimiter: str, limits: Limits) -> Iterator[bytes]:

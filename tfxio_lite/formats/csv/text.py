@@ -18,19 +18,27 @@ _BYTE_ORDER_MARKS = {  # UTF-32 comes first, as its little-endian mark starts wi
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_SAME_AS_UTF8 = ("utf-8", "utf-8-sig", "ascii")
 _SAMPLED_BYTES = 2**9
 _WIDE_FIRST_LINE_BREAK = re.compile(rb"[\r\n]*[^\r\n]*(\0[\r\n]|[\r\n]\0)")
 _REMEDY = f'pass encoding="..." to name its encoding, or encoding="{RAW}" to keep its bytes'
 
 
-def read_text(stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
-    """Yields the stream in pieces, without a byte-order mark.
+def read_text(stream: BinaryIO, encoding: str | None) -> tuple[int | None, Iterator[bytes]]:
+    """Returns where a stream's text starts, and that text in pieces, without a byte-order mark.
 
     If `encoding` is given, or the text is UTF-16 or UTF-32, the pieces are UTF-8. If not, they are
-    unchanged, and `WesternFallback` checks them once they are cut into rows.
+    unchanged, and `WesternFallback` checks them once they are cut into rows. The start is None if
+    the pieces are not the stream's own bytes.
     """
     start = stream.read(BLOCK_BYTES)
     encoding = encoding or _detect_wide_encoding(start)
+    is_unchanged = encoding in (None, RAW) or codecs.lookup(str(encoding)).name in _SAME_AS_UTF8
+    offset = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+    return offset if is_unchanged else None, _read_pieces(start, stream, encoding)
+
+
+def _read_pieces(start: bytes, stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
     pieces: Iterator[bytes] = itertools.chain([start], iter(lambda: stream.read(BLOCK_BYTES), b""))
     if encoding is not None and encoding != RAW:
         pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
@@ -70,19 +78,19 @@ class WesternFallback:
     """Reads one file as UTF-8 or, with a warning, as Windows-1252, but never as a mix of both."""
 
     path: str
-    _encoding: str | None = None  # decided by the file's first bytes beyond ASCII
+    encoding: str | None = None  # decided by the file's first bytes beyond ASCII
 
     def to_utf8(self, rows: bytes) -> bytes:
         """Returns the file's next whole rows in UTF-8."""
         if rows.isascii():
             return rows
         bad = _find_undecodable(rows, "utf-8")
-        if bad is not None and self._encoding is None and rows[:bad].isascii():
-            self._encoding = "cp1252"
+        if bad is not None and self.encoding is None and rows[:bad].isascii():
+            self.encoding = "cp1252"
             message = f"{self.path} is not UTF-8, and is read as Windows-1252; {_REMEDY}"
             warn(message)
-        self._encoding = self._encoding or "utf-8"
-        if self._encoding == "cp1252":
+        self.encoding = self.encoding or "utf-8"
+        if self.encoding == "cp1252":
             # Rows that are valid UTF-8 are not Windows-1252, so their first accent is the fault.
             bad = _find_undecodable(rows, "ascii" if bad is None else "cp1252")
         if bad is not None:
@@ -90,7 +98,7 @@ class WesternFallback:
                 f"the text is neither all UTF-8 nor all Windows-1252; {_REMEDY}",
                 row=len(rows[: bad + 1].splitlines()) - 1,
             )
-        return rows if self._encoding == "utf-8" else rows.decode("cp1252").encode()
+        return rows if self.encoding == "utf-8" else rows.decode("cp1252").encode()
 
 
 def _find_undecodable(data: bytes, encoding: str) -> int | None:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 import pyarrow as pa
 
@@ -13,8 +13,9 @@ from tfxio_lite.encoding.columns import Int64s, Path, make_batch
 from tfxio_lite.encoding.native import export_batch
 from tfxio_lite.errors import SchemaError, quote, translate_rows
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.records import tfrecord
+from tfxio_lite.formats.records.blocks import cut_blocks
 from tfxio_lite.formats.records.chunk import RAW_TYPE, Records
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.partitions import PartitionedRecords
@@ -100,6 +101,14 @@ class RecordReader:
         schema = self.decoder.schema if self.is_declared else None
         return frozenset(() if schema is None else schema.names)
 
+    @property
+    def index_key(self) -> object | None:
+        # What is skipped depends on the decoder, and only reading it fills the ledger.
+        return None if self.skipping else ("tfrecord", self.limits.max_record_bytes)
+
+    def describe_rows(self) -> object:
+        return None
+
     def select(self, paths: Sequence[Path]) -> "RecordReader":
         decoded = [path for path in paths if path != (self.raw_column,)]
         return replace(self, decoder=self.decoder.select(decoded))
@@ -111,6 +120,21 @@ class RecordReader:
         if num_rows is None:  # only reading counts these, and it says what is wrong with them
             num_rows = sum(map(len, self.read(Fragment(file), NO_SPARE_THREADS)))
         return [Fragment(file, num_rows=num_rows)]
+
+    def open(self, file: File) -> BinaryIO:
+        return tfrecord.open_inflated(file)
+
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
+        chunks = self.read(Fragment(file), NO_SPARE_THREADS)
+        return cut_blocks(
+            file, chunks, block_bytes, self.skipping.ledger if self.skipping else None
+        )
+
+    def measure(self, fragments: Sequence[Fragment]) -> None:
+        return None
+
+    def sample(self, fragment: Fragment) -> Size:
+        return Size(0, 0)  # its blocks have their sizes
 
     def divide(self, file: File) -> list[Fragment]:
         split = tfrecord.split_large_records if is_downloaded(file) else tfrecord.split

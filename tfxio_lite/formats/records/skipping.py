@@ -18,7 +18,7 @@ from tfxio_lite.errors import DamagedDataError, DataError, describe_unknown, loc
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.resync import pass_fault
-from tfxio_lite.formats.records.tfrecord import CHUNK_BYTES, FRAME_BYTES, Frames, open_inflated
+from tfxio_lite.formats.records.tfrecord import CHUNK_BYTES, FRAME_BYTES, Frames, open_fragment
 from tfxio_lite.limits import Limits
 
 Decode = Callable[[Records, int], object]
@@ -89,9 +89,10 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True)
 class SoundRecords(Records):
-    """The records that stay, with their numbers in their file. Its slices are only records."""
+    """The records that stay, with their places in their file. Its slices are only records."""
 
     numbers: Int64s | None = None
+    offsets: Int64s | None = None
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Skipping:
         self, fragment: Fragment, limits: Limits, chunk_bytes: int
     ) -> Generator[Records, None, None]:
         """Yields a fragment's sound records, and adds the others to the ledger."""
-        with open_inflated(fragment.file) as stream:
+        with open_fragment(fragment) as stream:
             frames = Frames(stream, fragment, limits, min(chunk_bytes, CHUNK_BYTES))
             while True:
                 record, offset = frames.record, frames.offset
@@ -129,7 +130,8 @@ class Skipping:
                 locate(error, start.file, start.record + row, start.offset + int(before[row]))
             self.ledger.add(error, error.offset or row, int(before[row + 1] - before[row]))
         numbers = kept + (start.record if start else 0)
-        return SoundRecords(records.spans[kept], records.owners, numbers)
+        offsets = before[kept] + (start.offset if start else 0)
+        return SoundRecords(records.spans[kept], records.owners, numbers, offsets)
 
     def _find_undecodable(self, records: Records) -> Iterator[tuple[int, DataError]]:
         """Yields the row and the error of each damaged record.

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DamagedDataError, DataError
-from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.interface import Block, Fragment
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.ranges import FramedRange, RangeReader
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
@@ -43,6 +43,11 @@ def starts_with_frame(head: bytes) -> bool:
     return framed.length is not None
 
 
+def open_fragment(fragment: Fragment) -> BinaryIO:
+    """Opens a fragment's file. A range of bytes is known to be plain, which spares a request."""
+    return fragment.file.open() if fragment.stop else open_inflated(fragment.file)
+
+
 def open_inflated(file: File) -> BinaryIO:
     """Opens a TFRecord file, and inflates it if it is compressed.
 
@@ -66,7 +71,7 @@ class Frames:
         self._stream = stream
         self._file = fragment.file
         self._limits = limits
-        self.record = fragment.first_row
+        self.record = fragment.first_record if isinstance(fragment, Block) else fragment.first_row
         self.offset = fragment.start
         self.held = np.empty(0, np.uint8)  # the bytes read so far from `offset` on
         self.at_end = False
@@ -176,7 +181,7 @@ def read(
 ) -> Generator[Records, None, None]:
     """Yields a fragment's records. Spare threads change neither the records nor the errors."""
     with (
-        open_inflated(fragment.file) as stream,
+        open_fragment(fragment) as stream,
         closing(RangeReader(fragment.file, limits.max_record_bytes)) as reader,
     ):
         frames = Frames(stream, fragment, limits, chunk_bytes)
@@ -186,16 +191,19 @@ def read(
             yield records
             if threads.count > enough_threads and frames.bytes_left > range_bytes:
                 ranges = _cut_ranges(frames, fragment, range_bytes)
-                for found in filter(None, threads.map(reader.read, ranges)):
-                    yield from _read_through(frames, found, chunk_bytes)
+                with closing(threads.map(reader.read, ranges)) as framed:
+                    for found in filter(None, framed):
+                        yield from _read_through(frames, found, chunk_bytes)
 
 
-def _cut_ranges(frames: Frames, fragment: Fragment, range_bytes: int) -> Iterator[range]:
+def _cut_ranges(
+    frames: Frames, fragment: Fragment, range_bytes: int
+) -> Generator[range, None, None]:
     """Yields ranges of the rest of a fragment, for as long as its records are small."""
     start = frames.offset
     stop = start + frames.bytes_left
     while start < stop:
-        mean_bytes = (frames.offset - fragment.start) // (frames.record - fragment.first_row)
+        mean_bytes = (frames.offset - fragment.start) // max(frames.record - fragment.first_row, 1)
         if mean_bytes * _FEWEST_RANGE_RECORDS > range_bytes:
             return
         end = min(start + range_bytes, stop)
@@ -223,7 +231,7 @@ def split(file: File, limits: Limits, fragment_bytes: int) -> list[Fragment] | N
     """Cuts a file into byte ranges by its headers. Returns None if it is compressed or damaged.
 
     A payload may hold valid frames itself, so the only sure way to a frame is from the first one.
-    The Loader's order rests on where these ranges end, so that must not change.
+    The positions in tests/stored rest on where these ranges end.
     """
     fragments = []
     start = offset = first_row = rows = 0

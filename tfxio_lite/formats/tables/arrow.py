@@ -8,7 +8,7 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import Format
+from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.storage.files import File
 
 MAGIC = b"ARROW1"  # of the file form; the stream form has none
@@ -19,11 +19,12 @@ _CHUNK_BYTES = 2**22
 _CHUNK_ROWS = 2**16
 
 
-class ArrowFormat(Format):
+class ArrowFormat(ExtendedFormat):
     """Reads Arrow IPC. A fragment is a run of a file's record batches, or a whole stream."""
 
     name = "arrow"
     suffixes = (".arrow", ".arrows", ".feather", ".ipc")
+    index_key = "arrow"
 
     def schema(self, file: File) -> pa.Schema:
         with file.open() as stream:

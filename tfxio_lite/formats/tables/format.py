@@ -1,15 +1,16 @@
 """The interface of formats whose files are tables."""
 
 import abc
-from collections.abc import Collection, Iterator, Sequence
+import pickle
+from collections.abc import Collection, Generator, Iterator, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path
-from tfxio_lite.errors import errors_name_file
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.storage.files import File
 
@@ -95,39 +96,51 @@ class Format(abc.ABC):
         return self.split(file) if self.indexed else [Fragment(file)]
 
 
-class ThreadedFormat(Format):
-    """A built-in format that can use several cores on one fragment."""
+class ExtendedFormat(Format):
+    """What the library's own formats can offer beyond `Format`. `Reader` describes the methods."""
 
-    @abc.abstractmethod
-    def read_with_threads(
-        self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
-    ) -> Iterator[pa.RecordBatch]:
-        """Yields what `read` does, whatever the threads."""
+    @property
+    def index_key(self) -> object | None:
+        return None
+
+    def describe_rows(self) -> object:
+        return None
 
     def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
         return self.read_with_threads(fragment, columns, NO_SPARE_THREADS)
 
+    def read_with_threads(
+        self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
+    ) -> Iterator[pa.RecordBatch]:
+        """Yields what `read` does, whatever the threads. A subclass overrides one of the two."""
+        return self.read(fragment, columns)
 
-class BoundedFormat(Format):
-    """A built-in format that knows something of a fragment's values without reading them."""
-
-    @abc.abstractmethod
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
-        """Returns the bounds of those of the named top-level columns that it is sure of."""
-
-
-def find_bounds(format: Format, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
-    """Returns the bounds that any format knows for the named columns of a fragment."""
-    if not isinstance(format, BoundedFormat) or not fragment.file.size:
         return {}
-    with errors_name_file(fragment.file.path):
-        return format.find_bounds(fragment, names)
+
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None] | None:
+        return None
+
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size] | None:
+        return None
 
 
-def read_table(
-    format: Format, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
-) -> Iterator[pa.RecordBatch]:
-    """Reads a fragment of any format, with the threads if it can use them."""
-    if isinstance(format, ThreadedFormat):
-        return format.read_with_threads(fragment, columns, threads)
-    return format.read(fragment, columns)
+@dataclass(frozen=True)
+class _UsersFormat(ExtendedFormat):
+    """A Format that offers nothing more."""
+
+    format: Format
+
+    def describe_rows(self) -> object:
+        return pickle.dumps(self.format, protocol=4)
+
+    def schema(self, file: File) -> pa.Schema:
+        return self.format.schema(file)
+
+    def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
+        return self.format.read(fragment, columns)
+
+
+def extend(format: Format) -> ExtendedFormat:
+    """Returns any format with the methods of ExtendedFormat."""
+    return format if isinstance(format, ExtendedFormat) else _UsersFormat(format)

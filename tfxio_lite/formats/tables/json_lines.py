@@ -7,9 +7,10 @@ bad, so Python's slower parser takes the lines where either comes up.
 import codecs
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,10 +18,10 @@ import pyarrow.json
 
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.errors import DataError, errors_name_file, quote
-from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import Format
+from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Block, Fragment
+from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.tables.json_types import EXACT_INTEGERS, Json, Survey, convert_values
-from tfxio_lite.formats.text_files import open_text
+from tfxio_lite.formats.text_files import open_text, open_text_of
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.storage.files import File
 
@@ -31,8 +32,8 @@ _CODECS = ("", ".gz", ".zst", ".bz2", ".xz", ".snappy")
 
 
 @dataclass(frozen=True)
-class JsonLinesFormat(Format):
-    """Reads files with one JSON object on each line. A fragment is a whole file.
+class JsonLinesFormat(ExtendedFormat):
+    """Reads files with one JSON object on each line.
 
     Attributes:
         limits: Size limits on the input.
@@ -45,24 +46,41 @@ class JsonLinesFormat(Format):
     limits: Limits
     declared: tuple[str, ...] | None = None
 
+    @property
+    def index_key(self) -> object:
+        return "jsonl", self.limits
+
     def schema(self, file: File) -> pa.Schema:
         """Reads all lines, since any of them may have a new key or a wider number."""
         survey = Survey()
-        for _ in self._read_chunks(file, self.declared, survey):
+        for _ in self._read_chunks(Fragment(file), self.declared, survey):
             pass
         return pa.schema({key: child.choose_type() for key, child in survey.fields.items()})
 
     def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
-        return self._read_chunks(fragment.file, {path[0] for path in columns}, Survey())
+        return self._read_chunks(fragment, {path[0] for path in columns}, Survey())
+
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
+        row = start = 0
+        with open_text(file) as stream:
+            while True:
+                with errors_name_file(file.path, row):
+                    size, lines = _read_lines(stream, block_bytes, self.limits)
+                if not size:
+                    return
+                num_bytes = max(size, LEAST_ROW_BYTES * len(lines))
+                yield Block(file, row, len(lines), start, start + size, num_bytes, row)
+                row += len(lines)
+                start += size
 
     def _read_chunks(
-        self, file: File, keys: Collection[str] | None, survey: Survey
+        self, fragment: Fragment, keys: Collection[str] | None, survey: Survey
     ) -> Iterator[pa.RecordBatch]:
         """Yields the rows with only these keys, or for None with all, and surveys their values."""
-        chunks = _cut_lines(file, self.limits)
-        first_row = 0
+        chunks = _cut_lines(fragment, self.limits)
+        first_row = fragment.first_row
         while True:
-            with errors_name_file(file.path, first_row):
+            with errors_name_file(fragment.file.path, first_row):
                 if (lines := next(chunks, None)) is None:
                     return
                 batch = _parse_with_arrow(lines, keys, survey)
@@ -75,21 +93,29 @@ class JsonLinesFormat(Format):
             first_row += len(lines)
 
 
-def _cut_lines(file: File, limits: Limits) -> Iterator[list[bytes]]:
+def _cut_lines(fragment: Fragment, limits: Limits) -> Iterator[list[bytes]]:
     """Yields the lines that are not blank, some at a time."""
-    most = limits.max_record_bytes
-    with open_text(file) as stream:
-        while text := stream.read(_CHUNK_BYTES):
-            text += stream.readline(most + len(codecs.BOM_UTF8 + b"\r\n"))
-            # Files that were joined have a byte-order mark at the start of each.
-            lines = [line.removeprefix(codecs.BOM_UTF8).strip() for line in text.splitlines()]
-            lines = list(filter(None, lines))
-            if max(map(len, lines), default=0) > most:
-                row = next(row for row, line in enumerate(lines) if len(line) > most)
-                limit = describe_limit(limits, "max_record_bytes")
-                raise DataError(f"the line is longer than {limit}", row=row)
+    with open_text_of(fragment) as stream:
+        while True:
+            size, lines = _read_lines(stream, _CHUNK_BYTES, limits)
+            if not size:
+                return
             for start in range(0, len(lines), _CHUNK_ROWS):
                 yield lines[start : start + _CHUNK_ROWS]
+
+
+def _read_lines(stream: BinaryIO, size: int, limits: Limits) -> tuple[int, list[bytes]]:
+    """Reads `size` bytes and on to a line's end. Returns how many, and their lines but blanks."""
+    most = limits.max_record_bytes
+    text = stream.read(size) + stream.readline(most + len(codecs.BOM_UTF8 + b"\r\n"))
+    # Files that were joined have a byte-order mark at the start of each.
+    lines = [line.removeprefix(codecs.BOM_UTF8).strip() for line in text.splitlines()]
+    lines = list(filter(None, lines))
+    if max(map(len, lines), default=0) > most:
+        row = next(row for row, line in enumerate(lines) if len(line) > most)
+        limit = describe_limit(limits, "max_record_bytes")
+        raise DataError(f"the line is longer than {limit}", row=row)
+    return len(text), lines
 
 
 def _parse_with_arrow(

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.encoding.layouts import expand_batch
-from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import Format
+from tfxio_lite.formats.interface import Fragment, Size
+from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.storage.files import File
 
 _FRAGMENT_BYTES = 2**22
@@ -18,7 +18,7 @@ _SAMPLES = 8
 _SAMPLE_ROWS = 16
 
 
-class MemoryFormat(Format):
+class MemoryFormat(ExtendedFormat):
     """Reads slices of one table, whatever the file.
 
     Its fragments and its digest depend on the table's values, and not on how it is cut into
@@ -36,7 +36,7 @@ class MemoryFormat(Format):
         no_rows = [pa.nulls(0, type_) for type_ in table.schema.types]
         self._schema = expand_batch(pa.RecordBatch.from_arrays(no_rows, schema=table.schema)).schema
         self._digest: bytes | None = None
-        row_bytes = self._estimate_row_bytes()
+        self._row_bytes = row_bytes = self._estimate_row_bytes()
         self._fragment_rows = max(1, min(_FRAGMENT_BYTES // row_bytes, _MOST_FRAGMENT_ROWS))
         self.size = max(row_bytes * len(table), 1)
 
@@ -47,6 +47,9 @@ class MemoryFormat(Format):
         total = len(self._table)
         step = self._fragment_rows
         return [Fragment(file, row, min(step, total - row)) for row in range(0, total, step)]
+
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size]:
+        return [Size((fragment.num_rows or 0) * self._row_bytes, 0) for fragment in fragments]
 
     def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
         wanted = {path[0] for path in columns}

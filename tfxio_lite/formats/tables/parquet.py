@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import BoundedFormat, ThreadedFormat
+from tfxio_lite.formats.interface import Fragment, Size
+from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.tables.parquet_bounds import find_bounded_leaves, read_bounds
 from tfxio_lite.formats.tables.parquet_footers import can_read_statistics, read_footer
 from tfxio_lite.formats.tables.parquet_int96 import check_int96
@@ -39,10 +39,11 @@ _LEAST_FOOTER_BYTES = 2**16  # pyarrow reads so many to find it
 _CAN_BUFFER = not pa.__version__.startswith("18.")  # that version fails on some pages if it does
 
 
-class ParquetFormat(ThreadedFormat, BoundedFormat):
+class ParquetFormat(ExtendedFormat):
     """Reads Parquet files. Each row group is a fragment."""
 
     indexed = True
+    index_key = "parquet"
 
     def schema(self, file: File) -> pa.Schema:
         with _open(file) as source:
@@ -57,6 +58,13 @@ class ParquetFormat(ThreadedFormat, BoundedFormat):
             fragments.append(Fragment(file, row, rows, index, index + 1))
             row += rows
         return fragments
+
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size]:
+        file = fragments[0].file
+        with _open(file, reads_ahead=False) as source:
+            parquet = _OpenFile(file, source)
+            selection = select_leaves(parquet.schema, [(name,) for name in parquet.schema.names])
+            return [parquet.measure_group(fragment.start, selection) for fragment in fragments]
 
     def divide(self, file: File) -> list[Fragment]:
         """Returns the row groups. Small remote ones are joined, as each fetches the footer."""
@@ -126,7 +134,7 @@ class _OpenFile:
     def read_group(
         self, index: int, selection: Selection, threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
-        """Yields a row group's chunks. If a core is idle, Arrow decodes columns in parallel."""
+        """Yields a row group's chunks. With spare threads, Arrow decodes columns in parallel."""
         group = self.footer.row_group(index)
         if not group.num_rows:
             return
@@ -143,6 +151,11 @@ class _OpenFile:
         for batch in self._read_whole(index, selection, threads).to_batches():
             yield from cut_to_size(batch, selection, measure_varying(batch, selection))
 
+    def measure_group(self, index: int, selection: Selection) -> Size:
+        """Returns what the footer shows of a row group's decoded size."""
+        self.check_metadata(index, selection.varying_numbers)
+        return plan_group(self.footer.row_group(index), selection).size
+
     def check_metadata(self, index: int, numbers: list[int]) -> None:
         """Raises an error if the metadata of some leaves of a row group is damaged.
 
@@ -154,7 +167,7 @@ class _OpenFile:
 
     def _find_int96_columns(self, selection: Selection) -> list[int]:
         """Returns the selected leaves of the columns that have one in the INT96 form."""
-        describe = self.footer.schema.column
+        describe = pq.ParquetSchema(self.footer).column
         int96 = {n for n in selection.timestamps if describe(n).physical_type == "INT96"}
         if not int96:
             return []
@@ -172,7 +185,7 @@ class _OpenFile:
             if self._is_remote or group.total_byte_size <= _ONE_BAND_BYTES:
                 stop = len(selection.by_column)
             numbers = list(itertools.chain.from_iterable(selection.by_column[start:stop]))
-            self._reader.set_use_threads(threads.has_idle_core())
+            self._reader.set_use_threads(threads.count > 1)
             batches = self._reader.iter_batches(group.num_rows, [index], numbers, False)
             bands.append(pa.Table.from_batches(batches))
             start = stop
@@ -190,7 +203,7 @@ class _OpenFile:
         rows_left = self.footer.row_group(index).num_rows
         while rows_left > 0:
             # Arrow looks at this, and at the batch size, again for each batch.
-            reader.set_use_threads(threads.has_idle_core())
+            reader.set_use_threads(threads.count > 1)
             batch = next(batches, None)
             if batch is None:
                 return

@@ -30,7 +30,7 @@ def find_bounded_leaves(
     orders_unsigned = (footer.created_by or "").startswith(_UNSIGNED_WRITERS)
     fields = {}
     for number in range(footer.num_columns):
-        leaf = footer.schema.column(number)
+        leaf = pq.ParquetSchema(footer).column(number)
         is_wanted = leaf.name in names and leaf.path == leaf.name and not leaf.max_repetition_level
         if not is_wanted or len(schema.get_all_field_indices(leaf.name)) != 1:
             continue
@@ -46,7 +46,7 @@ def read_bounds(
     footer: pq.FileMetaData, groups: Sequence[int], number: int, type_: pa.DataType
 ) -> Bounds | None:
     """Returns a leaf's bounds over some row groups, or None if their statistics leave a doubt."""
-    physical = footer.schema.column(number).physical_type
+    physical = pq.ParquetSchema(footer).column(number).physical_type
     ends = []
     may_be_null = False
     for group in map(footer.row_group, groups):

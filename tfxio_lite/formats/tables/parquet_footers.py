@@ -1,9 +1,12 @@
-"""Reads Parquet footers, and keeps them for as long as their source lives."""
+"""Reads Parquet footers, and keeps them for as long as their source lives.
+
+Use `pq.ParquetSchema(footer)`, and never `footer.schema`: that makes a cycle, which keeps a dropped
+footer in memory until the garbage collector runs.
+"""
 
 import weakref
 from collections import OrderedDict
 from contextlib import suppress
-from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -12,12 +15,28 @@ from tfxio_lite.formats.tables.parquet_thrift import has_sound_statistics
 from tfxio_lite.storage.files import File, Store, get_store
 from tfxio_lite.storage.overlap import is_remote
 
-_LOCAL_FOOTERS = 32  # others are cheap to read again
+# Local footers are cheap to read again. Decoded, they take several times their stored size.
+_LOCAL_FOOTERS = 32  # of a source
+_MOST_STORED_BYTES = 2**25  # of all sources; past this, each keeps only its last
 
 
-class _Footer(NamedTuple):
-    metadata: pq.FileMetaData
-    is_sound: dict[int, bool]  # by leaf number, for those whose statistics have been checked
+class _Footer:
+    """A file's metadata.
+
+    Attributes:
+        is_sound: By leaf number, for those whose statistics have been checked.
+    """
+
+    total_bytes = 0
+
+    def __init__(self, metadata: pq.FileMetaData) -> None:
+        self.metadata = metadata
+        self.is_sound: dict[int, bool] = {}
+        self._num_bytes = metadata.serialized_size
+        _Footer.total_bytes += self._num_bytes
+
+    def __del__(self) -> None:
+        type(self).total_bytes -= self._num_bytes
 
 
 _Footers = OrderedDict[tuple[str, int, int | None], _Footer]
@@ -45,8 +64,9 @@ def _get_footer(file: File) -> _Footer:
     key = (file.path, file.size, file.modified)  # the File itself would keep its store alive
     footer = footers.get(key)
     if footer is None:
-        footer = footers[key] = _Footer(_fetch_footer(file), {})
-        if not is_remote(store) and len(footers) > _LOCAL_FOOTERS:
+        footer = footers[key] = _Footer(_fetch_footer(file))
+        most = _LOCAL_FOOTERS if _Footer.total_bytes < _MOST_STORED_BYTES else 1
+        if not is_remote(store) and len(footers) > most:
             with suppress(KeyError):  # other threads drop some too
                 footers.popitem(last=False)
     return footer

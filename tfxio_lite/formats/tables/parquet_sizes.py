@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfxio_lite.encoding.columns import is_list
+from tfxio_lite.formats.interface import Size
 from tfxio_lite.formats.tables.parquet_leaves import Selection
 
 _CHUNK_BYTES = 2**22
@@ -37,6 +38,7 @@ class GroupPlan:
         most_rows: The most to decode at once: as many average rows as fit in `chunk_bytes`.
         chunk_bytes: The decoded size to aim at.
         dictionaries: The numbers of the leaves to read as dictionaries.
+        size: The memory that the row group takes. Saved positions rest on it.
     """
 
     is_whole: bool
@@ -44,6 +46,7 @@ class GroupPlan:
     most_rows: int
     chunk_bytes: int
     dictionaries: list[int]
+    size: Size
 
     def choose_next_rows(self, rows: int, size: int) -> int:
         """Returns how many rows to decode next, given the last chunk's rows and varying bytes."""
@@ -81,8 +84,9 @@ def plan_group(
     # be more than all the decoded rows, which are also quicker to get in one pass.
     read_share = len(selection.numbers) / max(group.num_columns, 1)
     held = 2 * min(int(read_share * group.total_byte_size), len(selection.numbers) * _PAGE_BYTES)
+    memory = Size(size, min(size, held + _CHUNK_BYTES))
     if size <= min(max(held, small_bytes or _MOST_BYTES), _MOST_WHOLE_BYTES) and not may_expand:
-        return GroupPlan(True, rows, rows, _MOST_BYTES, list(indexed))
+        return GroupPlan(True, rows, rows, _MOST_BYTES, list(indexed), memory)
 
     # Where Arrow holds much, larger chunks save cache misses, and add little to the memory in use.
     chunk_bytes = min(max(held // 4, small_bytes or _CHUNK_BYTES), 2 * _CHUNK_BYTES)
@@ -90,7 +94,7 @@ def plan_group(
     first_rows = min(_GROWTH, most_rows) if selection.varying else most_rows
     # Read in chunks, a dictionary needs a hash table, and is copied for each chunk.
     dictionaries = [number for number, column in indexed.items() if _may_be_long(column)]
-    return GroupPlan(False, first_rows, most_rows, chunk_bytes, dictionaries)
+    return GroupPlan(False, first_rows, most_rows, chunk_bytes, dictionaries, memory)
 
 
 def _count_value_bits(column: pq.ColumnChunkMetaData) -> float:

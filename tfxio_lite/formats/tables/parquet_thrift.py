@@ -36,7 +36,7 @@ def has_sound_statistics(footer: pq.FileMetaData, number: int) -> bool:
 
     A footer with a field that the pattern does not know gives False too.
     """
-    leaf = footer.schema.column(number)
+    leaf = pq.ParquetSchema(footer).column(number)
     if leaf.physical_type == "BYTE_ARRAY":  # which may have any size
         return True
     size = _VALUE_BYTES[leaf.physical_type]

@@ -1,20 +1,14 @@
 """Hive-partitioned folders: a folder named `key=value` gives its files the column `key`."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.format import (
-    BoundedFormat,
-    Format,
-    ThreadedFormat,
-    find_bounds,
-    read_table,
-)
+from tfxio_lite.formats.interface import Block, Fragment, Size
+from tfxio_lite.formats.tables.format import ExtendedFormat, Format, extend
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.partitions import find_declared_values, find_listed_values
@@ -45,7 +39,7 @@ def with_partitions(
     return _Partitioned(format, types, declared) if types else format
 
 
-class _Partitioned(ThreadedFormat, BoundedFormat):
+class _Partitioned(ExtendedFormat):
     """Adds the folders' keys to another format's rows. A file's own column wins over a key."""
 
     def __init__(
@@ -55,6 +49,13 @@ class _Partitioned(ThreadedFormat, BoundedFormat):
         self._types = types
         self._declared = declared
         self.indexed = format.indexed
+
+    @property
+    def index_key(self) -> object | None:
+        return extend(self._format).index_key
+
+    def describe_rows(self) -> object:
+        return extend(self._format).describe_rows()
 
     def schema(self, file: File) -> pa.Schema:
         own = self._format.schema(file)
@@ -68,8 +69,14 @@ class _Partitioned(ThreadedFormat, BoundedFormat):
     def divide(self, file: File) -> list[Fragment]:
         return self._format.divide(file)
 
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None] | None:
+        return extend(self._format).cut_blocks(file, block_bytes)
+
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size] | None:
+        return extend(self._format).measure(fragments)
+
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
-        bounds = find_bounds(self._format, fragment, names)
+        bounds = extend(self._format).find_bounds(fragment, names)
         values = _find_values(fragment.file, self._declared)
         if keys := values.keys() & names:
             for key in keys.difference(self._format.schema(fragment.file).names):
@@ -81,7 +88,7 @@ class _Partitioned(ThreadedFormat, BoundedFormat):
     ) -> Iterator[pa.RecordBatch]:
         values = _find_values(fragment.file, self._declared)
         keys = {key: value for key, value in values.items() if (key,) in columns}
-        for batch in read_table(self._format, fragment, columns, threads):
+        for batch in extend(self._format).read_with_threads(fragment, columns, threads):
             for key, text in keys.items():
                 if not batch.schema.get_all_field_indices(key):
                     value = self._parse(key, text)

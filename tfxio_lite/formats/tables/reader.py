@@ -3,6 +3,7 @@
 from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -20,13 +21,16 @@ from tfxio_lite.encoding.unify import unify_file_schemas
 from tfxio_lite.errors import DataError, errors_name_file
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.chunk import Chunk
-from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.tables.declared import complete_schema
-from tfxio_lite.formats.tables.format import Format, find_bounds, read_table
+from tfxio_lite.formats.tables.format import Format, extend
+from tfxio_lite.formats.text_files import open_text
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, map_files
+
+_TEXT_BLOCK_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,15 @@ class TableReader:
         """Whether `split` needs no more than a file's metadata."""
         return self.format.indexed
 
+    @property
+    def index_key(self) -> object | None:
+        """All that decides a file's fragments and blocks, or None if a user's code does."""
+        return extend(self.format).index_key
+
+    def describe_rows(self) -> object:
+        """Returns the options that decide which rows a file has."""
+        return extend(self.format).describe_rows()
+
     def select(self, paths: Sequence[Path]) -> "TableReader":
         """Returns a reader of only these columns."""
         return replace(self, layout=pa.schema(prune_fields(self.layout, paths)))
@@ -66,6 +79,29 @@ class TableReader:
         """Returns a file's fragments, each with its number of rows."""
         with errors_name_file(file.path):
             return self.format.split(file) if file.size else []
+
+    def open(self, file: File) -> BinaryIO:
+        """Opens a file, and inflates it if it is compressed as a whole."""
+        return open_text(file)
+
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None] | None:
+        """Yields the blocks of a text file. They are larger than asked, as each has its parse."""
+        return extend(self.format).cut_blocks(file, _TEXT_BLOCK_FACTOR * block_bytes)
+
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size] | None:
+        """Returns the sizes of one file's fragments, if its metadata shows them."""
+        with errors_name_file(fragments[0].file.path):
+            return extend(self.format).measure(fragments)
+
+    def sample(self, fragment: Fragment) -> Size:
+        """Estimates a fragment's size from its first batch, which is what stays open of it."""
+        with errors_name_file(fragment.file.path, fragment.first_row):
+            columns = [(name,) for name in self.format.schema(fragment.file).names]
+            first = next(filter(len, self.format.read(fragment, columns)), None)
+        if first is None:
+            return Size(0, 0)
+        num_bytes = first.nbytes * (fragment.num_rows or 0) // len(first)
+        return Size(num_bytes, first.get_total_buffer_size())
 
     def divide(self, file: File) -> list[Fragment]:
         """Returns the fragments of a file that Beam hands out."""
@@ -80,7 +116,7 @@ class TableReader:
             return
         record = fragment.first_row
         with errors_name_file(fragment.file.path):
-            batches = iter(read_table(self.format, fragment, self._leaves, threads))
+            batches = iter(extend(self.format).read_with_threads(fragment, self._leaves, threads))
         while True:
             with errors_name_file(fragment.file.path, record):
                 rows = next(batches, None)
@@ -91,7 +127,8 @@ class TableReader:
 
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
         """Returns what statistics and folders say of some columns' values in a fragment."""
-        return find_bounds(self.format, fragment, names)
+        with errors_name_file(fragment.file.path):
+            return extend(self.format).find_bounds(fragment, names) if fragment.file.size else {}
 
     def copy_rows(self, rows: pa.RecordBatch, indices: Int64s) -> pa.RecordBatch:
         """Returns some rows, with only the columns of `schema`."""

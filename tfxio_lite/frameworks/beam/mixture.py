@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tfxio_lite.frameworks.beam.store import beam
-from tfxio_lite.options import ONE_PASS, check_integer
-from tfxio_lite.scan.batches import choose_batch_size, count_batches
+from tfxio_lite.options import check_integer
 from tfxio_lite.scan.driver import DEFAULT_ROWS
 from tfxio_lite.scan.mixture import Mixture
+from tfxio_lite.scan.read import choose_batch_size
 from tfxio_lite.scan.tasks import MixtureTask
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class ReadMixture(beam.PTransform):  # type: ignore[misc, name-defined]
         self._batch_size = check_integer("batch_size", batch_size, 1)
 
     def expand(self, begin: "PValue") -> "PCollection":
-        total = count_batches(self._mixture, ONE_PASS._replace(batch_size=self._batch_size))
+        total = math.ceil(self._mixture.count_rows() / self._batch_size)
         size = sum(file.size for file in self._mixture.files)
         num_runs = min(size // _RUN_BYTES + 1, _MOST_RUNS)
         length = math.ceil(total / num_runs)  # in batches

@@ -14,11 +14,13 @@ from tfxio_lite.frameworks.tensorflow import kernel
 from tfxio_lite.frameworks.tensorflow.distribution import choose_seed_and_policy
 from tfxio_lite.frameworks.tensorflow.feeding import Feed, State
 from tfxio_lite.frameworks.tensorflow.kernel import tf
-from tfxio_lite.frameworks.tensorflow.scans import SourceScans
+from tfxio_lite.frameworks.tensorflow.scans import Scans
 from tfxio_lite.frameworks.tensorflow.tensors import Unpacker
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import AUTOTUNE, ReadOptions
-from tfxio_lite.scan.batches import Scannable
+from tfxio_lite.scan.mixture import Scannable
+from tfxio_lite.scan.position import Progress, RowsIdentity
+from tfxio_lite.scan.read import Position, Read
 from tfxio_lite.tensors.builders import dense
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import TensorPlan
@@ -40,20 +42,31 @@ def make_dataset(
     catalog: Scannable,
     plan: TensorPlan,
     options: ReadOptions,
-    fingerprint: Sequence[str],
+    identity: RowsIdentity,
     skip_damage: Callable[[], Scannable | None],
 ) -> tf.data.Dataset:
-    """Returns the dataset of a read's tensors. `SourceScans` describes the arguments."""
+    """Returns the dataset of a read's tensors. `Scans` describes `skip_damage`."""
     labels = Labels(options, plan.specs)
-    options, policy = choose_seed_and_policy(options, fingerprint)
-    scans = SourceScans(catalog, plan, options, fingerprint, skip_damage)
-    feed = Feed(scans, options.shuffle_seed or 0, _describe_rows(catalog, options, fingerprint))
+    options, policy = choose_seed_and_policy(options, identity.fingerprint)
+    read = Read(catalog, options)
+    progress = Progress(lambda: read, identity, Position())
+    scans = Scans(progress, plan, _find_cardinality(read), skip_damage)
+    feed = Feed(scans, _describe_rows(catalog, options, identity.fingerprint))
     has_full_batches = options.drop_final_batch or options.num_epochs is None
     unpacker = Unpacker(plan, options.batch_size if has_full_batches else None)
     link = partial(link_dataset, feed, unpacker, labels, options.prefetch_buffer_size, policy)
     if options.shuffle and tf.executing_eagerly():
         return ReorderedDataset(feed, link)
     return link(feed.first_state)
+
+
+def _find_cardinality(read: Read) -> int:
+    options = read.options
+    if options.num_epochs is None:
+        return int(tf.data.INFINITE_CARDINALITY)
+    if read.rows.counted or (options.drop_final_batch and options.num_shards > 1):
+        return read.count_steps() or 0
+    return int(tf.data.UNKNOWN_CARDINALITY)
 
 
 def _describe_rows(catalog: Scannable, options: ReadOptions, fingerprint: Sequence[str]) -> object:
@@ -142,12 +155,12 @@ class ReorderedDataset(WrappedDataset):
 def make_raw_dataset(
     catalog: Scannable,
     options: ReadOptions,
-    fingerprint: Sequence[str],
+    identity: RowsIdentity,
     skip_damage: Callable[[], Scannable | None],
 ) -> tf.data.Dataset:
     """Returns a dataset of one dataset of records, from a reader of only the raw records."""
     schema: pa.Schema = catalog.decoder.schema
     plan = TensorPlan(schema, {"record": dense(schema.names[0], [])}, Limits())
     options = options._replace(label_key=None, weight_key=None)
-    batches = make_dataset(catalog, plan, options, fingerprint, skip_damage)
+    batches = make_dataset(catalog, plan, options, identity, skip_damage)
     return tf.data.Dataset.from_tensors(batches.map(lambda batch: batch["record"]).unbatch())

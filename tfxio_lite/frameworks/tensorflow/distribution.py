@@ -14,7 +14,6 @@ from tfxio_lite.frameworks.identity import digest_to_bits
 from tfxio_lite.frameworks.seeds import draw_tensorflow_seed, with_drawn_seed
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.options import ReadOptions
-from tfxio_lite.scan.batches import with_seed
 
 _seeds_drawn: Counter[str] = Counter()  # for each task of a cluster and each kind of read
 
@@ -35,7 +34,7 @@ def choose_seed_and_policy(
     if not options.shuffle:
         return options._replace(shuffle_seed=0), policy
     if options.shuffle_seed is not None or options.num_shards > 1:
-        return with_seed(with_drawn_seed(options)), policy
+        return with_drawn_seed(options), policy
     if cluster := _find_cluster():
         seed = _draw_cluster_seed(cluster, (fingerprint, options))
         return options._replace(shuffle_seed=seed), policy

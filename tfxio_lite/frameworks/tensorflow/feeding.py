@@ -14,7 +14,7 @@ from contextlib import closing
 from typing import NamedTuple, Protocol, TypeAlias
 
 from tfxio_lite._native import _core
-from tfxio_lite.frameworks.identity import Identity, check_identity, digest_to_bits, pack_identity
+from tfxio_lite.frameworks.identity import digest_to_bits
 
 Jobs: TypeAlias = Generator[list[_core.Packet], None, None]
 
@@ -32,11 +32,20 @@ class Scans(Protocol):
     has_threads: bool  # whether a thread may run the scan
     cardinality: int  # batches in an iteration, or tf.data's number for unknown or infinite
 
-    def identify(self, iteration: int) -> Identity:
-        """Returns what a checkpoint from this iteration must match."""
+    def get_next(self) -> tuple[int, int]:
+        """Returns the seed and the iteration that a new iterator would get."""
 
-    def scan(self, seed: int, iteration: int, batch: int) -> Jobs:
-        """Yields an iteration's packets from this batch on. If it raises, it is started again."""
+    def identify(self, iteration: int) -> int:
+        """Returns the identity of an iterator that has not begun. It reads no rows."""
+
+    def begin(self, state: "State", is_new: bool) -> tuple[int, Jobs]:
+        """Returns a state's identity from here on, and its packets. Later iterations follow it.
+
+        If the packets raise an error, this is called again.
+
+        Raises:
+            ValueError: If the state is of another read.
+        """
 
 
 class State(NamedTuple):
@@ -54,7 +63,6 @@ class Feed:
 
     Args:
         scans: What the batches come from.
-        seed: The seed of its order, until a checkpoint brings another.
         description: Plain data that stands for all that the dataset gives.
 
     Attributes:
@@ -63,47 +71,33 @@ class Feed:
         first_state: What the graph starts each iterator with.
     """
 
-    def __init__(self, scans: Scans, seed: int, description: object) -> None:
+    def __init__(self, scans: Scans, description: object) -> None:
         self.scans = scans
-        self.first_state = State(pack_identity(scans.identify(0)), 0, seed, 0, 0)
-        self._seed = seed
-        self._next_iteration = 0
+        self.first_state = State(scans.identify(0), 0, scans.get_next()[0], 0, 0)
         self._unused_tickets: set[int] = set()
         self._failures = 0
         self._lock = threading.Lock()
         self.number = _register(self, description)
-
-    def get_next(self) -> tuple[int, int]:
-        """Returns the seed and the iteration that a new iterator would get."""
-        return self._seed, self._next_iteration
-
-    def move_past(self, seed: int, iteration: int) -> None:
-        """Notes that an iterator has started with this seed and iteration."""
-        self._seed = seed
-        self._next_iteration = iteration + 1
 
     def make_next_state(self) -> State:
         """Returns a first state for just one iterator, which says what order that will have."""
         ticket = -1 - secrets.randbits(62)
         with self._lock:
             self._unused_tickets.add(ticket)
-            seed, iteration = self.get_next()
-            return State(pack_identity(self.scans.identify(iteration)), ticket, seed, iteration, 0)
+            seed, iteration = self.scans.get_next()
+            return State(self.scans.identify(iteration), ticket, seed, iteration, 0)
 
     def start(self, read: _core.Read) -> Jobs:
         """Returns the jobs that follow a read's state. Raises ValueError for another read's."""
         state = State(*read.start)
-        check_identity(state.identity, self.scans.identify(state.iteration))
         with self._lock:
-            if self._is_new(state):
+            if is_new := self._is_new(state):
                 self._unused_tickets.discard(state.ticket)
-                seed, iteration = self.get_next()
+                seed, iteration = self.scans.get_next()
                 state = state._replace(seed=seed, iteration=iteration)
-            # After a restore, later iterations go on as they would have in the first process.
-            self.move_past(state.seed, state.iteration)
-        identity = pack_identity(self.scans.identify(state.iteration))
+            identity, jobs = self.scans.begin(state, is_new)
         read.begin(identity, state.seed, state.iteration, self.scans.has_threads)
-        return self.scans.scan(state.seed, state.iteration, state.batch)
+        return jobs
 
     def _is_new(self, state: State) -> bool:
         has_no_seed = state == State(1, 0, 0, 0, 0)  # saved by the first release, before any batch

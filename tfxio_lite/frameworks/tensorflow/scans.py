@@ -1,73 +1,161 @@
-"""The scans behind a TFDataset, which go on past bad data as tf.data's own readers do.
+"""The scans behind a dataset: what an iterator's state means, and how they go on past bad data.
+
+A checkpoint has room for five integers (`feeding.State`), so its identity is a digest. Before the
+first batch that is an early one, which needs no index. Identities of earlier releases are positive.
 
 A batch that cannot be made is still an element: a packet that raises when it is unpacked. So the
 position moves on, the cardinality holds, and `ignore_errors()` drops just that element.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DataError
-from tfxio_lite.frameworks.identity import Identity, identify_read
-from tfxio_lite.frameworks.tensorflow.feeding import Jobs, make_failed_packet
+from tfxio_lite.frameworks.identity import (
+    Identity,
+    check_identity,
+    check_released,
+    pack_identity,
+    pack_released,
+)
+from tfxio_lite.frameworks.tensorflow.feeding import Jobs, State, make_failed_packet
 from tfxio_lite.frameworks.tensorflow.kernel import tf
-from tfxio_lite.options import ReadOptions
-from tfxio_lite.scan.batches import Scannable, count_batches, get_first_epoch, scan_jobs
-from tfxio_lite.scan.resources import choose_resources
+from tfxio_lite.scan.geometry import Geometry
+from tfxio_lite.scan.mixture import Scannable
+from tfxio_lite.scan.position import Progress
+from tfxio_lite.scan.read import Geometries, Position, Read, scan_jobs
 from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
+from tfxio_lite.scan.stored import Released
 from tfxio_lite.tensors.plan import TensorPlan
 
+# A Loader's iteration holds its epoch and its first step, so a checkpoint needs nothing else.
+_MOST_STEPS = 2**36
+_EARLY = 2**62  # the bit that an early identity lacks
 
-class SourceScans:
-    """The `Scans` of a source's rows.
+
+class Scans:
+    """The iterations of one dataset; see `feeding.Scans`.
 
     Args:
-        catalog: The rows.
-        plan: Makes their tensors.
-        options: The options of the read.
-        fingerprint: The source's Fingerprint.
+        progress: The position of the dataset, or of its Loader.
+        plan: Makes the tensors.
         skip_damage: Returns the same rows as `on_corrupt="skip"` gives them, or None if it cannot.
     """
 
     def __init__(
         self,
-        catalog: Scannable,
+        progress: Progress,
         plan: TensorPlan,
-        options: ReadOptions,
-        fingerprint: Sequence[str],
+        cardinality: int,
         skip_damage: Callable[[], Scannable | None],
     ) -> None:
-        self._catalog = catalog
+        self._progress = progress
+        self._read = progress.find_read()
         self._plan = plan
-        self._options = options
-        self._fingerprint = fingerprint
         self._skip_damage = skip_damage
-        self.has_threads = choose_resources(catalog.files, options) is not None
-        self.cardinality = _get_cardinality(catalog, options)
+        self.cardinality = cardinality
+        self.has_threads = self._read.has_threads
+        self._steps_per_epoch = _MOST_STEPS if self._read.shares_steps else 1
+        self._early_data: dict[str, object] | None = None
+        self._begun: Position | None = None  # the latest iteration's start
 
-    def identify(self, iteration: int) -> Identity:
-        first_epoch = get_first_epoch(self._options, iteration)
-        return identify_read(self._fingerprint, self._options, first_epoch)
+    def get_next(self) -> tuple[int, int]:
+        progress = self._progress
+        start = progress.find_start() if self._read.shares_steps else progress.find_next()
+        if start.step and self.cardinality >= 0:
+            raise ValueError(
+                "this dataset promises whole epochs, but the Loader is now within one; "
+                "call tf_dataset() after load_state_dict()"
+            )
+        return start.seed or 0, start.epoch * self._steps_per_epoch + start.step
 
-    def scan(self, seed: int, iteration: int, batch: int) -> Jobs:
+    def identify(self, iteration: int) -> int:
+        return ~(pack_identity(self._describe_early(iteration // self._steps_per_epoch)) - _EARLY)
+
+    def begin(self, state: State, is_new: bool) -> tuple[int, Jobs]:
+        epoch, step = divmod(state.iteration, self._steps_per_epoch)
+        # A loaded state has its own geometry, until its epoch ends.
+        known = (self._progress.next, self._begun or Position())
+        geometry = next((at.geometry for at in known if at.epoch == epoch and at.geometry), None)
+        start = Position(state.seed, epoch, step + state.batch, geometry)
+        if not is_new:
+            start = start._replace(geometry=self._check(state.identity, start))
+        self._begun = start
+        # After a restore, later iterations go on as they would have in the first process.
+        self._progress.loaded = None
+        self._progress.move_to(start.next_epoch())
+        identity = self.identify(state.iteration)
+        with suppress(Exception):  # the scan meets the same fault, and reports it
+            identity = self._identify_fully(start)
+        return identity, self._scan(start, state.batch)
+
+    def _describe(self, epoch: int, data: dict[str, object], geometry: object) -> Identity:
+        options, read = self._progress.describe_options(epoch), self._read.options
+        shard = options["drop_final_batch"], read.num_shards, read.shard_index
+        shuffle = options["shuffle"], options["num_epochs"], geometry
+        return {
+            "the files": data.get("files"),
+            "the format or its options": data.get("format"),
+            "the filters, splits or mix weights": data.get("kept"),
+            "batch_size or start_batch": [read.batch_size, read.start_batch],
+            "the shard (num_shards, shard_index, drop_final_batch, ranks or workers)": shard,
+            "the shuffle (its buffer, or num_epochs)": shuffle,
+        }
+
+    def _describe_early(self, epoch: int) -> Identity:
+        if self._early_data is None:
+            self._early_data = {}
+            with suppress(Exception):  # the scan meets the same fault, and reports it
+                self._early_data = self._progress.identity.describe(
+                    must_test_all=self._read.shares_steps,
+                    num_threads=self._read.options.num_threads,
+                )
+        return self._describe(epoch, self._early_data, None)
+
+    def _describe_fully(self, epoch: int, geometry: tuple[Geometry, ...]) -> Identity:
+        data = self._progress.describe_data(geometry[0].rule)
+        return self._describe(epoch, data, list(map(tuple, geometry)))
+
+    def _identify_fully(self, start: Position) -> int:
+        if isinstance(start.geometry, Released):
+            return pack_released(start.geometry, self._read.options)
+        geometry = start.geometry or self._read.find_geometry()
+        return ~pack_identity(self._describe_fully(start.epoch, geometry))
+
+    def _check(self, identity: int, start: Position) -> Geometries | None:
+        """Returns the geometry of a restored position. Raises a ValueError if its rows differ."""
+        if identity < 0 and ~identity < _EARLY:
+            check_identity(~identity + _EARLY, self._describe_early(start.epoch))
+            return start.geometry
+        if start.geometry and identity == self._identify_fully(start):
+            return start.geometry
+        if identity > 0:
+            return check_released(identity, self._progress, start.epoch)
+        check_identity(~identity, self._describe_fully(start.epoch, self._read.find_geometry()))
+        return None
+
+    def _scan(self, start: Position, batch: int) -> Jobs:
         """Yields the packets. Damage that stops the scan costs one batch, and is then skipped.
 
         If it cannot be skipped, the iteration ends. A known cardinality is made up with failures.
         """
-        catalog: Scannable | None = self._catalog
-        while catalog is not None:
+        read: Read | None = self._read
+        first_step = start.step - batch
+        while read is not None:
             try:
-                with closing(self._scan_catalog(catalog, seed, iteration, batch)) as jobs:
+                with closing(
+                    self._scan_read(read, start._replace(step=first_step + batch))
+                ) as jobs:
                     for packets in jobs:
                         batch += len(packets)
                         yield packets
-                if catalog is self._catalog:
+                if read is self._read:
                     return
                 break
             except DataError as error:
-                catalog = self._skip_damage() if catalog is self._catalog else None
-                if catalog is None and self.cardinality == tf.data.INFINITE_CARDINALITY:
+                read = self._skip_from(batch) if read is self._read else None
+                if read is None and self.cardinality == tf.data.INFINITE_CARDINALITY:
                     raise  # an endless dataset may not end
                 if batch == self.cardinality:
                     raise  # and no dataset may have more elements than it promised
@@ -77,12 +165,20 @@ class SourceScans:
         for _ in range(batch, self.cardinality):  # the batches that were promised, and are lost
             yield [make_failed_packet(failure)]
 
-    def _scan_catalog(self, catalog: Scannable, seed: int, iteration: int, batch: int) -> Jobs:
-        decode = self._plan.after(catalog.decoder.decode_natively)
+    def _skip_from(self, batch: int) -> Read | None:
+        """Returns the read without damaged records, if its first batches are those handed out."""
+        with suppress(DataError):  # the index met the damage, so this scan has given no batch
+            if batch and self._read.find_geometry()[0].rule in ("blocks", "files"):
+                return None  # one row fewer would move rows from stream to stream
+        rows = self._skip_damage()
+        return None if rows is None else Read(rows, self._read.options)
+
+    def _scan_read(self, read: Read, start: Position) -> Jobs:
+        decode = self._plan.after(read.rows.decoder.decode_natively)
 
         def decode_or_fail(job: TracedChunk, batch_size: int) -> list[_core.Packet]:
             try:
-                with errors_name_origin(catalog.decoder.files, job.origins):
+                with errors_name_origin(read.rows.decoder.files, job.origins):
                     return decode(job, batch_size)
             except DataError as error:
                 if len(job) <= batch_size:
@@ -91,14 +187,4 @@ class SourceScans:
             batches = (job.slice(start, min(start + batch_size, len(job))) for start in starts)
             return [packet for rows in batches for packet in decode_or_fail(rows, batch_size)]
 
-        start_batch = self._options.start_batch + batch
-        options = self._options._replace(shuffle_seed=seed, start_batch=start_batch)
-        return scan_jobs(catalog, options, decode_or_fail, get_first_epoch(options, iteration))
-
-
-def _get_cardinality(catalog: Scannable, options: ReadOptions) -> int:
-    if options.num_epochs is None:
-        return int(tf.data.INFINITE_CARDINALITY)
-    if catalog.counted or (options.drop_final_batch and options.num_shards > 1):
-        return count_batches(catalog, options)
-    return int(tf.data.UNKNOWN_CARDINALITY)
+        return scan_jobs(read, start, decode_or_fail)

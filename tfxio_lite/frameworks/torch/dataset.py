@@ -1,31 +1,24 @@
 """A scan as a PyTorch IterableDataset of ready batches."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from tfxio_lite.cores import available_threads
-from tfxio_lite.frameworks.identity import Identity, check_identity, identify_read, pack_identity
+from tfxio_lite.frameworks.identity import check_released
 from tfxio_lite.frameworks.ranks import find_torch_rank
 from tfxio_lite.frameworks.seeds import with_drawn_seed
 from tfxio_lite.frameworks.torch.batches import to_batch, torch
 from tfxio_lite.options import ReadOptions, check_integer
-from tfxio_lite.scan import arithmetic
-from tfxio_lite.scan.batches import Scannable, count_batches, get_first_epoch, scan, with_seed
+from tfxio_lite.scan.arithmetic import UNBOUNDED, count_turns
+from tfxio_lite.scan.mixture import Scannable
+from tfxio_lite.scan.position import Progress, RowsIdentity
+from tfxio_lite.scan.read import Position, Read, scan_jobs, take_each
+from tfxio_lite.scan.stored import Released
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import TensorPlan
 
-_STATE_VERSION = 1
-
-
-@dataclass
-class _Position:
-    """How far one process has come in its share of an iteration."""
-
-    identity: int
-    seed: int
-    epoch: int
-    batch: int = 0
+_VERSION_1_NAMES = "identity", "seed", "epoch", "batch"
 
 
 class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -33,52 +26,57 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __init__(
         self,
-        catalog: Scannable,
+        rows: Scannable,
         plan: TensorPlan,
         options: ReadOptions,
-        fingerprint: Sequence[str],
+        identity: RowsIdentity,
         follows_ranks: bool,
     ) -> None:
-        self._catalog = catalog
+        self._rows = rows
         self._plan = plan
         self._labels = Labels(options, plan.specs)
-        self._options = with_seed(with_drawn_seed(options, "torch"))
-        self._fingerprint = fingerprint
+        self._options = with_drawn_seed(options, "torch")
         self._follows_ranks = follows_ranks
         self._rank = find_torch_rank()
-        self._position: _Position | None = None  # of the latest iteration
-        self._loaded: _Position | None = None  # where the next one starts
+        self._read: Read | None = None
+        self._progress = Progress(self._find_read, identity, Position())
+        self._has_begun = False
         # Shared, so that set_epoch reaches persistent workers.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
         is_shared = follows_ranks and self._rank
         if options.drop_final_batch and options.num_epochs is not None and is_shared:
-            catalog.count_rows(options.num_threads)  # once here, rather than in every worker
+            rows.count_rows(options.num_threads)  # once here, rather than in every worker
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the shuffled order of the next iteration."""
         self._epoch.fill_(check_integer("epoch", epoch, 0))
 
-    def state_dict(self) -> dict[str, int]:
+    def state_dict(self) -> dict[str, Any]:
         """Returns how far this process has come. StatefulDataLoader calls it in each worker."""
-        position = self._loaded or self._position or self._make_first_position()
-        return {"version": _STATE_VERSION, **asdict(position)}
+        position = self._progress.reached if self._has_begun else self._find_start()
+        if isinstance(position.geometry, Released):
+            numbers = position.geometry.identity, position.seed, position.epoch, position.step
+            return {"version": 1, **dict(zip(_VERSION_1_NAMES, numbers, strict=True))}
+        return self._progress.save(position)
 
-    def load_state_dict(self, state: Mapping[str, int]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a state. Later iterations are whole.
 
         Args:
             state: What `state_dict` returned, on the same rank and in the same worker.
 
         Raises:
-            ValueError: If the state is of other data, options, ranks or workers.
+            ValueError: If the state is of other rows, options, ranks or workers.
         """
-        if set(state) != set(self.state_dict()) or state["version"] != _STATE_VERSION:
-            raise ValueError(f"this is no TorchDataset state of version {_STATE_VERSION}: {state}")
-        numbers = {name: check_integer(name, state[name], 0) for name in state if name != "version"}
-        position = _Position(**numbers)
-        check_identity(position.identity, self._identify(position.epoch))
-        self._options = self._options._replace(shuffle_seed=position.seed)
-        self._loaded = position
+        if isinstance(state, Mapping) and state.get("version") == 1:
+            identity, *place = (
+                check_integer(name, state.get(name), 0) for name in _VERSION_1_NAMES
+            )
+            geometry = check_released(identity, self._progress, place[1])
+            self._progress.loaded = None
+            self._progress.move_to(Position(place[0], place[1], place[2], geometry))
+        else:
+            self._progress.load(state)
 
     def __getstate__(self) -> dict[str, object]:
         # A spawned worker is not in the process group, so it must be told its rank.
@@ -91,7 +89,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """Returns this rank's batches in an iteration. Raises TypeError if that takes a scan."""
         if self._options.num_epochs is None:
             raise TypeError("a TorchDataset with endless epochs has no len()")
-        if not self._catalog.counted:
+        if not self._rows.counted:
             raise TypeError("this TorchDataset has no len() until NumRows() has counted its rows")
         # Each worker has its own last batch, and trainers stop at len(loader). A DataLoader takes
         # that from here without saying how many workers it has, so we look at who is asking.
@@ -101,33 +99,32 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         workers = caller.num_workers if isinstance(caller, torch.utils.data.DataLoader) else 0
         options = self._get_rank_options()
         if workers < 2:
-            return count_batches(self._catalog, options)
+            return self._count_batches(options)
         shares = (self._get_worker_options(options, index, workers) for index in range(workers))
-        return sum(count_batches(self._catalog, share) for share in shares)
+        return sum(map(self._count_batches, shares))
 
     def __iter__(self) -> Iterator[TensorBatch]:
-        position = replace(self._loaded) if self._loaded else self._make_first_position()
-        check_identity(position.identity, self._identify(position.epoch))
-        self._loaded = None
-        self._position = position
-        return self._read_from(position, self._get_own_options())
+        start, read = self._find_start(), self._find_read()
+        self._has_begun = True
+        jobs = scan_jobs(read, start, self._plan.after(self._rows.decoder.decode_natively))
+        batches = (to_batch(packet, self._plan.assembler) for packet in take_each(jobs))
+        return self._progress.follow(start, map(self._labels.split, batches), moves_on=False)
 
-    def _read_from(self, position: _Position, options: ReadOptions) -> Iterator[TensorBatch]:
-        options = options._replace(start_batch=options.start_batch + position.batch)
-        decode = self._plan.after(self._catalog.decoder.decode_natively)
-        first_epoch = get_first_epoch(options, position.epoch)
-        for packet in scan(self._catalog, options, decode, first_epoch):
-            position.batch += 1
-            yield self._labels.split(to_batch(packet, self._plan.assembler))
+    def _find_start(self) -> Position:
+        start = self._progress.find_next()
+        if isinstance(start.geometry, Released):  # the ranks or workers may have changed since
+            check_released(start.geometry.identity, self._progress, start.epoch)
+        return start if start.geometry else Position(start.seed, int(self._epoch))  # unless loaded
 
-    def _make_first_position(self) -> _Position:
-        epoch = int(self._epoch)
-        identity = pack_identity(self._identify(epoch))
-        return _Position(identity, self._options.shuffle_seed or 0, epoch)
-
-    def _identify(self, epoch: int) -> Identity:
+    def _find_read(self) -> Read:
         options = self._get_own_options()
-        return identify_read(self._fingerprint, options, get_first_epoch(options, epoch))
+        if self._read is None or self._read.options != options:
+            self._read = Read(self._rows, options)
+        return self._read
+
+    def _count_batches(self, options: ReadOptions) -> int:
+        steps = Read(self._rows, options).count_steps()
+        return UNBOUNDED if steps is None else steps
 
     def _get_rank_options(self) -> ReadOptions:
         if self._follows_ranks and (rank := find_torch_rank() or self._rank):
@@ -159,12 +156,8 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         ]
         if not (start := options.start_batch):
             return shares[worker]
-        endless = options.num_epochs is None
-        lengths = [
-            arithmetic.UNBOUNDED if endless else count_batches(self._catalog, s) for s in shares
-        ]
-        done = arithmetic.deal(start, lengths)
-        done_after_next = arithmetic.deal(start + 1, lengths)
+        lengths = list(map(self._count_batches, shares))
+        done, done_after_next = count_turns(start, lengths), count_turns(start + 1, lengths)
         next_up = next((part for part in range(workers) if done_after_next[part] > done[part]), 0)
         mine = (next_up + worker) % workers
         return shares[mine]._replace(start_batch=done[mine])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfxio_lite._native import _core
 from tfxio_lite.frameworks.torch.batches import Packed, TorchBatch, pack, torch, unpack
-from tfxio_lite.scan.batches import take_each
+from tfxio_lite.scan.read import take_each
 from tfxio_lite.tensors.values import Assembler
 
 

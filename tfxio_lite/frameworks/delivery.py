@@ -6,22 +6,21 @@ from typing import TypeAlias
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import describe_unknown
-from tfxio_lite.frameworks.epochs import Delivery
-from tfxio_lite.scan.batches import take_each
-from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.scan.read import Read, take_each
+from tfxio_lite.tensors.plan import Delivery, TensorPlan
 from tfxio_lite.tensors.values import Assembler, Tensors
 
 Jobs: TypeAlias = Iterable[list[_core.Packet]]
 
 
 def make_delivery(
-    framework: str, device: object, plan: TensorPlan, count_equal_shares: Callable[[], int | None]
+    framework: str, device: object, plan: TensorPlan, find_read: Callable[[], Read]
 ) -> Delivery:
     """Returns what gives each packet's tensors in a framework, on a device."""
     if framework == "jax":
         from tfxio_lite.frameworks.jax import JaxDelivery
 
-        return JaxDelivery(plan, device, count_equal_shares)
+        return JaxDelivery(plan, device, find_read)
     if framework == "torch":
         from tfxio_lite.frameworks.torch import devices
 

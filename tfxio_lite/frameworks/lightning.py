@@ -18,14 +18,14 @@ class BatchSampler(NamedTuple):
     batch_size: int
 
 
-class Progress(NamedTuple):
+class TrainerSteps(NamedTuple):
     """How many steps of its current epoch a Trainer has done, and whether that is all of them."""
 
     steps: int
     is_over: bool
 
 
-def find_resumed_progress() -> Progress | None:
+def find_resumed_steps() -> TrainerSteps | None:
     """Returns where in its epoch the calling Trainer is, if it trains on from a checkpoint.
 
     A saved position does not tell: `limit_train_batches` may have ended the epoch there. Lightning
@@ -40,6 +40,6 @@ def find_resumed_progress() -> Progress | None:
             if not (trainer.training and trainer.ckpt_path):
                 return None
             steps = trainer.fit_loop.batch_idx + 1
-            return Progress(steps, steps >= trainer.num_training_batches)
+            return TrainerSteps(steps, steps >= trainer.num_training_batches)
         frame = frame.f_back
     return None

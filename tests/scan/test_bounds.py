@@ -1,0 +1,121 @@
+"""A read's memory, open files and threads are bounded, whatever its rows are like."""
+
+import sys
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tfxio_lite as tl
+
+from support.layouts import SCHEMA, count_up, join, list_ids, open_files, write_files
+from support.processes import run_python
+
+MEASURE = """
+    import resource, sys
+    from pathlib import Path
+
+    import tfxio_lite as tl
+
+    def get_peak():
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+
+    output, buffer_bytes, batch_size, *folders = sys.argv[1:]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (160, 160))
+    sources = [tl.open(folder, Path(folders[0]).with_name("schema")) for folder in folders]
+    io = tl.mix(sources, [1] * len(sources)) if sources[1:] else sources[0]
+    io = io.WithTensors({"id": tl.dense("id", []), "pad": tl.dense("pad", [])})
+    before = get_peak()
+    options = {"batch_size": int(batch_size), "shuffle_buffer_bytes": int(buffer_bytes)}
+    batches = getattr(io, output)(shuffle=True, num_threads=2, **options)
+    print(sum(len(batch["id"]) for batch in batches), get_peak() - before)
+"""
+
+measures = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+any_output = pytest.mark.parametrize("output", ["Loader", "NumpyBatches"])
+
+
+def measure(output, buffer_bytes, batch_size, *folders):
+    """Returns the rows of a shuffled epoch, and the MiB that it took."""
+    folders[0].with_name("schema").write_text(str(SCHEMA))
+    return tuple(map(int, run_python(MEASURE, output, buffer_bytes, batch_size, *folders).split()))
+
+
+def link_copies(folder, count):
+    (original,) = folder.iterdir()
+    for copy in range(1, count):
+        (folder / f"copy-{copy:03}-{original.name}").hardlink_to(original)
+    return folder
+
+
+@pytest.mark.slow
+@measures
+@pytest.mark.parametrize("layout, output", [("tfrecord.gz", "Loader"), ("parquet", "NumpyBatches")])
+def test_a_mix_of_twenty_sources_has_few_open_files_and_little_memory(tmp_path, output, layout):
+    folder = link_copies(write_files(tmp_path / "rows", layout, [range(250)], 4000), 40)
+    rows, megabytes = measure(output, 2**26, 256, *[folder] * 20)
+    assert rows == 200_000 and megabytes < 330
+
+
+@pytest.mark.slow
+@measures
+@pytest.mark.parametrize(
+    "layout, output",
+    [
+        *((layout, "Loader") for layout in ["tfrecord", "tfrecord.gz", "tfrecord.zst", "parquet"]),
+        *((layout, "NumpyBatches") for layout in ["tfrecord", "tfrecord.zst", "csv"]),
+    ],
+)
+def test_small_rows_before_large_ones_keep_to_the_buffer(tmp_path, output, layout):
+    def size(i):
+        return 10 if i < 300 else 100_000
+
+    folder = write_files(tmp_path / "rows", layout, [[*range(300), *[300, 301] * 1500]], size)
+    rows, megabytes = measure(output, 2**24, 16, folder)
+    assert rows == 3300 and megabytes < 170
+
+
+@pytest.mark.slow
+@measures
+@any_output
+def test_a_small_buffer_on_parquet_takes_little_memory(tmp_path, output):
+    (tmp_path / "rows").mkdir()
+    pads = np.random.default_rng(0).bytes(20_000 * 1000)
+    column = pa.FixedSizeBinaryArray.from_buffers(
+        pa.binary(1000), 20_000, [None, pa.py_buffer(pads)]
+    )
+    table = pa.table({"id": range(20_000), "pad": column.cast(pa.binary())})
+    pq.write_table(table, tmp_path / "rows" / "0.parquet", row_group_size=5000)
+    rows, megabytes = measure(output, 2**23, 256, link_copies(tmp_path / "rows", 30))
+    assert rows == 600_000 and megabytes < 200
+
+
+def test_a_loader_keeps_its_threads_and_rows_from_epoch_to_epoch(tmp_path):
+    folder = write_files(tmp_path / "rows", "csv", count_up([100, 100]))
+    before = set(threading.enumerate())
+    loader = open_files(folder).Loader(batch_size=10, num_threads=2)
+    list(loader)
+    threads = set(threading.enumerate()) - before
+    for path in folder.iterdir():
+        path.unlink()
+    assert sorted(join(list_ids(loader))) == list(range(200))
+    assert threads and all(thread.is_alive() for thread in threads)
+    del loader
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("output", ["Loader", "RecordBatches"])
+@pytest.mark.parametrize("step", ["Filter", "WithColumns"])
+def test_stop_iteration_in_a_users_function_is_an_error(step, output, threads):
+    def run_dry(batch):
+        if 5000 in batch["id"].flatten().to_pylist():
+            next(iter(()))
+        return [True] * len(batch)
+
+    io = tl.open(pa.table({"id": range(9000)}))
+    io = io.Filter(run_dry) if step == "Filter" else io.WithColumns({"x": run_dry})
+    with pytest.raises(RuntimeError, match="run_dry raised StopIteration"):
+        list(getattr(io, output)(num_threads=threads))

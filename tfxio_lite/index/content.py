@@ -1,0 +1,40 @@
+"""A digest of what a source's files hold, which stays the same when they are moved or copied."""
+
+import zlib
+from collections.abc import Sequence
+from functools import partial
+
+from tfxio_lite.hashing import digest
+from tfxio_lite.index.index import Index
+from tfxio_lite.storage import cache
+from tfxio_lite.storage.compression import codec_of
+from tfxio_lite.storage.files import File
+from tfxio_lite.storage.overlap import is_any_remote, map_files
+
+_HASHED_BYTES = 2**24  # of all files together
+_LEAST_END_BYTES = 2**12
+
+
+def digest_content(index: Index) -> str:
+    """Hashes the size and both ends of every file, which for a small source is every byte."""
+    return index.find_once("content", partial(_digest, index.files))
+
+
+def _digest(files: Sequence[File]) -> str:
+    def build() -> list[bytes]:
+        end_bytes = max(_HASHED_BYTES // len(files) // 2, _LEAST_END_BYTES)
+        return [digest(list(map_files(partial(_hash_ends, end_bytes), files))).encode()]
+
+    # A remote file's version takes as many requests as its ends do.
+    versions = [None] if is_any_remote(files) else list(map(cache.find_version, files))
+    return cache.remember(("content", versions) if all(versions) else None, build)[0].decode()
+
+
+def _hash_ends(end_bytes: int, file: File) -> tuple[int, int]:
+    with file.open() as stream:
+        head = stream.read(_LEAST_END_BYTES)
+        if codec_of(head):  # it ends with a checksum of its content
+            end_bytes = _LEAST_END_BYTES
+        checksum = zlib.crc32(head + stream.read(end_bytes - _LEAST_END_BYTES))
+        stream.seek(max(file.size - end_bytes, min(end_bytes, file.size)))
+        return file.size, zlib.crc32(stream.read(end_bytes), checksum)

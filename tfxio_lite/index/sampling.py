@@ -1,0 +1,111 @@
+"""Estimates how large a source and its rows are, from the start of a few files."""
+
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tfxio_lite.errors import DataError
+from tfxio_lite.formats.interface import LEAST_ROW_BYTES
+from tfxio_lite.index.index import Index
+from tfxio_lite.storage.compression import BrokenStream
+from tfxio_lite.storage.memory import MemoryStore
+
+_SAMPLED_FILES = 3
+_STORED_BYTES = 2**18  # of each, to see how far it inflates
+_BLOCK_BYTES = 2**20  # of each, to see its rows
+_STREAM_OPEN_BYTES = 2**22  # an inflater, and a chunk
+
+
+class Inflation(NamedTuple):
+    """Whether files are compressed as a whole, and their inflated bytes for each stored one."""
+
+    is_compressed: bool
+    ratio: float
+
+
+class Sample(NamedTuple):
+    """What some rows are like.
+
+    Attributes:
+        rows_per_byte: The rows for each stored byte.
+        row_bytes: The memory that a row takes once it is read.
+        open_bytes: The memory that a fragment takes while it is open.
+    """
+
+    rows_per_byte: float
+    row_bytes: int
+    open_bytes: int
+
+
+def estimate_inflation(index: Index) -> Inflation:
+    def estimate() -> Inflation:
+        files = [] if index.reader.indexed else _choose_files(index)
+        found = [index.remember_json(f, "inflation", partial(_inflate, index, f)) for f in files]
+        stored, inflated, num_compressed = (sum(each[at] for each in found) for at in range(3))
+        return Inflation(num_compressed > 0, max(inflated / max(stored, 1), 1))
+
+    return index.find_once("inflation", estimate)
+
+
+def estimate_bytes(index: Index) -> int:
+    """Returns roughly the size of all files, inflated."""
+    return int(index.stored_bytes * estimate_inflation(index).ratio)
+
+
+def sample_rows(index: Index) -> Sample:
+    def sample() -> Sample:
+        files = _choose_files(index)
+        found = [index.remember_json(f, "sample", partial(_sample, index, f)) for f in files]
+        rows, inflated, num_bytes = (sum(each[at] for each in found) for at in range(3))
+        rows_per_byte = max(rows, 1) * estimate_inflation(index).ratio / max(inflated, 1)
+        row_bytes = max(num_bytes // max(rows, 1), LEAST_ROW_BYTES)
+        return Sample(rows_per_byte, row_bytes, max((each[3] for each in found), default=0))
+
+    return index.find_once("sample", sample)
+
+
+def _choose_files(index: Index) -> list[int]:
+    """Returns the first file, the middle one and the last, of those that are not empty."""
+    filled = [number for number, file in enumerate(index.files) if file.size]
+    places = np.linspace(0, len(filled) - 1, min(_SAMPLED_FILES, len(filled))).astype(int)
+    return [filled[place] for place in places]
+
+
+def _inflate(index: Index, number: int) -> tuple[int, int, bool]:
+    """Returns the size of a file's start, what that inflates to, and whether it is compressed."""
+    file = index.files[number]
+    with file.open() as stream:
+        start = stream.read(_STORED_BYTES)
+    inflated = 0
+    cut = replace(file, size=len(start), _store=MemoryStore(len(start), lambda: start))
+    with suppress(BrokenStream, DataError), index.reader.open(cut) as stream:
+        if stream.seekable():
+            return len(start), len(start), False
+        while piece := stream.read(2**16):
+            inflated += len(piece)
+    return len(start), inflated, True
+
+
+def _sample(index: Index, number: int) -> tuple[int, int, int, int]:
+    """Returns some rows' number, inflated bytes and memory, and the memory of their open file."""
+    file = index.files[number]
+    if (blocks := index.reader.cut_blocks(file, _BLOCK_BYTES)) is not None:
+        with closing(blocks):
+            for block in blocks:
+                if block.num_rows and block.stop:
+                    inflated = block.stop - block.start
+                    return block.num_rows, inflated, block.num_bytes, _STREAM_OPEN_BYTES
+        return 0, 0, 0, 0
+    fragments = index.list_fragments(number)
+    sizes = index.measure_fragments(number)
+    if sizes is None:
+        fragments, sizes = fragments[:1] + fragments[1:][-1:], []
+        with suppress(DataError):  # perhaps in a column that nobody reads
+            sizes = list(map(index.reader.sample, fragments))
+    share = index.count(number) / max(sum(each.num_rows or 0 for each in fragments), 1)
+    inflated = int(file.size * estimate_inflation(index).ratio)
+    num_bytes = int(sum(size.num_bytes for size in sizes) * share)
+    return index.count(number), inflated, num_bytes, max((s.open_bytes for s in sizes), default=0)

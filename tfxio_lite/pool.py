@@ -1,0 +1,296 @@
+"""The threads of a read, and the one way to use them: a map that runs ahead and keeps its order.
+
+Maps feed each other: streams are read ahead for the map that decodes jobs. A thread of the pool
+that needs a result which nobody has begun makes it itself, so they cannot deadlock, and a pool with
+no threads does all work on the caller's.
+"""
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_JOIN_SECONDS = 10
+
+_local = threading.local()
+_open_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+
+
+class Threads:
+    """Up to `size` threads that run tasks in turn. Each starts when it is first needed.
+
+    ThreadPoolExecutor cannot be used: it refuses tasks once the main thread has ended, though
+    another thread may still be training.
+    """
+
+    def __init__(self, size: int, name: str) -> None:
+        self.size = size
+        self.lock = threading.RLock()  # the collector may close a map while this is held
+        self.is_stopped = False
+        self.pid = os.getpid()
+        self.maps: weakref.WeakSet[OrderedMap[Any, Any]] = weakref.WeakSet()
+        self._name = name
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._unfinished = 0
+
+    def submit(self, task: Callable[[], None]) -> None:
+        with self.lock:
+            self._unfinished += 1
+            if len(self._threads) < min(self._unfinished, self.size):
+                self._threads.append(threading.Thread(None, self._work, self._name, daemon=True))
+                self._threads[-1].start()
+            self._tasks.put(task)
+
+    def stop(self) -> None:
+        """Ends the maps, and lets each thread end after its task."""
+        with self.lock:
+            self.is_stopped = True
+            for _ in self._threads:
+                self._tasks.put(None)
+            maps = list(self.maps)
+        for each in maps:
+            each.close()
+
+    def join(self) -> None:
+        # The garbage collector may call this on one of the very threads that it would wait for.
+        if not hasattr(_local, "is_ours"):
+            for thread in self._threads:
+                thread.join(_JOIN_SECONDS)
+
+    def _work(self) -> None:
+        _local.is_ours = True
+        while task := self._tasks.get():
+            task()
+            del task  # or its rows would stay in memory while this thread waits
+            with self.lock:
+                self._unfinished -= 1
+
+
+class Pool:
+    """The threads that read, and those that decode. A slow store cannot hold up the second."""
+
+    def __init__(self, readers: int, decoders: int = 0) -> None:
+        self.readers = Threads(readers, "tfxio-reader")
+        self.decoders = Threads(decoders, "tfxio-worker")
+        _open_pools.add(self)
+
+    @property
+    def is_forked(self) -> bool:
+        """Whether this is a copy in a forked child, which has none of the threads."""
+        return self.readers.pid != os.getpid()
+
+    def close(self) -> None:
+        """Ends the threads, which closes the files that they were reading."""
+        if not self.is_forked:
+            self.decoders.stop()
+            self.readers.stop()
+            self.decoders.join()
+            self.readers.join()
+
+    __del__ = close
+
+
+@atexit.register
+def _close_all() -> None:
+    """A thread that is inside native code when the interpreter ends would abort the process."""
+    for pool in list(_open_pools):
+        pool.close()
+
+
+@dataclass
+class _Slot:
+    """The place of one item's result. `read_at` is the time when the item itself came."""
+
+    result: Any = None
+    error: BaseException | None = None
+    is_done: bool = False
+    num_bytes: int = 0
+    read_at: float = 0.0
+
+
+class OrderedMap(Generic[T, R]):
+    """Like the built-in `map`, errors included, but it starts at once and runs ahead. Close it.
+
+    Args:
+        threads: Where it runs. They also take the items from `items`, one thread at a time.
+        width: How many items are worked on at once.
+        most_items: It takes no further item while so many results wait or are being made,
+        most_bytes: or while their items have this size, as `weigh` gives it.
+
+    Attributes:
+        reading_seconds: How long its consumer has waited for items, and not for `function`.
+    """
+
+    def __init__(
+        self,
+        threads: Threads,
+        function: Callable[[T], R],
+        items: Iterator[T],
+        width: int = 1,
+        most_items: int = 1,
+        most_bytes: int = 1,
+        weigh: Callable[[T], int] = lambda item: 0,
+    ) -> None:
+        self.reading_seconds = 0.0
+        self._threads = threads
+        self._function = function
+        self._items = items
+        self._width = max(width, 1)
+        self._most_items = most_items
+        self._most_bytes = most_bytes
+        self._weigh = weigh
+        self._changed = threading.Condition(threads.lock)
+        self._slots: deque[_Slot] = deque()
+        self._held_bytes = 0
+        self._running = 0
+        self._is_taking = False  # whether a thread is inside `items`
+        self._is_offered = False  # whether a task of this map waits for a thread
+        self._has_ended = False
+        with self._changed:
+            self._is_closed = threads.is_stopped
+            threads.maps.add(self)
+            self._offer()
+
+    def __iter__(self) -> "OrderedMap[T, R]":
+        return self
+
+    def __next__(self) -> R:
+        if self._threads.pid != os.getpid():  # a child would also move its parent's open files
+            raise RuntimeError("this iterator was started before a fork; start one in this process")
+        asked_at = time.perf_counter()
+        while (slot := self._take_result()) is None:
+            self._step()
+        self.reading_seconds += max(slot.read_at - asked_at, 0)
+        if slot.error is None:
+            return slot.result  # type: ignore[no-any-return]
+        try:
+            raise slot.error
+        finally:
+            slot.error = None  # a cycle through the traceback would keep rows in memory
+
+    def close(self) -> None:
+        """Drops the results, and closes `items` as soon as no thread is inside them."""
+        if self._threads.pid != os.getpid():
+            return
+        with self._changed:
+            must_close_items = not self._is_taking
+            self._is_closed = True
+            self._slots.clear()
+            self._changed.notify_all()
+        if must_close_items:
+            self._close_items()
+
+    def _take_result(self) -> _Slot | None:
+        """Waits for the next result. Returns None if this thread should rather help to make it."""
+        may_help = not self._threads.size or hasattr(_local, "is_ours")
+        with self._changed:
+            while not (self._slots and self._slots[0].is_done):
+                if self._is_closed:
+                    raise CancelledError("the read was stopped")
+                if self._has_ended and not self._slots:
+                    raise StopIteration
+                if may_help and self._can_step():
+                    return None
+                self._changed.wait()
+            slot = self._slots.popleft()
+            self._held_bytes -= slot.num_bytes
+            self._offer()
+            return slot
+
+    def _can_step(self) -> bool:
+        has_room = len(self._slots) < self._most_items and self._held_bytes < self._most_bytes
+        is_free = self._running < self._width and not self._is_taking
+        return has_room and is_free and not (self._has_ended or self._is_closed)
+
+    def _offer(self) -> None:
+        """Asks for one more thread, if there is work for it. The caller holds the lock."""
+        if self._threads.size and not self._is_offered and self._can_step():
+            self._is_offered = True
+            self._threads.submit(self._work)
+
+    def _work(self) -> None:
+        with self._changed:
+            self._is_offered = False
+        while self._step():
+            pass
+        with self._changed:
+            self._offer()
+
+    def _step(self) -> bool:
+        """Takes one item and makes its result, if there is room. Returns whether there was."""
+        slot = _Slot()
+        with self._changed:
+            if not self._can_step():
+                return False
+            self._is_taking = True
+            self._running += 1
+            self._slots.append(slot)
+        try:
+            item = self._take_item(slot)
+            try:
+                slot.result = self._function(item)
+            except StopIteration as error:  # the consumer would take it for the end of the items
+                raise RuntimeError("a function raised StopIteration") from error
+        except BaseException as error:
+            slot.error = error
+        with self._changed:
+            slot.is_done = True
+            self._has_ended |= slot.error is not None
+            self._running -= 1
+            if self._slots and self._slots[0] is slot:
+                self._changed.notify_all()
+        del slot  # an error's traceback holds this frame
+        return True
+
+    def _take_item(self, slot: _Slot) -> T:
+        has_item = False
+        try:
+            item = next(self._items)
+            slot.num_bytes = self._weigh(item)
+            has_item = True
+            return item
+        finally:
+            slot.read_at = time.perf_counter()
+            with self._changed:
+                self._is_taking = False
+                self._has_ended |= not has_item
+                self._held_bytes += slot.num_bytes
+                is_closed = self._is_closed
+                self._offer()
+            if is_closed:
+                self._close_items()
+
+    def _close_items(self) -> None:
+        with self._changed:
+            items, self._items = self._items, iter(())
+        if isinstance(items, Generator):
+            items.close()
+
+
+def read_ahead(
+    threads: Threads,
+    items: Iterator[T],
+    most_items: int = 1,
+    most_bytes: int = 1,
+    weigh: Callable[[T], int] = lambda item: 0,
+) -> OrderedMap[T, T]:
+    """Returns the same items, which are made ahead within the bounds of an OrderedMap."""
+    return OrderedMap(threads, lambda item: item, items, 1, most_items, most_bytes, weigh)
+
+
+def map_on_threads(function: Callable[[T], R], items: Sequence[T], width: int) -> Iterator[R]:
+    """Like the built-in `map`, errors included, on up to `width` threads that end with it."""
+    with closing(Pool(width if min(width, len(items)) > 1 else 0)) as pool:
+        yield from OrderedMap(pool.readers, function, iter(items), width, len(items) + 1)

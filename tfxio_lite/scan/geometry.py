@@ -1,0 +1,173 @@
+"""Chooses how a source is cut for shuffling: into which blocks, streams and windows.
+
+The choice rests on the files and the options, and never on a projection, the threads or what the
+cache holds. A saved position has its own geometry, so the numbers here can be tuned.
+"""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfxio_lite.encoding.columns import Int64s
+from tfxio_lite.index.blocks import find_edges, measure_rows
+from tfxio_lite.index.sampling import estimate_bytes, estimate_inflation, sample_rows
+from tfxio_lite.options import ReadOptions
+from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange
+from tfxio_lite.scan.catalog import Catalog
+
+MOST_STREAMS = 64  # over all sources of a read; each may hold a file open
+
+FEW_FILES = 32
+_LARGE_BYTES = 2**33  # too much to read through before the first batch
+_ESTIMATE_SLACK = 1.25
+_BLOCKS = 6000  # or up to twice as many, between these sizes
+_LEAST_BLOCK_BYTES = 2**12
+_MOST_BLOCK_BYTES = 2**18
+_MOST_BLOCKS = 2**22
+_SMALL_BLOCK_BYTES = 2**20
+_ENOUGH_STREAMS = 16  # worth more memory, and reading some rows twice
+_LEAST_OPEN_BUDGET = 2**24
+
+
+class Geometry(NamedTuple):
+    """How one source's rows are ordered.
+
+    Attributes:
+        rule: A key of `orders.ORDERS`.
+        block_bytes: The size of the index's blocks.
+        num_streams: A power of two.
+        window_bytes: The size of a window of each stream, all together.
+        check: A checksum of the blocks, which shows if a later release cuts other ones.
+    """
+
+    rule: str
+    block_bytes: int = 0
+    num_streams: int = 1
+    window_bytes: int = 0
+    check: int = 0
+
+
+def choose_geometries(
+    parts: Sequence[Catalog], options: ReadOptions, *, is_counted: bool, num_shards: int
+) -> tuple[Geometry, ...]:
+    """Returns the geometry of each source of a read. For a shuffle, this builds their indexes.
+
+    Args:
+        is_counted: Whether the read counts all rows in any case.
+        num_shards: How many readers cut the blocks into streams of their own.
+    """
+    if not options.shuffle:
+        return (Geometry("in order"),) * len(parts)
+    drafts = [_choose_rule(part, options, is_counted) for part in parts]
+    sizes = [
+        find_blocks(part, draft._replace(rule="whole"), options.num_threads).num_bytes
+        if draft.rule == "blocks"
+        else UNBOUNDED
+        for part, draft in zip(parts, drafts, strict=True)
+    ]
+    # Small sources are held whole, and the others share what that leaves.
+    room, num_left = options.shuffle_buffer_bytes, len(parts)
+    for at in sorted(range(len(parts)), key=sizes.__getitem__):
+        if sizes[at] * num_left <= room:
+            drafts[at] = Geometry("whole")
+            room, num_left = room - sizes[at], num_left - 1
+    return tuple(
+        draft
+        if draft.rule == "whole"
+        else _choose_streams(part, draft, options, room // num_left, num_left, num_shards)
+        for part, draft in zip(parts, drafts, strict=True)
+    )
+
+
+def _choose_rule(catalog: Catalog, options: ReadOptions, is_counted: bool) -> Geometry:
+    """Whole files are the blocks if they are many, and cutting them would take long."""
+    index = catalog.index
+    is_large = index.stored_bytes > _LARGE_BYTES
+    if catalog.reader.indexed:
+        is_slow = is_large and bool(catalog.shaping.test) and not is_counted
+    else:
+        is_slow = is_large or estimate_inflation(index).is_compressed or not index.reader.index_key
+    if is_slow and sum(file.size > 0 for file in catalog.files) > FEW_FILES:
+        rows_per_byte, row_bytes, _ = sample_rows(index)
+        num_bytes = index.stored_bytes * rows_per_byte * row_bytes
+        if num_bytes > _ESTIMATE_SLACK * options.shuffle_buffer_bytes:
+            return Geometry("files" if is_counted else "uncounted files")
+    estimate = estimate_bytes(index)
+    block_bytes = min(max(estimate // _BLOCKS, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+    return Geometry("blocks", _round_down(max(block_bytes, estimate // _MOST_BLOCKS)))
+
+
+def _choose_streams(
+    catalog: Catalog,
+    draft: Geometry,
+    options: ReadOptions,
+    buffer_bytes: int,
+    num_sources: int,
+    num_shards: int,
+) -> Geometry:
+    blocks = find_blocks(catalog, draft, options.num_threads)
+    sizes = blocks.table[:, 3]
+    # The size of the block that a typical byte is in.
+    typical = max(sum(size * size for size in sizes.tolist()) // max(blocks.num_bytes, 1), 1)
+    num_blocks = blocks.num_bytes // typical // num_shards
+    # A stream that starts inside a block may have to read it from its start.
+    wanted = max(2 * num_blocks, _ENOUGH_STREAMS)
+    if typical <= _SMALL_BLOCK_BYTES:  # fewer streams are quicker, and shuffle these as well
+        wanted = min(wanted, MOST_STREAMS // 2)
+    if draft.rule == "uncounted files":
+        wanted = max(num_blocks // 4, _ENOUGH_STREAMS // 2)
+    open_bytes = max(min(sample_rows(catalog.index).open_bytes, typical), 1)
+    fitting = max(2 * buffer_bytes, _LEAST_OPEN_BUDGET // num_sources) / open_bytes
+    fitting = max(fitting, min(2 * fitting, _ENOUGH_STREAMS))
+    num_streams = _round_down(min(wanted, int(fitting), MOST_STREAMS // num_sources))
+    # One window is in use while the next is read.
+    least = options.shuffle_buffer_size * blocks.num_bytes // max(blocks.num_rows, 1) // num_sources
+    window_bytes = max(min(least, buffer_bytes), buffer_bytes // 2, 1)
+    check = zlib.crc32(blocks.table.data)
+    return Geometry(draft.rule, draft.block_bytes, num_streams, window_bytes, check)
+
+
+def check_geometry(catalog: Catalog, geometry: Geometry, num_threads: int | None) -> bool:
+    """Returns whether a saved geometry is one of these rows."""
+    if geometry.rule in ("in order", "whole"):
+        return True
+    is_valid = geometry.num_streams == _round_down(geometry.num_streams) and geometry.window_bytes
+    blocks = find_blocks(catalog, geometry, num_threads)
+    return bool(is_valid) and zlib.crc32(blocks.table.data) == geometry.check
+
+
+def _round_down(number: int) -> int:
+    """Returns the greatest power of two that is no greater, or 1."""
+    return 1 << max(number.bit_length() - 1, 0)
+
+
+def find_blocks(catalog: Catalog, geometry: Geometry, num_threads: int | None) -> Line:
+    """Returns the runs of a source's rows that can each be read by itself, in file order."""
+    if geometry.rule == "uncounted files":
+        return estimate_ranges(catalog, map(RowRange, range(len(catalog.files))))
+    if geometry.rule == "files":
+        return estimate_ranges(catalog, catalog.list_files(num_threads))
+    find = measure_rows if geometry.rule == "whole" else find_edges  # which may need seek points
+
+    def tabulate(file: int) -> Int64s:
+        rows, bytes_before = find(catalog.index, file, geometry.block_bytes)
+        kept = catalog.count_kept(file, rows)
+        sizes = np.diff(bytes_before) * (np.diff(kept) / np.maximum(np.diff(rows), 1))
+        return np.stack([np.full(len(sizes), file), kept[:-1], kept[1:], sizes.astype(int)], axis=1)
+
+    table = np.concatenate(catalog.index.visit(tabulate, range(len(catalog.files)), num_threads))
+    return Line(table[table[:, 1] < table[:, 2]])
+
+
+def estimate_ranges(catalog: Catalog, ranges: Iterable[RowRange]) -> Line:
+    """Returns ranges with the sizes that a sample suggests, and with a guess for an unknown end."""
+    rows_per_byte, row_bytes, _ = sample_rows(catalog.index)
+    table = []
+    for file, start, stop in ranges:
+        if stop == UNBOUNDED:
+            stop = max(round(catalog.files[file].size * rows_per_byte), start + 1)
+        if start < stop:
+            table.append((file, start, stop, (stop - start) * row_bytes))
+    return Line(np.array(table, np.int64).reshape(-1, 4))

@@ -1,0 +1,84 @@
+"""What a saved position knows of its rows: the files, and which of their rows are kept.
+
+Tensors, derived columns, paths and times are no part of it.
+"""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfxio_lite.formats.records.skipping import add_up
+from tfxio_lite.hashing import digest
+from tfxio_lite.index.content import digest_content
+from tfxio_lite.scan.arithmetic import RowRange
+from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.geometry import FEW_FILES
+from tfxio_lite.sources.fingerprint import Fingerprint
+from tfxio_lite.sources.skips import get_skips
+from tfxio_lite.sources.source import Source
+from tfxio_lite.steps.functions import Function
+
+_QUICKLY_TESTED_BYTES = 2**26
+_SAMPLED_FILES = 8
+_SAMPLED_ROWS = 2**12
+
+
+@dataclass(frozen=True)
+class SourceIdentity:
+    """The `RowsIdentity` of a source.
+
+    Attributes:
+        tensors: Stands for the tensors in the fingerprint, if they are not the source's own.
+    """
+
+    source: Source
+    tensors: str | None = None
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        found = self.source.fingerprint
+        return found._replace(tensors=self.tensors or found.tensors)
+
+    def describe(self, *, must_test_all: bool, num_threads: int | None) -> dict[str, object]:
+        rows = self.source.scannable
+        size = sum(file.size for file in rows.files)
+        is_quick = len(rows.files) <= FEW_FILES and size <= _QUICKLY_TESTED_BYTES
+        parts = zip(self.source.list_parts(), rows.parts, strict=True)
+        if must_test_all or is_quick:
+            kept = [_list_dropped(source, catalog, num_threads) for source, catalog in parts]
+        else:
+            kept = [_sample_dropped(source, catalog) for source, catalog in parts]
+        return {
+            "files": digest([digest_content(part.index) for part in rows.parts]),
+            "format": digest([part.reader.describe_rows() for part in rows.parts]),
+            "kept": digest((kept, list(map(str, rows.weights)))),
+        }
+
+
+def _list_dropped(source: Source, catalog: Catalog, num_threads: int | None) -> list[object]:
+    """Describes each file that loses a row, so a filter that keeps all rows equals none."""
+    skips = get_skips(source)
+    if not (catalog.shaping.test or skips):
+        return []
+    files = catalog.list_files(num_threads)
+    damaged = add_up([skips] if skips else []).files
+    found: list[object] = []
+    for file, _, count in files:
+        mask = catalog.find_mask(file)
+        if (mask and mask.count < mask.num_rows) or catalog.files[file].path in damaged:
+            found.append((file, count, mask and zlib.crc32(mask.bits)))
+    return found
+
+
+def _sample_dropped(source: Source, catalog: Catalog) -> list[object]:
+    """Describes the filters that are data, and what all do to the first rows of a few files."""
+    found: list[object] = ["skips"] if get_skips(source) else []
+    if test := catalog.shaping.test:
+        if not any(isinstance(step.formula, Function) for step in test.steps):
+            found.append([step.describe() for step in test.steps])
+        for file in range(0, len(catalog.files), len(catalog.files) // _SAMPLED_FILES + 1):
+            portions = catalog.locate(RowRange(file, 0, _SAMPLED_ROWS))
+            flags = [each for part in portions for each in catalog.fragment_reader.test_all(part)]
+            found.append(zlib.crc32(np.concatenate([np.zeros(0, np.bool_), *flags]).tobytes()))
+    return found

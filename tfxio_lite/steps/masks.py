@@ -1,0 +1,72 @@
+"""Which rows of each file a source's filters keep."""
+
+import pickle
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.encoding.columns import Int64s, make_splits
+from tfxio_lite.formats.records.example import ExampleColumns
+from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.steps.expressions import Expression
+from tfxio_lite.steps.functions import Function
+from tfxio_lite.steps.shaping import Test
+
+_RUN_ROWS = 2**12
+
+
+class RowMask:
+    """Which rows of a file are kept, in one bit each. Rows past its end are not."""
+
+    def __init__(self, bits: bytes, num_rows: int) -> None:
+        self.bits = bits
+        self.num_rows = num_rows
+        counts = [len(self.list_kept(at, at + _RUN_ROWS)) for at in range(0, num_rows, _RUN_ROWS)]
+        self._before = make_splits(np.array(counts, np.int64))  # kept rows before each run
+        self.count = int(self._before[-1])
+
+    def list_kept(self, start: int, stop: int) -> Int64s:
+        """Returns the kept rows of a range, counted from its start."""
+        bits = np.unpackbits(np.frombuffer(self.bits[start // 8 : (stop + 7) // 8], np.uint8))
+        return np.flatnonzero(bits[start % 8 : start % 8 + stop - start])
+
+    def count_before(self, row: int) -> int:
+        run = min(row // _RUN_ROWS, len(self._before) - 1)
+        return int(self._before[run]) + len(self.list_kept(run * _RUN_ROWS, row))
+
+    def find_row(self, index: int) -> int:
+        """Returns the kept row that has `index` kept ones before it, or else the file's end."""
+        if index >= self.count:
+            return self.num_rows
+        run = int(np.searchsorted(self._before, index, side="right")) - 1
+        start = run * _RUN_ROWS
+        return start + int(self.list_kept(start, start + _RUN_ROWS)[index - self._before[run]])
+
+
+@dataclass
+class Masks:
+    """The masks of one source, by file. Its projections share them.
+
+    Attributes:
+        is_counted: As `Index.is_counted`, for the kept rows.
+    """
+
+    by_file: dict[int, RowMask] = field(default_factory=dict)
+    is_counted: bool = False
+
+
+def describe_test(test: Test) -> object | None:
+    """Returns plain data that decides which rows a test keeps, or None if a user's code does."""
+    reader = test.reader
+    if isinstance(reader, RecordReader) and not isinstance(reader.decoder, ExampleColumns):
+        return None
+    found: list[object] = [pa.__version__, isinstance(reader, RecordReader) and reader.is_declared]
+    found.append(reader.schema and reader.schema.serialize().to_pybytes())
+    for step in test.steps:
+        if isinstance(formula := step.formula, Function):
+            return None
+        found.append(step.describe())
+        if isinstance(formula, Expression):  # whose text leaves out the types of its values
+            found += [pickle.dumps(formula.expression, protocol=4), sorted(formula.scalars)]
+    return found
