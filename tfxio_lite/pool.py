@@ -293,4 +293,4 @@ def read_ahead(
 def map_on_threads(function: Callable[[T], R], items: Sequence[T], width: int) -> Iterator[R]:
     """Like the built-in `map`, errors included, on up to `width` threads that end with it."""
     with closing(Pool(width if min(width, len(items)) > 1 else 0)) as pool:
-        yield from OrderedMap(pool.readers, function, iter(items), width, len(items) + 1)
+        yield from OrderedMap(pool.readers, function, iter(items), width, most_items=len(items) + 1)

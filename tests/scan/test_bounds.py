@@ -79,6 +79,28 @@ def test_small_rows_before_large_ones_keep_to_the_buffer(tmp_path, output, layou
 
 @pytest.mark.slow
 @measures
+def test_a_few_files_of_small_rows_do_not_stand_for_the_others(tmp_path):
+    ids = [range(300) if file in (0, 20, 40) else [300, 301] * 150 for file in range(41)]
+    folder = write_files(tmp_path / "rows", "csv.gz", ids, lambda i: 10 if i < 300 else 40_000)
+    rows, megabytes = measure("Loader", 2**24, 16, folder)
+    assert rows == 12_300 and megabytes < 250
+
+
+@pytest.mark.slow
+@measures
+def test_small_rows_at_both_ends_of_an_arrow_file_do_not_stand_for_the_others(tmp_path):
+    (tmp_path / "rows").mkdir()
+    table = pa.table({"id": range(100), "pad": [b"x"] * 100})
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(tmp_path / "rows" / "0.arrow", table.schema, options=options) as writer:
+        for size in [1, *[20_000] * 200, 1]:
+            writer.write_table(table.set_column(1, "pad", [[b"x" * size] * 100]))
+    rows, megabytes = measure("Loader", 2**24, 16, tmp_path / "rows")
+    assert rows == 20_200 and megabytes < 250
+
+
+@pytest.mark.slow
+@measures
 @any_output
 def test_a_small_buffer_on_parquet_takes_little_memory(tmp_path, output):
     (tmp_path / "rows").mkdir()

@@ -1,5 +1,6 @@
 """Every output goes on from a position, and refuses one exactly if its rows differ."""
 
+import gzip
 import json
 import os
 import shutil
@@ -136,8 +137,28 @@ def test_the_epoch_after_a_loaded_one_has_the_loaders_own_geometry(folder):
     assert list_ids(resumed) == list_ids(unbroken)
 
 
+@pytest.mark.skipif(not TORCH_OUTPUTS, reason="needs PyTorch")
+def test_a_sampled_filter_is_compared_beside_a_function(tmp_path):
+    io = open_files(write_files(tmp_path / "rows", "tfrecord.gz", count_up([10] * 40)))
+    first, second = (io.Filter(is_even).Filter(pc.field("id") != i) for i in (10, 12))
+    with pytest.raises(ValueError, match="filters"):
+        stop_and_resume("TorchDataset", first, second, 2, tmp_path, OPTIONS | {"shuffle": False})
+
+
+def test_a_change_inside_a_compressed_file_is_seen(tmp_path):
+    ids = list(range(1000, 1400))
+    for name, order in ("a", ids), ("b", [*ids[:200], 1201, 1200, *ids[202:]]):
+        (tmp_path / name).mkdir()
+        members = (gzip.compress(serialize("tfrecord", [i], 100), 0, mtime=0) for i in order)
+        (tmp_path / name / "rows.gz").write_bytes(b"".join(members))
+    sources = open_files(tmp_path / "a"), open_files(tmp_path / "b")
+    with pytest.raises(ValueError, match="the files"):
+        stop_and_resume("Loader", *sources, 2, tmp_path, OPTIONS)
+
+
 @pytest.mark.parametrize(
-    "change", [{"rule": "newer"}, {"num_streams": 3}, {"window_bytes": -1}, {"check": 0}]
+    "change",
+    [{"rule": "newer"}, {"num_streams": 3}, {"window_bytes": -1}, {"check": 0}, {"block_bytes": 0}],
 )
 def test_a_state_with_a_damaged_geometry_is_refused(folder, change):
     loader = open_files(folder).Loader(**OPTIONS, shuffle_buffer_bytes=9000)

@@ -96,6 +96,37 @@ def test_one_rank_of_eight_meets_most_classes(sorted_rows, output, buffer_bytes,
     assert count_classes(join(batches), 100) >= 95
 
 
+@pytest.mark.parametrize("output", ["NumpyBatches", *TORCH_OUTPUTS])
+def test_a_shard_of_many_compressed_files_meets_most_classes(sorted_rows, output):
+    io, shards = sorted_rows("tfrecord.gz", 200), []
+    io.NumRows()
+    for shard in range(8):
+        batches = getattr(io, output)(num_shards=8, shard_index=shard, **SMALL_BUFFER)
+        shards.append(list_ids(batches))
+        assert count_classes(join(shards[-1]), 10) == 10
+        assert output == "NumpyBatches" or len(batches) == len(shards[-1])
+    assert sorted(join(join(shards))) == list(range(ROWS))
+
+
+def test_one_block_gives_a_rank_other_rows_in_each_epoch(sorted_rows):
+    loader = sorted_rows("tfrecord.zst").Loader(num_shards=8, shard_index=1, **SMALL_BUFFER)
+    assert count_classes(join(join(list_ids(loader) for _ in range(4))), 100) > 25
+
+
+@pytest.mark.parametrize("output", ["Loader", "NumpyBatches"])
+def test_kept_rows_that_fit_get_a_uniform_permutation_from_many_files(sorted_rows, output):
+    io = sorted_rows("tfrecord.gz", 200).Filter(pc.bit_wise_and(pc.field("id"), 15) == 0)
+    (first,) = list_ids(getattr(io, output)(batch_size=300, **SMALL_BUFFER), 1)
+    assert count_classes(first, 200) > 140
+
+
+def test_files_without_rows_do_not_change_how_well_the_others_are_shuffled(tmp_path):
+    sizes = [0 if file in (0, 30, 60) else 400 for file in range(61)]
+    io = open_files(write_files(tmp_path, "csv.gz", count_up(sizes), 400))
+    ids = join(list_ids(io.NumpyBatches(**SMALL_BUFFER)))
+    assert all(count_classes(stretch, 8) >= 7 for stretch in np.reshape(ids, (-1, 800)))
+
+
 def test_the_default_of_tfx_bsl_shuffles_as_ours_does(sorted_rows):
     io = sorted_rows("tfrecord.gz")
     options = tl.RecordBatchesOptions(batch_size=500, num_epochs=1, shuffle_seed=3)

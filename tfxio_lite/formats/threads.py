@@ -43,7 +43,9 @@ class SpareThreads:
                     return
                 yield function(item.pop())
             stack.pop_all()
-            results = OrderedMap(self.threads, function, items, self.count, self.count + 1)
+            results = OrderedMap(
+                self.threads, function, items, self.count, most_items=self.count + 1
+            )
             yield from stack.enter_context(closing(results))
 
 

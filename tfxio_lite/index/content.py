@@ -7,7 +7,6 @@ from functools import partial
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.index import Index
 from tfxio_lite.storage import cache
-from tfxio_lite.storage.compression import codec_of
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import is_any_remote, map_files
 
@@ -32,9 +31,6 @@ def _digest(files: Sequence[File]) -> str:
 
 def _hash_ends(end_bytes: int, file: File) -> tuple[int, int]:
     with file.open() as stream:
-        head = stream.read(_LEAST_END_BYTES)
-        if codec_of(head):  # it ends with a checksum of its content
-            end_bytes = _LEAST_END_BYTES
-        checksum = zlib.crc32(head + stream.read(end_bytes - _LEAST_END_BYTES))
+        checksum = zlib.crc32(stream.read(end_bytes))
         stream.seek(max(file.size - end_bytes, min(end_bytes, file.size)))
         return file.size, zlib.crc32(stream.read(end_bytes), checksum)

@@ -14,6 +14,7 @@ from tfxio_lite.storage.compression import BrokenStream
 from tfxio_lite.storage.memory import MemoryStore
 
 _SAMPLED_FILES = 3
+_SAMPLED_FRAGMENTS = 16  # of each, if its metadata has no sizes
 _STORED_BYTES = 2**18  # of each, to see how far it inflates
 _BLOCK_BYTES = 2**20  # of each, to see its rows
 _STREAM_OPEN_BYTES = 2**22  # an inflater, and a chunk
@@ -68,10 +69,13 @@ def sample_rows(index: Index) -> Sample:
 
 
 def _choose_files(index: Index) -> list[int]:
-    """Returns the first file, the middle one and the last, of those that are not empty."""
-    filled = [number for number, file in enumerate(index.files) if file.size]
-    places = np.linspace(0, len(filled) - 1, min(_SAMPLED_FILES, len(filled))).astype(int)
-    return [filled[place] for place in places]
+    """Returns a small, a middling and a large file, each typical of a third of the bytes."""
+    if not index.stored_bytes:
+        return []
+    sizes = np.array([file.size for file in index.files])
+    by_size = np.argsort(sizes, kind="stable")
+    middles = (np.arange(_SAMPLED_FILES) + 0.5) / _SAMPLED_FILES * index.stored_bytes
+    return sorted(set(by_size[np.cumsum(sizes[by_size]).searchsorted(middles)].tolist()))
 
 
 def _inflate(index: Index, number: int) -> tuple[int, int, bool]:
@@ -102,7 +106,7 @@ def _sample(index: Index, number: int) -> tuple[int, int, int, int]:
     fragments = index.list_fragments(number)
     sizes = index.measure_fragments(number)
     if sizes is None:
-        fragments, sizes = fragments[:1] + fragments[1:][-1:], []
+        fragments, sizes = fragments[:: len(fragments) // _SAMPLED_FRAGMENTS + 1], []
         with suppress(DataError):  # perhaps in a column that nobody reads
             sizes = list(map(index.reader.sample, fragments))
     share = index.count(number) / max(sum(each.num_rows or 0 for each in fragments), 1)

@@ -5,7 +5,7 @@ Saved positions rest on these results; tests/stored has those of each release.
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.hashing import digest_integers
 
 UNBOUNDED = 2**62  # stands for a length that is not known yet
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples are spread evenly, from the first few on
 
 
 class RowRange(NamedTuple):
@@ -33,6 +34,11 @@ def divide_up(total: int, size: int) -> int:
 def make_permutation(size: int, *key: int, first: int = 0) -> Int64s:
     """Returns the order that sorts `size` numbers, from `first` on, by their SplitMix64."""
     return _core.make_permutation(size, first, int(digest_integers(*key)))
+
+
+def spread_evenly(size: int) -> Int64s:
+    """Returns the numbers below `size`, in an order in which any run has some from all over."""
+    return np.argsort(np.arange(size) * GOLDEN_RATIO % 1, kind="stable")
 
 
 def expand_ranges(starts: Int64s, lengths: Int64s) -> Int64s:
@@ -84,21 +90,25 @@ class Line:
 
 
 def find_shard(
-    weights: Sequence[int], index: int, count: int, count_rows: Callable[[int], int], exact: bool
+    weights: Mapping[int, int],
+    index: int,
+    count: int,
+    count_rows: Callable[[int], int],
+    exact: bool,
 ) -> list[RowRange]:
     """Lays the files end to end, cuts them into `count` shards of equal weight, and returns one.
 
     Args:
-        weights: Each file's rows or bytes.
+        weights: The rows or bytes of each file, in the order in which they are laid.
         index: Which shard to return.
         count: The number of shards.
         count_rows: Counts a file. It is called only for a file in which the shard starts or ends.
         exact: If false, a cut that is within a twentieth of a shard from a file's edge moves to
             that edge, so that the file need not be counted.
     """
-    total = sum(weights)
+    total = sum(weights.values())
     # Positions are multiplied by `count`, so that every cut is at an integer.
-    edges = [0, *itertools.accumulate(weight * count for weight in weights)]
+    edges = [0, *itertools.accumulate(weight * count for weight in weights.values())]
 
     def place_cut(at: int) -> int:
         after = bisect.bisect_left(edges, at)
@@ -108,7 +118,7 @@ def find_shard(
     low = place_cut(total * index)
     high = place_cut(total * (index + 1))
     ranges = []
-    for file, (begin, end) in enumerate(itertools.pairwise(edges)):
+    for file, (begin, end) in zip(weights, itertools.pairwise(edges), strict=True):
         if begin < min(end, high) and low < end:
             start = (low - begin) * count_rows(file) // (end - begin) if low > begin else 0
             stop = (high - begin) * count_rows(file) // (end - begin) if high < end else UNBOUNDED

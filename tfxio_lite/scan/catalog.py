@@ -12,6 +12,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.interface import Fragment, Reader
@@ -19,7 +20,7 @@ from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.index.blocks import get_table
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ReadOptions
-from tfxio_lite.scan.arithmetic import RowRange, find_shard
+from tfxio_lite.scan.arithmetic import RowRange, find_shard, spread_evenly
 from tfxio_lite.scan.decoding import FileDecoder
 from tfxio_lite.scan.fragments import FragmentReader, Portion
 from tfxio_lite.scan.rows import Cursor, TracedChunk
@@ -28,6 +29,9 @@ from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.files import File, get_folders
 
 ReadChunks: TypeAlias = Callable[[SpareThreads], Generator[TracedChunk, None, None]]
+
+_SAMPLED_FILES = 8
+_SAMPLED_ROWS = 2**12
 
 
 class Catalog:
@@ -103,13 +107,23 @@ class Catalog:
     def find_quotas(self, num_threads: int | None = None) -> list[int]:
         return [sum(rows.stop for rows in self.list_files(num_threads))]
 
-    def get_shard(self, options: ReadOptions) -> list[RowRange]:
-        """Returns a shard's run of the rows. Neither a seed nor known counts change it."""
+    def get_shard(self, options: ReadOptions, spreads_files: bool = False) -> list[RowRange]:
+        """Returns a shard's run of the files, which may first be put in an evenly spread order.
+
+        Neither a seed nor known counts change it.
+        """
+        files = list(range(len(self.files)))
         if options.num_shards == 1:
-            return [RowRange(file) for file in range(len(self.files))]
-        exact = self.reader.indexed or options.drop_final_batch or bool(self.shaping.test)
-        weights = self.counts(options.num_threads) if exact else [f.size for f in self.files]
-        return find_shard(weights, options.shard_index, options.num_shards, self.count, exact)
+            return list(map(RowRange, files))
+        weights = [file.size for file in self.files]
+        if exact := self.reader.indexed or options.drop_final_batch or bool(self.shaping.test):
+            weights = [rows.stop for rows in self.list_files(options.num_threads)]
+        if spreads_files:
+            files = spread_evenly(len(files)).tolist()
+        by_file = {file: weights[file] for file in files}
+        return sorted(
+            find_shard(by_file, options.shard_index, options.num_shards, self.count, exact)
+        )
 
     def find_mask(self, file: int) -> RowMask | None:
         """Returns which of a file's rows are kept, or None without filters. This tests them."""
@@ -125,6 +139,15 @@ class Catalog:
         """Returns how many rows are kept before each of these, which count all of a file's."""
         mask = self.find_mask(file)
         return np.array(list(map(mask.count_before, rows.tolist())), np.int64) if mask else rows
+
+    def sample_filters(self) -> NDArray[np.bool_]:
+        """Returns whether the filters keep each of the first rows of a few files."""
+        files = range(0, len(self.files), len(self.files) // _SAMPLED_FILES + 1)
+        portions = (
+            each for file in files for each in self.locate(RowRange(file, 0, _SAMPLED_ROWS))
+        )
+        flags = itertools.chain.from_iterable(map(self.fragment_reader.test_all, portions))
+        return np.concatenate([np.zeros(0, np.bool_), *flags])
 
     def _test_file(self, file: int) -> list[bytes]:
         flags = [np.zeros(0, np.bool_)]

@@ -92,6 +92,9 @@ def _choose_rule(catalog: Catalog, options: ReadOptions, is_counted: bool) -> Ge
     if is_slow and sum(file.size > 0 for file in catalog.files) > FEW_FILES:
         rows_per_byte, row_bytes, _ = sample_rows(index)
         num_bytes = index.stored_bytes * rows_per_byte * row_bytes
+        if catalog.shaping.test and not is_large:
+            is_kept = catalog.sample_filters()
+            num_bytes *= is_kept.sum() / max(len(is_kept), 1)
         if num_bytes > _ESTIMATE_SLACK * options.shuffle_buffer_bytes:
             return Geometry("files" if is_counted else "uncounted files")
     estimate = estimate_bytes(index)
@@ -133,9 +136,12 @@ def check_geometry(catalog: Catalog, geometry: Geometry, num_threads: int | None
     """Returns whether a saved geometry is one of these rows."""
     if geometry.rule in ("in order", "whole"):
         return True
-    is_valid = geometry.num_streams == _round_down(geometry.num_streams) and geometry.window_bytes
-    blocks = find_blocks(catalog, geometry, num_threads)
-    return bool(is_valid) and zlib.crc32(blocks.table.data) == geometry.check
+    rule, block_bytes, num_streams, window_bytes, check = geometry
+    if num_streams != _round_down(num_streams) or not window_bytes:
+        return False
+    if rule == "blocks" and not block_bytes:
+        return False
+    return zlib.crc32(find_blocks(catalog, geometry, num_threads).table.data) == check
 
 
 def _round_down(number: int) -> int:

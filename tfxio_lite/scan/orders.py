@@ -13,14 +13,22 @@ import numpy as np
 
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.hashing import digest_integers
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.pool import OrderedMap, read_ahead
-from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange, divide_up, make_permutation
+from tfxio_lite.scan.arithmetic import (
+    GOLDEN_RATIO,
+    UNBOUNDED,
+    Line,
+    RowRange,
+    divide_up,
+    make_permutation,
+    spread_evenly,
+)
 from tfxio_lite.scan.geometry import MOST_STREAMS, Geometry, estimate_ranges, find_blocks
 from tfxio_lite.scan.reading import Chunks, LocalBlocks, RowReader
 from tfxio_lite.scan.rows import Cursor, TracedChunk
 
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples are spread evenly, from the first few on
 _STRATUM_STEP = 37  # about that share of 64, and of 8 too, which is what a rank of 8 sees
 
 
@@ -196,7 +204,7 @@ class BlockOrder(Order):
     def make_pass(self, run: range, share: range) -> Pass:
         line = self.cut_repeats(run)
         if share != run:  # a shard's blocks are spread over all, whatever its seed
-            spread = line.take(np.argsort(np.arange(len(line)) * _GOLDEN_RATIO % 1, kind="stable"))
+            spread = line.take(spread_evenly(len(line)))
             line = spread.cut(share.start - run.start, share.stop - run.start)
             line = line.take(np.lexsort((line.table[:, 1], line.table[:, 0])))
         key = (*self.key, share.start)
@@ -240,7 +248,11 @@ class BlockOrder(Order):
         by_stratum = np.lexsort((make_permutation(len(line), *key), strata))
         total = line.num_rows * num_blocks // max(len(line), 1)
         edges = np.minimum(np.arange(num_streams + 1) * total // num_streams, line.num_rows)
-        return line.take(np.argsort(by_stratum)), edges
+        dealt = line.take(np.argsort(by_stratum))
+        if len(line) < num_streams:  # so few blocks have too few orders, so all starts move too
+            turn = int(digest_integers(*key)) % max(line.num_rows, 1)
+            dealt = Line(np.tile(dealt.table, (2, 1))).cut(turn, turn + line.num_rows)
+        return dealt, edges
 
     def _has_small_blocks(self, line: Line) -> bool:
         """Returns whether a stream's window holds several of any of them."""
@@ -258,7 +270,7 @@ class BlockOrder(Order):
         if line.num_bytes <= most_bytes:
             return np.array([0, line.num_rows])
         num_cuts = min(int(line.num_bytes / most_bytes + 0.5), line.num_rows)
-        shares = (np.arange(num_cuts) + 0.5 + stream * _GOLDEN_RATIO % 1 / 2) / (num_cuts + 0.5)
+        shares = (np.arange(num_cuts) + 0.5 + stream * GOLDEN_RATIO % 1 / 2) / (num_cuts + 0.5)
         bytes_before = make_splits(line.table[:, 3])
         targets = shares * line.num_bytes
         at = np.searchsorted(bytes_before, targets, side="right") - 1
@@ -306,7 +318,9 @@ class UncountedOrder(BlockOrder):
                 cursors = [Cursor(s.read(part)) for s, part in zip(streams, window, strict=True)]
                 position = 0
                 while True:  # again only if `most_stream_bytes` cut the window short
-                    parts = OrderedMap(threads, self._take, iter(cursors), width, num_streams)
+                    parts = OrderedMap(
+                        threads, self._take, iter(cursors), width, most_items=num_streams
+                    )
                     with closing(parts):
                         if not (taken := [chunk for part in parts for chunk in part]):
                             break

@@ -191,8 +191,10 @@ class Progress:
                 if name == "global_batch_size" and isinstance(before, int):
                     faults[-1] += _advise_batch_size(before, read.options.num_shards)
         if not faults and not isinstance(geometry, Released):
-            pairs = zip(read.rows.parts, geometry, strict=True)
-            if not all(check_geometry(*pair, read.options.num_threads) for pair in pairs):
+            pairs = zip(read.rows.parts, geometry, strict=False)
+            if len(geometry) != len(read.rows.parts) or not all(
+                check_geometry(*pair, read.options.num_threads) for pair in pairs
+            ):
                 faults = ["the files' rows have other sizes"]
         if faults:
             raise ValueError(f"this state would repeat or lose rows: {'; '.join(faults)}")

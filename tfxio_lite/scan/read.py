@@ -74,9 +74,18 @@ class Read:
     Args:
         shares_steps: Whether the shards are ranks, which each take a part of every step, as in the
             Loader. Otherwise each shard has its own rows, and its batches run across epochs.
+        keeps_runs: Whether shards of whole files have the sizes that they have in file order.
     """
 
-    def __init__(self, rows: Scannable, options: ReadOptions, shares_steps: bool = False) -> None:
+    def __init__(
+        self,
+        rows: Scannable,
+        options: ReadOptions,
+        *,
+        shares_steps: bool = False,
+        keeps_runs: bool = False,
+    ) -> None:
+        self.keeps_runs = keeps_runs
         self.rows = rows
         self.options = options
         self.shares_steps = shares_steps
@@ -106,9 +115,21 @@ class Read:
             rows = self.rows.count_rows(options.num_threads) // options.num_shards
             total = rows * options.num_epochs // options.batch_size
         else:
-            rows = sum(map(len, self._find_shares()))
+            rows = self._count_shard()
             total = divide_up(rows * options.num_epochs, options.batch_size)
         return max(total - options.start_batch, 0)
+
+    def _count_shard(self) -> int:
+        if isinstance(self.rows, Catalog) and self._spreads_files(None):
+            return sum(
+                map(self.rows.count_range, self.rows.get_shard(self.options, spreads_files=True))
+            )
+        return sum(map(len, self._find_shares()))
+
+    def _spreads_files(self, geometry: Geometry | None) -> bool:
+        if self.keeps_runs or self.options.num_shards == 1:
+            return False
+        return (geometry or self.find_geometry()[0]).rule == "uncounted files"
 
     def _count_epoch_steps(self) -> int:
         self.find_geometry()  # whose pass over the files also counts them
@@ -210,7 +231,7 @@ class Read:
         yield from read_steps(sources, schedule, steps, (0, 1), first_epoch if turns else None)
 
     def _read_uncounted_shard(self, order: Order, first_epoch: int, step: int) -> Chunks:
-        ranges = order.catalog.get_shard(self.options)
+        ranges = order.catalog.get_shard(self.options, self._spreads_files(order.geometry))
         skip, done = step * self.options.batch_size, 0
         rest, skipped = order.skip_rows(ranges, skip)
         if skipped and not rest:

@@ -6,12 +6,9 @@ Tensors, derived columns, paths and times are no part of it.
 import zlib
 from dataclasses import dataclass
 
-import numpy as np
-
 from tfxio_lite.formats.records.skipping import add_up
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.content import digest_content
-from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.geometry import FEW_FILES
 from tfxio_lite.sources.fingerprint import Fingerprint
@@ -20,8 +17,6 @@ from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.functions import Function
 
 _QUICKLY_TESTED_BYTES = 2**26
-_SAMPLED_FILES = 8
-_SAMPLED_ROWS = 2**12
 
 
 @dataclass(frozen=True)
@@ -75,10 +70,6 @@ def _sample_dropped(source: Source, catalog: Catalog) -> list[object]:
     """Describes the filters that are data, and what all do to the first rows of a few files."""
     found: list[object] = ["skips"] if get_skips(source) else []
     if test := catalog.shaping.test:
-        if not any(isinstance(step.formula, Function) for step in test.steps):
-            found.append([step.describe() for step in test.steps])
-        for file in range(0, len(catalog.files), len(catalog.files) // _SAMPLED_FILES + 1):
-            portions = catalog.locate(RowRange(file, 0, _SAMPLED_ROWS))
-            flags = [each for part in portions for each in catalog.fragment_reader.test_all(part)]
-            found.append(zlib.crc32(np.concatenate([np.zeros(0, np.bool_), *flags]).tobytes()))
+        found += [step.describe() for step in test.steps if not isinstance(step.formula, Function)]
+        found.append(zlib.crc32(catalog.sample_filters().tobytes()))
     return found

@@ -48,7 +48,8 @@ def make_dataset(
     """Returns the dataset of a read's tensors. `Scans` describes `skip_damage`."""
     labels = Labels(options, plan.specs)
     options, policy = choose_seed_and_policy(options, identity.fingerprint)
-    read = Read(catalog, options)
+    # tf.data holds an iterator from any release's checkpoint to this dataset's cardinality.
+    read = Read(catalog, options, keeps_runs=options.num_epochs is not None)
     progress = Progress(lambda: read, identity, Position())
     scans = Scans(progress, plan, _find_cardinality(read), skip_damage)
     feed = Feed(scans, _describe_rows(catalog, options, identity.fingerprint))

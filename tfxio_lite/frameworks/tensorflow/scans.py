@@ -171,7 +171,11 @@ class Scans:
             if batch and self._read.find_geometry()[0].rule in ("blocks", "files"):
                 return None  # one row fewer would move rows from stream to stream
         rows = self._skip_damage()
-        return None if rows is None else Read(rows, self._read.options)
+        return (
+            None
+            if rows is None
+            else Read(rows, self._read.options, keeps_runs=self._read.keeps_runs)
+        )
 
     def _scan_read(self, read: Read, start: Position) -> Jobs:
         decode = self._plan.after(read.rows.decoder.decode_natively)
