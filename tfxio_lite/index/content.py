@@ -1,12 +1,13 @@
 """A digest of what a source's files hold, which stays the same when they are moved or copied."""
 
-import zlib
+import hashlib
 from collections.abc import Sequence
 from functools import partial
 
 from tfxio_lite.hashing import digest
-from tfxio_lite.index.index import Index
+from tfxio_lite.index.index import FEW_FILES, Index
 from tfxio_lite.storage import cache
+from tfxio_lite.storage.compression import codec_of
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import is_any_remote, map_files
 
@@ -21,16 +22,20 @@ def digest_content(index: Index) -> str:
 
 def _digest(files: Sequence[File]) -> str:
     def build() -> list[bytes]:
-        end_bytes = max(_HASHED_BYTES // len(files) // 2, _LEAST_END_BYTES)
-        return [digest(list(map_files(partial(_hash_ends, end_bytes), files))).encode()]
+        return [digest(list(map_files(partial(_hash_ends, len(files)), files))).encode()]
 
     # A remote file's version takes as many requests as its ends do.
     versions = [None] if is_any_remote(files) else list(map(cache.find_version, files))
     return cache.remember(("content", versions) if all(versions) else None, build)[0].decode()
 
 
-def _hash_ends(end_bytes: int, file: File) -> tuple[int, int]:
+def _hash_ends(num_files: int, file: File) -> tuple[int, str]:
+    end_bytes = max(_HASHED_BYTES // num_files // 2, _LEAST_END_BYTES)
     with file.open() as stream:
-        checksum = zlib.crc32(stream.read(end_bytes))
+        head = stream.read(_LEAST_END_BYTES)
+        # These are read without an index, so they must start quickly. Most end with a checksum.
+        if num_files > FEW_FILES and codec_of(head):
+            end_bytes = _LEAST_END_BYTES
+        head += stream.read(end_bytes - _LEAST_END_BYTES)
         stream.seek(max(file.size - end_bytes, min(end_bytes, file.size)))
-        return file.size, zlib.crc32(stream.read(end_bytes), checksum)
+        return file.size, hashlib.sha256(head + stream.read(end_bytes)).hexdigest()

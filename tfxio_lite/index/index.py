@@ -14,6 +14,8 @@ from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, is_any_remote
 
 T = TypeVar("T")
 
+FEW_FILES = 32  # more than this shuffle well even if each is read from its start
+
 _VERSION = 1  # of what is kept in the cache
 _SECONDS_BEFORE_PROGRESS = 1
 

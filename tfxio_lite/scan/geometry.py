@@ -12,6 +12,7 @@ import numpy as np
 
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.index.blocks import find_edges, measure_rows
+from tfxio_lite.index.index import FEW_FILES
 from tfxio_lite.index.sampling import estimate_bytes, estimate_inflation, sample_rows
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange
@@ -19,7 +20,6 @@ from tfxio_lite.scan.catalog import Catalog
 
 MOST_STREAMS = 64  # over all sources of a read; each may hold a file open
 
-FEW_FILES = 32
 _LARGE_BYTES = 2**33  # too much to read through before the first batch
 _ESTIMATE_SLACK = 1.25
 _BLOCKS = 6000  # or up to twice as many, between these sizes

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from tfxio_lite.formats.records.skipping import add_up
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.content import digest_content
+from tfxio_lite.index.index import FEW_FILES
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.geometry import FEW_FILES
 from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.skips import get_skips
 from tfxio_lite.sources.source import Source
