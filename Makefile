@@ -1,7 +1,7 @@
 # Needs Python 3.10 or later, make and a C++17 compiler. Everything else comes from pip.
 #
 #   make demo                         train a small model, in .venv-demo
-#   make test [TORCH=1] [ARGS=...]    run the tests, in .venv; TORCH=1 adds PyTorch and JAX
+#   make test [TORCH=1] [ARGS=...]    run the tests, in .venv; TORCH=1 adds PyTorch, JAX and trainers
 #   make slow [TORCH=1] [ARGS=...]    run the rest: kills, leaks, several workers, larger examples
 #   make lint                         check style, types, imports and compiler warnings
 #   make sanitize                     run the C++ core's tests under ASan and UBSan
@@ -112,7 +112,8 @@ $(VENV)/requirements.stamp: $(wildcard requirements-*.txt) constraints.txt | $(V
 	touch $@
 
 $(VENV)/torch.stamp: $(VENV)/requirements.stamp
-	$(BIN)/python -m pip install --quiet $(PINS) jax==0.10.2 torch==2.13.0 torchdata==0.11.0 lightning==2.6.6
+	$(BIN)/python -m pip install --quiet $(PINS) jax==0.10.2 torch==2.13.0 torchdata==0.11.0 lightning==2.6.6 \
+		accelerate==1.16.0 transformers==5.27.1
 	touch $@
 
 $(VENV)/package.stamp: $(BUILD_INPUTS) $(VENV)/requirements.stamp

@@ -79,7 +79,7 @@ def test_python_blocks_run(page, folder, request, capsys):
     code = "\n".join(found)
     if "apache_beam" in code:
         pytest.importorskip("apache_beam")
-    for package in "torch", "lightning":
+    for package in "torch", "lightning", "transformers":
         if f"import {package}" in code:
             pytest.importorskip(package, reason="PyTorch is optional: make test TORCH=1")
     if "from tfx import" in code:

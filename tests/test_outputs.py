@@ -101,3 +101,14 @@ for output, extra in (io.TFDataset, "tensorflow"), (io.BeamSource, "beam"):
         output()
 """
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("output", ["RecordBatches", "NumpyBatches"])
+def test_a_second_loop_over_batches_is_an_error_rather_than_empty(output):
+    batches = getattr(tl.open(pa.table({"id": range(9)})), output)(batch_size=2)
+    next(batches)
+    for _ in batches:
+        break
+    assert len(list(batches)) == 3 and next(batches, None) is None
+    with pytest.raises(RuntimeError, match=rf"used up.*{output}\(\) again"):
+        list(batches)

@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,44 @@ def test_two_workers_see_every_row_once_in_a_new_order_each_epoch(io, start_meth
     second = ids(batches)
     assert rows(first) == rows(second) == list(range(53))
     assert first != second
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}]
+)
+def test_each_iteration_has_a_new_order_and_set_epoch_chooses_one(io, options):
+    batches = loader(io.TorchDataset(batch_size=4, shuffle=True), **options)
+    epochs = [ids(batches) for _ in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2] != epochs[0]
+    batches.dataset.set_epoch(1)
+    assert [ids(batches), ids(batches)] == epochs[1:]
+
+
+def test_a_copy_counts_its_own_epochs_and_an_unshuffled_mix_stays_the_same(io, tmp_path):
+    batches = loader(copy.deepcopy(io.TorchDataset(shuffle=True)), num_workers=1)
+    assert ids(batches) != ids(batches)
+    mix = tl.mix([io, tl.open(tmp_path / "b", parse_schema(SCHEMA))], [1, 1]).TorchDataset()
+    assert ids(mix) == ids(mix)
+
+
+def test_a_look_keeps_a_loaded_position(io):
+    first, second = (io.TorchDataset(batch_size=4, shuffle=True) for _ in range(2))
+    batches = iter(first)
+    next(batches), next(batches)
+    second.load_state_dict(first.state_dict())
+    next(iter(second))
+    assert ids(second) == ids(batches)
+
+
+def test_a_batch_can_be_exported(mixed, tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, batch):
+            return batch["a"] + batch["r"].values.sum()
+
+    (batch,) = mixed
+    del batch["s"]
+    torch.export.save(torch.export.export(Model(), (batch,)), tmp_path / "model.pt2")
+    assert torch.export.load(tmp_path / "model.pt2").module()(batch).tolist() == [[4], [5]]
 
 
 def test_without_workers_the_order_is_that_of_the_other_outputs(io):
@@ -144,8 +183,12 @@ def test_what_a_worker_changes_in_a_batch_arrives(mixed):
 def test_a_batch_is_pinned_by_one_copy(mixed, monkeypatch):
     from torch.utils.data._utils.pin_memory import pin_memory
 
+    if pin_memory(type("Mapping", (dict,), {"pin_memory": lambda _: None})()) is not None:
+        pytest.skip("older releases of PyTorch pin each value of a mapping by itself")
     copies = []
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda self: copies.append(1) or self.clone())
+    monkeypatch.setattr(
+        torch.Tensor, "pin_memory", lambda self, *_: copies.append(1) or self.clone()
+    )
     (batch,) = loader(mixed)
     pinned = pin_memory(batch)
     batch["a"].zero_()

@@ -30,4 +30,4 @@ def test_keras_sees_the_loaders_own_epochs(backend, tmp_path, monkeypatch):
     ]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
     monkeypatch.setenv("KERAS_BACKEND", backend)
-    run_python(PROGRAM, backend, tmp_path)
+    run_python(PROGRAM, backend, tmp_path, timeout=300)

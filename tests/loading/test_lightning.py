@@ -1,6 +1,8 @@
 """Lightning's Trainer gets a new order in each epoch, and goes on exactly from its checkpoints."""
 
+import itertools
 import json
+import pickle
 from pathlib import Path
 
 import pyarrow as pa
@@ -143,6 +145,77 @@ def test_loaders_that_are_made_anew_for_each_epoch(io):
     options = {"max_epochs": 3, "reload_dataloaders_every_n_epochs": 1}
     pl.Trainer(accelerator="cpu", enable_checkpointing=False, **QUIET, **options).fit(model)
     assert model.steps == list_steps(io, 3)
+
+
+def make_trainer(**options):
+    return pl.Trainer(accelerator="cpu", enable_checkpointing=False, **QUIET, **options)
+
+
+@pytest.mark.parametrize("num_epochs", [1, None])
+@pytest.mark.parametrize(
+    "hook", ["training_step", "on_before_batch_transfer", "on_train_batch_end"]
+)
+@pytest.mark.parametrize("failing", [0, 1, 2, 3])
+def test_a_step_that_fails_is_trained_after_resuming(io, tmp_path, num_epochs, hook, failing):
+    model, resumed, calls = Model(), Model(), itertools.count()
+    method = getattr(model, hook)
+
+    def fail(*arguments):
+        if next(calls) == failing:
+            raise MemoryError
+        return method(*arguments[: 1 if hook == "training_step" else None])
+
+    setattr(model, hook, fail)
+    callbacks = [pl.callbacks.OnExceptionCheckpoint(tmp_path)]
+    with pytest.raises(MemoryError):
+        trainer = pl.Trainer(accelerator="cpu", max_steps=7, callbacks=callbacks, **QUIET)
+        trainer.fit(model, make_loader(io, num_epochs=num_epochs))
+    loader, path = make_loader(io, num_epochs=num_epochs), tmp_path / "on_exception.ckpt"
+    make_trainer(max_steps=7).fit(resumed, loader, ckpt_path=path)
+    assert model.steps + resumed.steps == list_steps(io, 3)[:7]
+
+
+def test_a_checkpoint_at_an_epochs_end_keeps_a_drawn_seed_and_refuses_other_rows(io, tmp_path):
+    model, resumed, path = Model(), Model(), tmp_path / "3-epoch.ckpt"
+    trainer = make_trainer(max_epochs=2, callbacks=[SaveEverywhere(tmp_path)])
+    trainer.fit(model, make_loader(io, shuffle_seed=None))
+    loader = make_loader(io, shuffle_seed=None, batch_size=16)
+    make_trainer(max_epochs=2).fit(resumed, loader, ckpt_path=path)
+    assert resumed.steps == [model.steps[3] + model.steps[4], model.steps[5]]
+    other = make_loader(write_rows(tmp_path / "other", "parquet", [23]), shuffle_seed=None)
+    with pytest.raises(ValueError, match="the files changed"):
+        make_trainer(max_epochs=2).fit(Model(), other, ckpt_path=path)
+
+
+@pytest.mark.parametrize("batches", [1, 2])
+def test_overfitting_trains_on_the_same_batches_in_each_epoch(io, batches):
+    assert fit(io, max_epochs=3, overfit_batches=batches) == list_steps(io, 1, batches) * 3
+
+
+def test_epochs_of_one_step_move_on_and_looks_do_not(io):
+    class Looking(Model):
+        def on_train_epoch_start(self):
+            next(iter(self.trainer.train_dataloader))
+
+    model = Looking()
+    make_trainer(max_epochs=3, limit_train_batches=1).fit(model, make_loader(io))
+    assert model.steps == list_steps(io, 3, 1)
+
+
+def test_predictions_are_not_shuffled_unasked(io):
+    model = Model()
+    model.predict_step = lambda batch: batch[0]["id"]
+    with pytest.raises(ValueError, match="shuffle=False"):
+        make_trainer().predict(model, make_loader(io))
+    ids = torch.cat(make_trainer().predict(model, make_loader(io, shuffle=False)))
+    assert ids.ravel().tolist() == list(range(22))
+
+
+def test_the_older_package_of_lightning_has_the_callback_too():
+    older = pytest.importorskip("pytorch_lightning")
+    callbacks = pickle.loads(pickle.dumps(older.Trainer(accelerator="cpu", **QUIET).callbacks))
+    assert all(isinstance(each, older.Callback) for each in callbacks)
+    assert "LoaderCallback" in [type(each).__name__ for each in callbacks]
 
 
 DDP = """

@@ -33,6 +33,31 @@ def test_set_epoch_chooses_the_order_and_a_break_ends_an_epoch(io):
     assert list_ids(loader) == epochs[2]
 
 
+@pytest.mark.parametrize("batch_size", [100, 1000])
+def test_a_look_at_a_batch_moves_nothing(io, batch_size):
+    loader, twin = (io.Loader(batch_size=batch_size, shuffle_seed=0) for _ in range(2))
+    before, expected = loader.state_dict(), list_ids(twin)
+    assert list_ids(loader, 1) == list_ids(loader, 1) == expected[:1]
+    assert loader.state_dict() == before
+    kept = iter(loader)
+    next(kept)
+    assert list_ids(loader) == expected
+    del kept
+    assert loader.state_dict() == twin.state_dict()
+
+
+def test_a_look_keeps_a_loaded_position_and_that_of_a_running_loop(io):
+    loader, resumed = io.Loader(batch_size=100), io.Loader(batch_size=100)
+    batches = iter(loader)
+    list_ids(batches, 2)
+    state = loader.state_dict()
+    resumed.load_state_dict(state)
+    next(iter(loader)), next(iter(resumed))
+    assert loader.state_dict() == resumed.state_dict() == state
+    assert list_ids(resumed) == list_ids(batches)
+    assert list_ids(resumed) == list_ids(loader)
+
+
 def test_an_unseeded_loader_takes_the_states_seed_and_set_epoch_keeps_its_position(io):
     loader = io.Loader(batch_size=100)
     list_ids(loader)

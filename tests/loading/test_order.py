@@ -69,6 +69,8 @@ def test_steps_do_not_depend_on_the_ranks_or_on_a_resume(
         io = tl.mix([io, write_rows(folder / "b", "parquet", [37], 10_000, group=4)], [2, 1])
         expected = [row for (row,) in io.ToTable()["id"].to_pylist()]
     options |= {"shuffle_seed": 7}
+    # test_last_steps.py has the epochs whose last step has fewer rows than ranks.
+    options["drop_final_batch"] |= 0 < len(expected) % size < max(counts)
 
     (alone,) = make_ranks(io, 1, size, **options)
     first, second = list_ids(alone), list_ids(alone)
@@ -81,11 +83,12 @@ def test_steps_do_not_depend_on_the_ranks_or_on_a_resume(
 
     before, after = (make_ranks(io, count, size, **options) for count in counts)
     done = round(position * len(first))
-    assert list_steps(itertools.islice(rank, done) for rank in before) == first[:done]
+    iterators = list(map(iter, before))
+    head = list_steps(itertools.islice(batches, done) for batches in iterators)
     (state,) = {json.dumps(rank.state_dict()) for rank in before}
     for rank in after:
         rank.load_state_dict(json.loads(state))
-    assert list_steps(after) == first[done:]
+    assert (head, list_steps(after)) == (first[:done], first[done:])
     assert list_steps(after) == second
 
 
@@ -145,13 +148,6 @@ def test_ranks_together_read_little_more_than_the_files(tmp_path, monkeypatch):
     monkeypatch.setattr(ParquetFormat, "read_with_threads", spy)
     list_steps(make_ranks(io, 8, 256, shuffle_buffer_bytes=2**16))
     assert 6400 <= sum(read) <= 6400 * 1.2
-
-
-def test_a_last_step_with_fewer_rows_than_ranks_has_empty_batches(tmp_path):
-    io = write_rows(tmp_path, "csv", [9]).WithTensors({"pay": tl.ragged("pay")})
-    lasts = [list(rank)[-1] for rank in make_ranks(io, 4, 8)]
-    assert [batch["id"].shape for batch in lasts] == [(0, 1), (0, 1), (0, 1), (1, 1)]
-    assert lasts[0]["pay"].to_list() == []
 
 
 def test_every_step_of_a_mix_holds_the_shares(tmp_path):

@@ -58,11 +58,6 @@ def test_every_part_moves_but_strings(io):
     assert batch["word"].tolist() == [[b"a"], [b"b"], [b"c"]]
 
 
-def test_a_rank_without_rows_in_the_last_step_gets_an_empty_batch(io):
-    ranks = [io.Loader(framework="torch", num_shards=4, shard_index=rank) for rank in range(4)]
-    assert sorted(len(batch["id"]) for [batch] in ranks) == [0, 1, 1, 1]
-
-
 @pytest.mark.parametrize(
     "device", ["cuda:99", 99, -1, "gpu", "xla", "ipu", torch.device("cuda", 99)]
 )

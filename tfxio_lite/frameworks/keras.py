@@ -6,12 +6,14 @@ and ask for more on threads of its own. The other backends get a PyDataset.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import SchemaError, quote, require
-from tfxio_lite.scan.position import Progress
+from tfxio_lite.frameworks.keras_loops import OLDEST_KERAS, follow_keras
+from tfxio_lite.frameworks.ranks import find_world
+from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.scan.read import Position, take_each
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import Delivery, TensorPlan
@@ -22,26 +24,37 @@ if TYPE_CHECKING:
 else:
     keras = require("keras", "keras")
 
-# Yields a Loader's next iteration, as a delivery makes its tensors, and moves its position.
-Iterate: TypeAlias = Callable[[Delivery], Generator[TensorBatch, None, None]]
+# Yields a Loader's batches from a position to its iteration's end, as a delivery makes them.
+ReadBatches: TypeAlias = Callable[[Delivery, Position], Iterator[TensorBatch]]
 
 
-def make_keras_input(progress: Progress, plan: TensorPlan, labels: Labels, iterate: Iterate) -> Any:
+def make_keras_input(
+    source: TrainerInput, plan: TensorPlan, labels: Labels, read: ReadBatches
+) -> Any:
     """Returns what `fit`, `evaluate` and `predict` take on the backend in use."""
+    if not follow_keras():
+        raise ImportError(
+            f"a Loader cannot follow the epochs of Keras {keras.__version__}; "
+            f"pip install 'keras>={OLDEST_KERAS},<4'"
+        )
     _check_distribution()
     backend = keras.backend.backend()
     if backend == "tensorflow":
         from tfxio_lite.frameworks.tensorflow.epochs import make_epoch_dataset
 
-        return make_epoch_dataset(progress, plan, labels, may_resume=True)
+        return make_epoch_dataset(source, plan, labels, may_resume=True)
     _check_tensors(plan.specs, backend)
-    return _Batches(progress, plan, iterate)
+    return _Batches(source, plan, read)
 
 
 def _check_distribution() -> None:
-    distribution = keras.distribution.distribution()
-    has_processes = getattr(distribution, "num_processes", 1) > 1
-    if has_processes and distribution.auto_shard_dataset:
+    distribution, world = keras.distribution.distribution(), find_world()
+    if (
+        distribution
+        and world
+        and world.process.size > 1
+        and getattr(distribution, "auto_shard_dataset", False)
+    ):
         raise ValueError(
             "a Loader gives each process its own rows, and Keras would drop some of them again; "
             "make the distribution with auto_shard_dataset=False"
@@ -72,72 +85,68 @@ def _adapt_to_backend(name: str, array: Any) -> Any:
 
 
 class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
-    """Gives the Loader's next batch, whatever index Keras asks for: it shuffles them.
+    """Gives a Loader's batches in turn, whatever indices Keras asks for: it shuffles them."""
 
-    Keras does not say when it only peeks, and calls the epoch hooks then too. The order of its
-    calls shows what it is doing:
-
-        an epoch:                     begin, count..., every batch, [count], end
-        steps_per_epoch, going on:    begin, some batches, end
-        a peek to build the model:    [begin], count..., some batches, count, count, end
-        a new call of fit:            count three times or more, then any of these
-    """
-
-    def __init__(self, progress: Progress, plan: TensorPlan, iterate: Iterate) -> None:
+    def __init__(self, source: TrainerInput, plan: TensorPlan, read: ReadBatches) -> None:
         super().__init__()
-        self._progress = progress
+        self.source = source
         self._plan = plan
-        self._iterate = iterate
-        self._batches: Generator[TensorBatch, None, None] | None = None
-        self._left: int | None = None  # how many `_batches` has left; None if it is endless
-        self._is_beginning = False  # between an epoch's begin and its first batch
-        self._counts = 0  # how often Keras has counted since the last batch
-        self._peeked_from: Position | None = None  # if it may be a peek
+        self._read = read
+        self._batches: Iterator[TensorBatch] = iter(())
+        self._left: int | None = 0  # of `_batches`; None if they are endless
+        self._is_in_keras = False
+        self._has_started_over = False  # until the first batch after that
+
+    def copy_for_keras(self) -> _Batches:
+        copy = _Batches(self.source, self._plan, self._read)
+        copy._is_in_keras = True
+        return copy
+
+    def start_over(self, start: Position) -> None:
+        steps = self._count_steps()
+        self._left = None if steps is None else steps - start.step
+        self._has_started_over = True
+        self._batches = self._read(self._deliver, start)
+        if self._is_in_keras:
+            self.source.progress.next = start.next_epoch()
+        else:
+            self._batches = self.source.progress.follow(start, self._batches, moves_on=True)
 
     def __len__(self) -> int:
-        steps = self._count_steps()
-        if steps is None:
+        if (steps := self._count_steps()) is None:
             raise TypeError("a Loader with num_epochs=None has no length")
         return steps
 
     @property
     def num_batches(self) -> int | None:
-        """Keras reads this whenever it starts over. Only a loaded epoch is short."""
-        self._close()
-        self._counts += 1
-        return self._count_left() if self._is_beginning else self._count_steps()
+        """How many indices Keras asks for. A resumed epoch has fewer."""
+        return self._left if self._has_started_over else self._count_steps()
 
-    def on_epoch_begin(self) -> None:
-        self._is_beginning = True
-
-    def on_epoch_end(self) -> None:
-        """If Keras only peeked, moves the Loader back to where the peek began."""
-        has_peeked = self._counts == (1 if self._left is None else 2)  # once, if it is endless
-        start = self._peeked_from
-        if has_peeked and start and self._progress.next == start.next_epoch():
-            self._progress.move_to(start)  # unless it was moved since
-        if self._counts or self._left != 0:  # a peek that runs out of batches ends twice
-            self._peeked_from = None
-        self._is_beginning = False
+    def __iter__(self) -> Iterator[TensorBatch]:
+        progress = self.source.progress
+        start = progress.find_start()
+        yield from progress.follow(start, self._read(self._deliver, start), moves_on=True)
 
     def __getitem__(self, index: int) -> TensorBatch:
         steps = self._count_steps()
         if steps is not None and index >= steps:
             raise IndexError(f"there are {steps} batches, so none has the index {index}")
-        self._is_beginning = False
-        self._counts = 0
-        if self._batches is None:
-            self._peeked_from = self._progress.find_start()
-            self._progress.loaded = None
-            self._progress.move_to(self._peeked_from)
-            self._left = self._count_left()
-            self._batches = self._iterate(self._deliver)
+        if index == 0 and not self._is_in_keras and steps != 1:  # a look, unless index 1 follows
+            self._left = 0
+            return next(iter(self))
+        if self._left == 0:
+            self.start_over(self.source.progress.find_start())
+            if index == 1 and not self._is_in_keras and self._left != 1:
+                self._take()
+        return self._take()
+
+    def _take(self) -> TensorBatch:
+        self._has_started_over = False
         batch = next(self._batches)
         if self._left is not None:
             self._left -= 1
             if not self._left:
-                next(self._batches, None)  # which moves the Loader to its next epoch
-                self._close()
+                next(self._batches, None)  # which ends the iteration
         return batch
 
     def _deliver(self, jobs: Iterable[list[_core.Packet]]) -> Generator[Tensors, None, None]:
@@ -145,16 +154,5 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
             tensors = self._plan.assembler.assemble(packet.to_arrays())
             yield {name: _adapt_to_backend(name, array) for name, array in tensors.items()}
 
-    def _count_left(self) -> int | None:
-        steps = self._count_steps()
-        if not steps:
-            return steps
-        return steps - self._progress.find_start().step
-
     def _count_steps(self) -> int | None:
-        return self._progress.find_read().count_steps()
-
-    def _close(self) -> None:
-        if self._batches is not None:
-            self._batches.close()
-        self._batches = None
+        return self.source.progress.find_read().count_steps()

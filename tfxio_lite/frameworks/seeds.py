@@ -1,6 +1,6 @@
 """Draws seeds for shuffles that were given none. It asks only frameworks that are loaded."""
 
-import secrets
+import random
 import sys
 
 from tfxio_lite.options import ReadOptions
@@ -9,7 +9,8 @@ from tfxio_lite.options import ReadOptions
 def draw_seed(framework: str | None = None) -> int:
     """Returns a new seed below 2**63. Setting a framework's seed again repeats the same series.
 
-    It follows `tf.random.set_seed` if that was called, and otherwise `torch.manual_seed`.
+    It follows `tf.random.set_seed` if that was called, or else `torch.manual_seed` if PyTorch is
+    in use, or else `random.seed`. `keras.utils.set_random_seed` sets all that its backend needs.
 
     Args:
         framework: What the batches are for. With "torch", TensorFlow's seed is not looked at.
@@ -17,9 +18,11 @@ def draw_seed(framework: str | None = None) -> int:
     seed = None if framework == "torch" else draw_tensorflow_seed()
     if seed is not None:
         return seed
-    if torch := sys.modules.get("torch"):  # whose generator starts at random, unless it is seeded
+    keras = sys.modules.get("keras.backend")
+    is_for_jax = framework != "torch" and keras and keras.backend() == "jax"
+    if (torch := sys.modules.get("torch")) and not is_for_jax:
         return int(torch.randint(2**63 - 1, (), device="cpu"))
-    return secrets.randbits(63)
+    return random.getrandbits(63)
 
 
 def draw_tensorflow_seed() -> int | None:

@@ -7,43 +7,19 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
+from tfxio_lite.frameworks.agreement import make_progress
 from tfxio_lite.frameworks.delivery import make_delivery
-from tfxio_lite.frameworks.lightning import BatchSampler, Sampler, TrainerSteps, find_resumed_steps
-from tfxio_lite.frameworks.ranks import find_rank
-from tfxio_lite.frameworks.seeds import draw_seed
-from tfxio_lite.options import AnyOptions, ReadOptions, check_integer, check_options
+from tfxio_lite.frameworks.samplers import LikeDataLoader
+from tfxio_lite.frameworks.tally import TrainerInput
+from tfxio_lite.options import AnyOptions, check_integer, check_options
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import Progress, RowsIdentity
-from tfxio_lite.scan.read import Position, Read, Scanner
+from tfxio_lite.scan.position import RowsIdentity
+from tfxio_lite.scan.read import Position, Scanner
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import Delivery, TensorPlan
 
-# Ranks must agree on the seed, and each may have seeded its framework differently.
-_SEED_OF_SEVERAL_RANKS = 0
 
-
-class _RankRead:
-    """Gives the read of this process's rank. A process group may start at any time."""
-
-    def __init__(self, rows: Scannable, options: ReadOptions, has_own_rank: bool) -> None:
-        self._rows = rows
-        self._options = options
-        self._has_own_rank = has_own_rank
-        self._drawn_seed = draw_seed() if options.shuffle_seed is None and options.shuffle else 0
-        self._read: Read | None = None
-
-    def __call__(self) -> Read:
-        options = self._options
-        if not self._has_own_rank and (rank := find_rank()):
-            options = options._replace(shard_index=rank.number, num_shards=rank.size)
-        seed = self._drawn_seed if options.num_shards == 1 else _SEED_OF_SEVERAL_RANKS
-        options = options._replace(shuffle_seed=seed, start_batch=0)
-        if self._read is None or self._read.options != options:
-            self._read = Read(self._rows, options, shares_steps=True)
-        return self._read
-
-
-class Loader:
+class Loader(LikeDataLoader):
     """Batches for a trainer. Each iteration is the next epoch. `FileTFXIO.Loader` makes one.
 
     It has its own threads, and is to be used from one thread.
@@ -64,19 +40,18 @@ class Loader:
         framework: str,
         device: object,
     ) -> None:
-        if options is None:
-            keywords = {"shuffle": True, **keywords}
-        self._options = check_options(options, keywords)
-        has_own_rank = self._options.num_shards > 1 or "num_shards" in keywords
-        find_read = _RankRead(rows, self._options, has_own_rank)
+        shuffles_by_default = {"shuffle": True} if options is None else {}
+        checked = check_options(options, {**shuffles_by_default, **keywords})
+        has_own_rank = checked.num_shards > 1 or "num_shards" in keywords
+        self._progress = make_progress(
+            rows, checked, identity, framework, has_own_rank=has_own_rank
+        )
         self._plan = plan
-        self._labels = Labels(self._options, plan.specs)
-        self._deliver = make_delivery(framework, device, plan, find_read)
-        seed = self._options.shuffle_seed if self._options.shuffle else 0
-        first = Position(seed, 0, self._options.start_batch)
-        self._progress = Progress(find_read, identity, first)
+        self._labels = Labels(checked, plan.specs)
+        self._deliver = make_delivery(framework, device, plan, self._progress.find_read)
+        self._input = TrainerInput(self._progress, checked.shuffle and "shuffle" not in keywords)
+        super().__init__(self._input, checked.batch_size)
         self._idle: Scanner | None = None  # that of the last epoch, if that came to its end
-        self._trainer_epoch: int | None = None  # the last epoch that Lightning named, in its count
         self._reading_seconds = 0.0
         self._wait_seconds = 0.0
         self._num_batches = 0
@@ -90,23 +65,16 @@ class Loader:
         Raises:
             TypeError: If `num_epochs` is None.
         """
-        if (steps := self._progress.find_read().count_steps()) is None:
-            raise TypeError("a Loader with num_epochs=None has no length")
-        return steps
+        return len(self.batch_sampler)
 
     def __iter__(self) -> Iterator[TensorBatch]:
-        """Yields the next epoch, or the rest of a loaded one. It starts at the first `next`."""
-        return self._iterate(self._deliver)
+        """Yields the next epoch, or the rest of a loaded one. Taking one batch moves nothing."""
+        start = self._progress.find_next()
+        with closing(self._read(self._deliver, start)) as batches:
+            yield from self._progress.follow(start, batches, moves_on=True)
 
-    def _iterate(self, deliver: Delivery) -> Generator[TensorBatch, None, None]:
-        progress = self._progress
-        progress.find_next()  # refuses a loaded state that does not fit the ranks of today
-        if progress.loaded is not None and (steps := find_resumed_steps()):
-            progress.loaded = None
-            self._align_with_trainer(steps)
-            if steps.is_over:  # Lightning asks for one more batch all the same
-                return
-        start, read = progress.find_next(), progress.find_read()
+    def _read(self, deliver: Delivery, start: Position) -> Generator[TensorBatch, None, None]:
+        read = self._progress.find_read()
         scanner, self._idle = self._idle, None
         if scanner is None or scanner.read is not read or scanner.pool.is_forked:
             scanner = Scanner(read)
@@ -114,7 +82,7 @@ class Loader:
         asked = time.perf_counter()
         jobs = scanner.scan(start, self._plan.after(read.rows.decoder.decode_natively))
         with closing(jobs), closing(deliver(jobs)) as tensors:
-            for batch in progress.follow(start, map(self._labels.split, tensors), moves_on=True):
+            for batch in map(self._labels.split, tensors):
                 self._num_batches += 1
                 self._wait_seconds += time.perf_counter() - asked
                 self._reading_seconds = reading_before + scanner.reading_seconds
@@ -138,14 +106,7 @@ class Loader:
                 loader.set_epoch(epoch)
                 for batch in loader: ...
         """
-        epoch = check_integer("epoch", epoch, 0)
-        start = self._progress.next
-        self._progress.move_to(start if epoch == start.epoch else Position(start.seed, epoch))
-
-    @property
-    def batch_sampler(self) -> BatchSampler:
-        """How Lightning's Trainer sets each epoch's number. In your own loop, call `set_epoch`."""
-        return BatchSampler(Sampler(self._follow_trainer), self._options.batch_size)
+        self._progress.set_epoch(check_integer("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the position after the last batch handed out.
@@ -154,10 +115,13 @@ class Loader:
             A small dict that JSON can hold. It is the same on every rank, so one of them can save
             it for all.
 
+        Raises:
+            ValueError: Within an epoch of `tf_dataset()`, if later steps hide what has been taken.
+
         Example:
             torch.save({"model": model.state_dict(), "data": loader.state_dict()}, path)
         """
-        return self._progress.save(self._progress.reached)
+        return self._progress.save(self._progress.find_reached())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a saved position. Later ones are whole epochs.
@@ -188,16 +152,13 @@ class Loader:
         """
         from tfxio_lite.frameworks.keras import make_keras_input
 
-        return make_keras_input(self._progress, self._plan, self._labels, self._iterate)
+        return make_keras_input(self._input, self._plan, self._labels, self._read)
 
     def tf_dataset(self) -> Any:
         """Returns a tf.data.Dataset whose every iteration is this Loader's next one.
 
-        tf.data prefetches, and does not tell what the trainer has taken. So from an iteration's
-        first batch on, `state_dict()` is the start of the epoch after it: save that between epochs.
-        Within an epoch, save the iterator with `tf.train.Checkpoint`. `stats()` does not count it.
-
-        Call this after `load_state_dict`. The cardinality is that of a whole epoch.
+        Call this after `load_state_dict`. The cardinality is that of a whole epoch. `stats()` does
+        not count its batches.
 
         Example:
             dataset = loader.tf_dataset()
@@ -206,7 +167,7 @@ class Loader:
         """
         from tfxio_lite.frameworks.tensorflow.epochs import make_epoch_dataset
 
-        return make_epoch_dataset(self._progress, self._plan, self._labels)
+        return make_epoch_dataset(self._input, self._plan, self._labels)
 
     def stats(self) -> dict[str, float]:
         """Returns how long the trainer has waited for batches, over all epochs, and on what.
@@ -225,24 +186,3 @@ class Loader:
             "reading_seconds": reading,
             "decoding_seconds": self._wait_seconds - reading,
         }
-
-    def _follow_trainer(self, epoch: int) -> None:
-        """Moves to the epoch that Lightning names, unless the Loader's own count is better.
-
-        From a checkpoint at an epoch's end, Lightning loads the Loader's state only if it has
-        `max_steps`, and then its own count may skip an epoch. So a loaded state wins over that
-        count, and later epochs follow on from the state.
-        """
-        if self._options.num_epochs is None and self._num_batches:
-            return  # without a length, Lightning takes the first batch before it names the epoch
-        if self._progress.loaded is None and epoch - 1 != self._trainer_epoch:
-            self.set_epoch(epoch)
-        self._trainer_epoch = epoch
-
-    def _align_with_trainer(self, done: TrainerSteps) -> None:
-        """Moves a position from Lightning's checkpoint to where its Trainer goes on."""
-        start = self._progress.next
-        if start.step and (done.is_over or not done.steps):  # the saved epoch has ended
-            self._progress.move_to(start.next_epoch())
-        elif self._options.num_epochs is None and start.step == done.steps + 1:
-            self._progress.move_to(start._replace(step=done.steps))  # it had taken a batch ahead

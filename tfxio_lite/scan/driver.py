@@ -30,6 +30,10 @@ def choose_most_rows(schema: pa.Schema | None) -> int:
     return 8 * DEFAULT_ROWS if is_narrow else DEFAULT_ROWS
 
 
+class OneBatch(TracedChunk):
+    """A job that is one batch, however many rows it has."""
+
+
 class Decoded(NamedTuple):
     """The batches of a job, and the origin of each row of the job."""
 
@@ -108,8 +112,9 @@ class Driver(Generic[T]):
     def decode(self, job: TracedChunk) -> Decoded:
         """Turns a job's rows into batches. Many threads may call this at once."""
         decode = self.decode_chunk or self.decoder.decode
+        batch_size = max(len(job), 1) if isinstance(job, OneBatch) else self.batch_size
         with errors_name_origin(self.decoder.files, job.origins):
-            return Decoded(decode(job, self.batch_size), job.origins)
+            return Decoded(decode(job, batch_size), job.origins)
 
     def check_kinds(self, results: Iterable[Decoded]) -> Iterator[list[T]]:
         """Yields each job's batches. Without a schema, no feature may change its kind."""

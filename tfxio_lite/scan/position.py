@@ -1,6 +1,7 @@
 """How far a read has come, and how that is saved and checked."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from tfxio_lite.scan.geometry import Geometry, check_geometry
@@ -33,40 +34,90 @@ class RowsIdentity(Protocol):
         """Returns digests of the files, the format and the kept rows. Filters may be sampled."""
 
 
+class Reads:
+    """Gives an output's read, which may change, as ranks can be set up at any time."""
+
+    def __init__(self, find_read: Callable[[], Read]) -> None:
+        self._find_read = find_read
+
+    def find_read(self) -> Read:
+        return self._find_read()
+
+    def find_seed(self) -> int:
+        return self.find_read().options.shuffle_seed or 0
+
+    def check_start(self, progress: "Progress", start: Position) -> None:
+        """Raises a ValueError if an iteration does not fit those of other ranks."""
+
+    def check_end(self) -> None:
+        """Likewise, at its end."""
+
+
+class Consumer(Protocol):
+    """Takes batches from beyond a queue, so that only it knows how far it has come."""
+
+    @property
+    def is_running(self) -> bool: ...
+
+    def find_reached(self) -> Position: ...
+
+
 class Progress:
     """The position of an output. It is the one thing about a read that changes.
 
+    An iteration is a look, which moves nothing, until it is committed: when it is asked for a
+    second batch, or a trainer takes a step.
+
     Args:
-        find_read: Returns the read as it is now, since ranks may be set up at any time.
         first: Where to start. If it has a seed, a state with another one is refused.
 
     Attributes:
-        reached: The position after the last batch that was handed out.
+        reached: The position after the last batch that was handed out. A `consumer` knows better.
         next: Where the next iteration starts.
-        loaded: A state that was loaded, until an iteration starts from it.
+        loaded: A state that was loaded, until an iteration from it is committed.
+        is_chosen: Whether `next` was set by a move.
+        moves: Counts them. An iteration from before the last still yields, but no longer counts.
     """
 
-    def __init__(
-        self, find_read: Callable[[], Read], identity: RowsIdentity, first: Position
-    ) -> None:
-        self.find_read = find_read
+    def __init__(self, reads: Reads, identity: RowsIdentity, first: Position) -> None:
+        self.reads = reads
+        self.find_read = reads.find_read
         self.identity = identity
         self.reached = self.next = first
+        self.consumer: Consumer | None = None
         self.loaded: Mapping[str, Any] | None = None
+        self.is_chosen = False
+        self.moves = 0
         self._own_seed = first.seed
-        # An iteration that began before the last move still yields, but no longer counts.
-        self._moves = 0
+        self._loaded_for: Read | None = None
         self._data: dict[bool, dict[str, object]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        reached = self.next
+        with suppress(ValueError):
+            reached = self.find_reached()
+        return {**vars(self), "reached": reached, "consumer": None}
 
     def move_to(self, position: Position) -> None:
         """Sets where the next iteration starts, and detaches any that is running."""
         self.reached = self.next = position
-        self._moves += 1
+        self.consumer, self.is_chosen = None, True
+        self.moves += 1
+
+    def set_epoch(self, epoch: int) -> None:
+        self.move_to(self.next if epoch == self.next.epoch else Position(self.next.seed, epoch))
+
+    def find_reached(self) -> Position:
+        if self.loaded is not None:
+            self.find_next()
+        return self.consumer.find_reached() if self.consumer else self.reached
 
     def find_next(self) -> Position:
-        """Returns `next` with its seed. It checks a loaded state again, as ranks may differ."""
-        if self.loaded is not None:
-            self._read_state(self.loaded)
+        """Returns `next` with its seed. It reads a loaded state again if the ranks have changed."""
+        if self.loaded is not None and self._loaded_for is not self.find_read():
+            epoch = self.next.epoch
+            self.load(self.loaded)
+            self.set_epoch(epoch)
         return self._with_seed(self.next)
 
     def find_start(self) -> Position:
@@ -75,27 +126,49 @@ class Progress:
         steps = self.find_read().count_steps()
         return position.next_epoch() if steps and position.step >= steps else position
 
+    def commit(self, start: Position) -> None:
+        """Has an iteration count, so that the next one is another epoch."""
+        self.reads.check_start(self, start)
+        self.loaded, self.is_chosen = None, False
+        if self.next.epoch <= start.epoch:
+            self.next = start.next_epoch()
+
+    def commit_look(self) -> None:
+        """Commits the iteration that has handed out one batch, if there is one."""
+        if self.reached.epoch == self.next.epoch and self.reached.step > self.next.step:
+            self.commit(self._with_seed(self.next))
+
     def follow(self, start: Position, batches: Iterable[T], *, moves_on: bool) -> Iterator[T]:
-        """Begins an iteration, and counts its batches. With `moves_on`, it ends at `next`."""
-        self.loaded = None
-        self.move_to(start)
-        self.next = start.next_epoch()
-        moves = self._moves
+        """Counts the batches of an iteration from `next`. With `moves_on`, it ends at the next."""
+        moves, before = self.moves, (self.reached, self.consumer)
 
-        def count() -> Iterator[T]:
-            for step, batch in enumerate(batches, start.step + 1):
-                if moves == self._moves:
-                    self.reached = Position(start.seed, start.epoch, step, start.geometry)
+        def is_current() -> bool:
+            return moves == self.moves and self.next.epoch <= start.epoch + 1
+
+        def commit() -> None:
+            if moves == self.moves and self.next.epoch <= start.epoch:
+                self.commit(start)
+
+        for count, batch in enumerate(batches, 1):
+            reached = start.advance(count)
+            if is_current():
+                self.reached, self.consumer = reached, None
+            try:
                 yield batch
-            if moves_on and moves == self._moves:
-                self.reached = self.next
-
-        return count()
+            except GeneratorExit:
+                if self.reached is reached and self.next.epoch <= start.epoch:
+                    self.reached, self.consumer = before
+                raise
+            commit()
+        commit()
+        if moves_on and is_current():
+            self.reached, self.consumer = self.next, None
+        self.reads.check_end()
 
     def _with_seed(self, position: Position) -> Position:
         if position.seed is not None:
             return position
-        return position._replace(seed=self.find_read().options.shuffle_seed or 0)
+        return position._replace(seed=self.reads.find_seed())
 
     def describe_options(self, epoch: int) -> dict[str, object]:
         """Returns the options that decide the rows of an iteration's steps, but for the seed."""
@@ -138,8 +211,15 @@ class Progress:
 
     def save(self, position: Position) -> dict[str, Any]:
         """Returns a position as a small dict that JSON can hold."""
-        seed, epoch, step, geometry = self._with_seed(position)
+        seed, epoch, step, geometry, cut_by = self._with_seed(position)
         place = {"epoch": epoch, "step": step, "shuffle_seed": seed}
+        if self.find_read().shares_steps:
+            steps = self.find_read().find_epoch_steps()
+            is_inside_merged = bool(cut_by) and steps.is_merged
+            place["step"] = step = steps.to_saved(step) + int(is_inside_merged)
+            cut = steps.on_ranks(cut_by or steps.num_ranks)
+            if cut.is_recut and cut.is_last(step) and not isinstance(geometry, Released):
+                place["ranks"] = cut.num_ranks
         if isinstance(geometry, Released):
             return {"version": 1, **place, **(geometry.state or {})}
         geometry = geometry or self.find_read().find_geometry()
@@ -154,7 +234,7 @@ class Progress:
     def load(self, state: Mapping[str, Any]) -> None:
         """Moves to what `save` returned. Raises a ValueError if that names other rows."""
         self.move_to(self._read_state(state))
-        self.loaded = state
+        self.loaded, self._loaded_for = state, self.find_read()
 
     def _read_state(self, state: Mapping[str, Any]) -> Position:
         read = self.find_read()
@@ -198,7 +278,14 @@ class Progress:
                 faults = ["the files' rows have other sizes"]
         if faults:
             raise ValueError(f"this state would repeat or lose rows: {'; '.join(faults)}")
-        return Position(seed, epoch, step, geometry)
+        if not read.shares_steps:
+            return Position(seed, epoch, step, geometry)
+        steps = read.find_epoch_steps()
+        (cut_by,) = _get_numbers({"ranks": 1, **state}, "ranks")
+        if not cut_by or steps.batch_size * steps.num_ranks % cut_by:
+            raise ValueError(f"the state is damaged: its ranks are {cut_by}")
+        cut_by = cut_by if steps.is_last(step) else 0
+        return Position(seed, epoch, steps.from_saved(step), geometry, cut_by)
 
 
 def _get_numbers(state: Mapping[str, Any], *names: str) -> list[int]:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from tfxio_lite.cores import available_threads
@@ -14,10 +15,11 @@ from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange, divide_up
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Decode, Driver, choose_most_rows
 from tfxio_lite.scan.geometry import Geometry, choose_geometries
+from tfxio_lite.scan.last_steps import EpochSteps, RankSteps
 from tfxio_lite.scan.mixture import Mixture, Scannable
 from tfxio_lite.scan.orders import ORDERS, Order
 from tfxio_lite.scan.reading import Chunks, RowReader
-from tfxio_lite.scan.rows import NO_ROWS, TracedChunk
+from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.scan.shares import Schedule, share_quotas
 from tfxio_lite.scan.slots import Passes, read_steps
 from tfxio_lite.scan.stored import Released
@@ -42,12 +44,17 @@ class Position(NamedTuple):
         epoch: The number of the iteration, which holds `num_epochs` passes over the rows.
         step: How many of that iteration's batches come before.
         geometry: That of each source, if the position was saved. It holds for this iteration.
+        cut_by: If it was saved before an epoch's last step, how many ranks had cut that step.
     """
 
     seed: int | None = None
     epoch: int = 0
     step: int = 0
     geometry: Geometries | None = None
+    cut_by: int = 0
+
+    def advance(self, steps: int) -> "Position":
+        return self._replace(step=self.step + steps, cut_by=0) if steps else self
 
     def next_epoch(self) -> "Position":
         return Position(self.seed, self.epoch + 1)
@@ -110,7 +117,7 @@ class Read:
         if options.num_epochs is None:
             return None
         if self.shares_steps:
-            return self._count_epoch_steps() * options.num_epochs
+            return self.find_epoch_steps().num_steps * options.num_epochs
         if options.drop_final_batch:  # every shard stops where the smallest does
             rows = self.rows.count_rows(options.num_threads) // options.num_shards
             total = rows * options.num_epochs // options.batch_size
@@ -131,11 +138,14 @@ class Read:
             return False
         return (geometry or self.find_geometry()[0]).rule == "uncounted files"
 
-    def _count_epoch_steps(self) -> int:
+    def find_epoch_steps(self) -> EpochSteps:
+        """Returns the steps that ranks share in one pass. This counts the rows."""
         self.find_geometry()  # whose pass over the files also counts them
-        size = self.options.batch_size * self.options.num_shards
-        rows = self.rows.count_rows(self.options.num_threads)
-        return rows // size if self.options.drop_final_batch else divide_up(rows, size)
+        options = self.options
+        rows = self.rows.count_rows(options.num_threads)
+        if options.drop_final_batch:
+            rows -= rows % (options.batch_size * options.num_shards)
+        return EpochSteps(rows, options.batch_size, options.num_shards)
 
     def _find_shares(self) -> list[range]:
         """Returns which of each source's rows in an epoch are this shard's."""
@@ -161,7 +171,7 @@ class Read:
         first_epoch = get_first_epoch(options, position.epoch)
         step = options.start_batch + position.step
         if self.shares_steps:
-            yield from self._cut_shared_steps(orders, first_epoch, step, turns, driver)
+            yield from self._cut_shared_steps(orders, position, turns, driver)
             return
         if self._evens_shards and (steps := self.count_steps()) is not None:
             max_rows = min(max_rows, (steps - position.step) * options.batch_size)
@@ -193,29 +203,27 @@ class Read:
         return list(map(Passes, orders, itertools.repeat(epoch), quotas, shares, firsts))
 
     def _cut_shared_steps(
-        self, orders: list[Order], first_epoch: int, step: int, turns: bool, driver: Driver[T]
+        self, orders: list[Order], position: Position, turns: bool, driver: Driver[T]
     ) -> Iterator[TracedChunk]:
-        options = self.options
-        if not (num_steps := self._count_epoch_steps()):
+        options, steps = self.options, self.find_epoch_steps()
+        if not steps.num_steps:
             if options.num_epochs is None:
                 raise DataError("there are too few rows for a batch, so endless epochs give none")
             return
         quotas = self.rows.find_quotas(options.num_threads)
         schedule = Schedule(quotas, options.batch_size * options.num_shards, 1)
-        done, step = divmod(step, num_steps)
-        for epoch in self._list_epochs(first_epoch, done):
+
+        def read(epoch: int, first: int, rank: tuple[int, int]) -> Chunks:
             sources = self._open_sources(orders, epoch, list(map(range, quotas)))
-            rank, left = (options.shard_index, options.num_shards), num_steps - step
-            rows = read_steps(
-                sources, schedule, range(step, num_steps), rank, epoch if turns else None
-            )
-            with closing(rows):
-                for job in driver.cut_jobs(rows):
-                    left -= divide_up(len(job), options.batch_size)
-                    yield job
-            if left:  # the last step has fewer rows than there are ranks
-                yield NO_ROWS
-            step = 0
+            wanted = range(first, steps.num_unmerged)
+            return read_steps(sources, schedule, wanted, rank, epoch if turns else None)
+
+        done, step = divmod(position.step, steps.num_steps)
+        cut_by, is_released = position.cut_by, isinstance(position.geometry, Released)
+        for epoch in self._list_epochs(get_first_epoch(options, position.epoch), done):
+            rank = RankSteps(steps, options.shard_index, partial(read, epoch), is_released)
+            yield from rank.cut_jobs(step, cut_by, driver.cut_jobs)
+            step = cut_by = 0
 
     def _read_counted_shard(
         self, orders: list[Order], first_epoch: int, step: int, turns: bool

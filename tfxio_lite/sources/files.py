@@ -26,6 +26,7 @@ from tfxio_lite.sources.built_in import BuiltInTFXIO
 from tfxio_lite.sources.identity import SourceIdentity
 from tfxio_lite.sources.listing import read_on_beam
 from tfxio_lite.sources.selection import Columns, check_paths, find_in_source, to_paths
+from tfxio_lite.sources.single_pass import SinglePass
 from tfxio_lite.sources.skips import get_skips, skip_damage
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.summary import summarize
@@ -79,19 +80,20 @@ class FileTFXIO(BuiltInTFXIO):
         """
         checked = check_options(options, keywords, RecordBatchesOptions)
         if columns is None:
-            return scan(self._source.scannable, with_drawn_seed(checked))
+            return SinglePass(
+                scan(self._source.scannable, with_drawn_seed(checked)), "RecordBatches"
+            )
         paths = find_in_source(self._source, check_paths(columns))
         rows = self._source.select(paths).scannable
         batches: Iterator[pa.RecordBatch] = scan(rows, with_drawn_seed(checked))
-        return (select_batch(batch, paths) for batch in batches)
+        return SinglePass((select_batch(batch, paths) for batch in batches), "RecordBatches")
 
     def NumpyBatches(
         self, options: AnyOptions | None = None, **keywords: Unpack[TensorKeywords]
     ) -> Iterator[TensorBatch]:
         """Returns a generator of batches of tensors, as `TensorAdapter.ToNumpy` gives them.
 
-        It can be iterated only once, so a trainer that runs several epochs finds it empty after
-        the first. Use `Loader` for that.
+        A loop over it after its end is an error. For several epochs, use `Loader`.
 
         Args:
             options: A TensorFlowDatasetOptions, ours or tfx-bsl's.
@@ -110,7 +112,8 @@ class FileTFXIO(BuiltInTFXIO):
         labels = Labels(checked, plan.specs)
         rows = self._source.scannable
         packets = scan(rows, with_drawn_seed(checked), plan.after(rows.decoder.decode_natively))
-        return (labels.split(plan.assembler.assemble(packet.to_arrays())) for packet in packets)
+        batches = (labels.split(plan.assembler.assemble(each.to_arrays())) for each in packets)
+        return SinglePass(batches, "NumpyBatches")
 
     def Loader(
         self,
@@ -130,7 +133,7 @@ class FileTFXIO(BuiltInTFXIO):
             device: Where PyTorch's or JAX's tensors are put, such as "cuda".
             **keywords: The options of `TFDataset`, but `shuffle` is on by default, `batch_size` is
                 for one rank, and `start_batch` applies once. Without `num_shards`, the ranks are
-                those of torch.distributed or JAX.
+                those of torch.distributed, JAX or tf.distribute.
 
         Raises:
             SchemaError: If the tensors are not known, or a label is not one of them.
@@ -215,8 +218,9 @@ class FileTFXIO(BuiltInTFXIO):
     ) -> TorchDataset:
         """Returns an IterableDataset of batches, which splits itself over ranks and workers.
 
-        It has `set_epoch`, `len()` where the rows need no counting, and `state_dict` for
-        torchdata's StatefulDataLoader. With the keyword `num_shards=1`, each rank has every row.
+        If shuffled, each iteration has a new order. It has `set_epoch`, `len()` where the rows need
+        no counting, and `state_dict` for torchdata's StatefulDataLoader. With the keyword
+        `num_shards=1`, each rank has every row.
 
         Args:
             options: A TensorFlowDatasetOptions, ours or tfx-bsl's.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
+from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from tfxio_lite.tensors.description import Representation, describe, list_extens
 from tfxio_lite.tensors.paths import resolve_dotted_names
 from tfxio_lite.tensors.representations import expand_masks
 from tfxio_lite.tensors.values import Tensors
+from tfxio_lite.wrapping import Method, wrap_method
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -35,13 +37,22 @@ class _AlsoTfxBslConfig:
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         theirs = sys.modules.get(_TFX_BSL_ADAPTER)
         if theirs and cls is TensorAdapterConfig:
-            return object.__new__(_derive_from_both(theirs.TensorAdapterConfig))
+            return object.__new__(_derive_from_both(theirs))
         return object.__new__(cls)
 
 
 @cache
-def _derive_from_both(theirs: type) -> type:
-    return type("TensorAdapterConfig", (TensorAdapterConfig, theirs), {"__module__": __name__})
+def _derive_from_both(theirs: ModuleType) -> type:
+    wrap_method(theirs.TensorAdapter, "__init__", _make_their_adapter)
+    bases = TensorAdapterConfig, theirs.TensorAdapterConfig
+    return type("TensorAdapterConfig", bases, {"__module__": __name__})
+
+
+def _make_their_adapter(method: Method, adapter: object, config: object) -> None:
+    """tfx-bsl's adapter calls nothing of this package, and its own error gives no reason."""
+    if isinstance(config, TensorAdapterConfig):
+        _refuse_extensions(resolve_dotted_names(config.tensor_representations, config.arrow_schema))
+    method(adapter, config)
 
 
 class _FromSource(NamedTuple):
@@ -63,6 +74,7 @@ class TensorAdapterConfig(_AlsoTfxBslConfig):
         original_type_specs: The `tf.TypeSpec`s of the tensors from before a projection.
     """
 
+    tensor_representations: Mapping[str, Representation] = MappingProxyType({})
     _from_source = _FromSource()
 
     def __init__(
@@ -74,24 +86,6 @@ class TensorAdapterConfig(_AlsoTfxBslConfig):
         self.arrow_schema = arrow_schema
         self.tensor_representations = dict(tensor_representations)
         self._original_type_specs = original_type_specs
-
-    @property
-    def tensor_representations(self) -> dict[str, Representation]:
-        """How each tensor is made from columns, by the tensor's name.
-
-        Raises:
-            SchemaError: If tfx-bsl's adapter, as tf.Transform uses it, asks but cannot make one.
-        """
-        tensors: dict[str, Representation] = self.__dict__["tensor_representations"]
-        # tfx-bsl's adapter calls nothing else of this package, and its own error gives no reason.
-        caller = sys._getframe(1).f_globals.get("__name__", "")  # noqa: SLF001
-        if caller == _TFX_BSL_ADAPTER:
-            _refuse_extensions(resolve_dotted_names(tensors, self.arrow_schema))
-        return tensors
-
-    @tensor_representations.setter
-    def tensor_representations(self, tensors: dict[str, Representation]) -> None:
-        self.__dict__["tensor_representations"] = tensors
 
     @property
     def original_type_specs(self) -> dict[str, tf.TypeSpec] | None:

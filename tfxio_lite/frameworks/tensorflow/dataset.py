@@ -19,7 +19,7 @@ from tfxio_lite.frameworks.tensorflow.tensors import Unpacker
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import AUTOTUNE, ReadOptions
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import Progress, RowsIdentity
+from tfxio_lite.scan.position import Progress, Reads, RowsIdentity
 from tfxio_lite.scan.read import Position, Read
 from tfxio_lite.tensors.builders import dense
 from tfxio_lite.tensors.labels import Labels, TensorBatch
@@ -50,7 +50,7 @@ def make_dataset(
     options, policy = choose_seed_and_policy(options, identity.fingerprint)
     # tf.data holds an iterator from any release's checkpoint to this dataset's cardinality.
     read = Read(catalog, options, keeps_runs=options.num_epochs is not None)
-    progress = Progress(lambda: read, identity, Position())
+    progress = Progress(Reads(lambda: read), identity, Position())
     scans = Scans(progress, plan, _find_cardinality(read), skip_damage)
     feed = Feed(scans, _describe_rows(catalog, options, identity.fingerprint))
     has_full_batches = options.drop_final_batch or options.num_epochs is None

@@ -38,7 +38,7 @@ class Scans(Protocol):
     def identify(self, iteration: int) -> int:
         """Returns the identity of an iterator that has not begun. It reads no rows."""
 
-    def begin(self, state: "State", is_new: bool) -> tuple[int, Jobs]:
+    def begin(self, state: "State", read: _core.Read, *, is_new: bool) -> tuple[int, Jobs]:
         """Returns a state's identity from here on, and its packets. Later iterations follow it.
 
         If the packets raise an error, this is called again.
@@ -95,7 +95,7 @@ class Feed:
                 self._unused_tickets.discard(state.ticket)
                 seed, iteration = self.scans.get_next()
                 state = state._replace(seed=seed, iteration=iteration)
-            identity, jobs = self.scans.begin(state, is_new)
+            identity, jobs = self.scans.begin(state, read, is_new=is_new)
         read.begin(identity, state.seed, state.iteration, self.scans.has_threads)
         return jobs
 

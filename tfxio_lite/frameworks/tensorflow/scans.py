@@ -9,6 +9,7 @@ position moves on, the cardinality holds, and `ignore_errors()` drops just that 
 
 from collections.abc import Callable
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DataError
@@ -19,6 +20,7 @@ from tfxio_lite.frameworks.identity import (
     pack_identity,
     pack_released,
 )
+from tfxio_lite.frameworks.tally import UNKNOWN_POSITION
 from tfxio_lite.frameworks.tensorflow.feeding import Jobs, State, make_failed_packet
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.scan.geometry import Geometry
@@ -32,6 +34,19 @@ from tfxio_lite.tensors.plan import TensorPlan
 # A Loader's iteration holds its epoch and its first step, so a checkpoint needs nothing else.
 _MOST_STEPS = 2**36
 _EARLY = 2**62  # the bit that an early identity lacks
+
+
+class _Uncounted(NamedTuple):
+    """The `Consumer` of an iteration whose iterator is out of our reach."""
+
+    progress: Progress
+    read: _core.Read
+    is_running: bool = False  # so that any other consumer takes over
+
+    def find_reached(self) -> Position:
+        if not self.read.is_closed:
+            raise ValueError(UNKNOWN_POSITION)
+        return self.progress.next
 
 
 class Scans:
@@ -66,25 +81,30 @@ class Scans:
         if start.step and self.cardinality >= 0:
             raise ValueError(
                 "this dataset promises whole epochs, but the Loader is now within one; "
-                "call tf_dataset() after load_state_dict()"
+                "call tf_dataset() after load_state_dict(), or use keras()"
             )
         return start.seed or 0, start.epoch * self._steps_per_epoch + start.step
 
     def identify(self, iteration: int) -> int:
         return ~(pack_identity(self._describe_early(iteration // self._steps_per_epoch)) - _EARLY)
 
-    def begin(self, state: State, is_new: bool) -> tuple[int, Jobs]:
+    def begin(self, state: State, read: _core.Read, *, is_new: bool) -> tuple[int, Jobs]:
         epoch, step = divmod(state.iteration, self._steps_per_epoch)
         # A loaded state has its own geometry, until its epoch ends.
         known = (self._progress.next, self._begun or Position())
         geometry = next((at.geometry for at in known if at.epoch == epoch and at.geometry), None)
         start = Position(state.seed, epoch, step + state.batch, geometry)
+        start = next((at for at in known if at._replace(cut_by=0) == start), start)
         if not is_new:
             start = start._replace(geometry=self._check(state.identity, start))
         self._begun = start
+        progress = self._progress
+        if not (is_new and progress.consumer and progress.consumer.is_running):
+            progress.commit(start)
+        if self._read.shares_steps and not (progress.consumer and progress.consumer.is_running):
+            progress.consumer = _Uncounted(progress, read)
         # After a restore, later iterations go on as they would have in the first process.
-        self._progress.loaded = None
-        self._progress.move_to(start.next_epoch())
+        progress.next = start.next_epoch()
         identity = self.identify(state.iteration)
         with suppress(Exception):  # the scan meets the same fault, and reports it
             identity = self._identify_fully(start)
@@ -145,7 +165,7 @@ class Scans:
         while read is not None:
             try:
                 with closing(
-                    self._scan_read(read, start._replace(step=first_step + batch))
+                    self._scan_read(read, start.advance(first_step + batch - start.step))
                 ) as jobs:
                     for packets in jobs:
                         batch += len(packets)

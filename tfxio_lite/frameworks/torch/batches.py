@@ -15,7 +15,7 @@ import numpy as np
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import require
-from tfxio_lite.tensors.values import Assembler, Tensors
+from tfxio_lite.tensors.values import Assembler, RaggedValue, SparseValue, Tensors
 
 if TYPE_CHECKING:
     import torch
@@ -125,4 +125,15 @@ _pytree.register_pytree_node(
     TorchBatch,
     lambda batch: (list(batch.values()), list(batch)),
     lambda values, names: TorchBatch(zip(names, values, strict=True)),
+    serialized_type_name="tfxio_lite.TorchBatch",
+    flatten_with_keys_fn=lambda batch: (
+        [(_pytree.MappingKey(name), value) for name, value in batch.items()],
+        list(batch),
+    ),
 )
+require("torch.fx._pytree", "torch").register_pytree_flatten_spec(  # for `torch.export`
+    TorchBatch, lambda batch, spec: [batch[name] for name in spec.context]
+)
+for _kind in RaggedValue, SparseValue:  # or `torch.export.save` refuses them
+    _pytree._register_namedtuple(_kind, serialized_type_name=f"tfxio_lite.{_kind.__name__}")  # noqa: SLF001
+torch.serialization.add_safe_globals([RaggedValue, SparseValue])

@@ -1,24 +1,27 @@
 """A scan as a PyTorch IterableDataset of ready batches."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfxio_lite.cores import available_threads
+from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.frameworks.identity import check_released
-from tfxio_lite.frameworks.ranks import find_torch_rank
+from tfxio_lite.frameworks.ranks import World, find_torch_world
 from tfxio_lite.frameworks.seeds import with_drawn_seed
+from tfxio_lite.frameworks.torch import wrappers
 from tfxio_lite.frameworks.torch.batches import to_batch, torch
 from tfxio_lite.options import ReadOptions, check_integer
 from tfxio_lite.scan.arithmetic import UNBOUNDED, count_turns
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import Progress, RowsIdentity
+from tfxio_lite.scan.position import Progress, Reads, RowsIdentity
 from tfxio_lite.scan.read import Position, Read, scan_jobs, take_each
 from tfxio_lite.scan.stored import Released
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import TensorPlan
 
 _VERSION_1_NAMES = "identity", "seed", "epoch", "batch"
+_MOST_PROCESSES = 64  # of one machine; more share their counts of epochs, as do more workers
+_MOST_WORKERS = 256
 
 
 class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -36,20 +39,32 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._plan = plan
         self._labels = Labels(options, plan.specs)
         self._options = with_drawn_seed(options, "torch")
+        self._draws_seed = options.shuffle_seed is None
         self._follows_ranks = follows_ranks
-        self._rank = find_torch_rank()
+        self._world = find_torch_world()
+        self._is_dispatched = False  # whether Accelerate deals this process's batches to all ranks
         self._read: Read | None = None
-        self._progress = Progress(self._find_read, identity, Position())
+        self._progress = Progress(Reads(self._find_read), identity, Position())
         self._has_begun = False
-        # Shared, so that set_epoch reaches persistent workers.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
-        is_shared = follows_ranks and self._rank
+        self._is_unused = False  # whether the last iterator has not been asked for a batch
+        # The next epoch of each rank's workers. Shared, it outlives workers and reaches live ones.
+        self._epochs = torch.zeros(_MOST_PROCESSES, _MOST_WORKERS, dtype=torch.int64)
+        self._epochs.share_memory_()
+        wrappers.watch_lengths()
+        is_shared = follows_ranks and self._world
         if options.drop_final_batch and options.num_epochs is not None and is_shared:
             rows.count_rows(options.num_threads)  # once here, rather than in every worker
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the shuffled order of the next iteration."""
-        self._epoch.fill_(check_integer("epoch", epoch, 0))
+        """Chooses the shuffled order of the next iteration. Later ones count on from it."""
+        epochs = self._get_own_epochs() if find_torch_world() else self._epochs
+        epochs.fill_(check_integer("epoch", epoch, 0))
+
+    def _get_own_epochs(self) -> Any:
+        """Returns this process's epoch, and those of any workers that there might have been."""
+        world, worker = find_torch_world() or self._world, torch.utils.data.get_worker_info()
+        epochs = self._epochs[world.process.number % _MOST_PROCESSES if world else 0]
+        return epochs[worker.id % _MOST_WORKERS :: worker.num_workers] if worker else epochs
 
     def state_dict(self) -> dict[str, Any]:
         """Returns how far this process has come. StatefulDataLoader calls it in each worker."""
@@ -68,6 +83,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         Raises:
             ValueError: If the state is of other rows, options, ranks or workers.
         """
+        self._is_unused = False
         if isinstance(state, Mapping) and state.get("version") == 1:
             identity, *place = (
                 check_integer(name, state.get(name), 0) for name in _VERSION_1_NAMES
@@ -79,8 +95,15 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             self._progress.load(state)
 
     def __getstate__(self) -> dict[str, object]:
-        # A spawned worker is not in the process group, so it must be told its rank.
-        return {**self.__dict__, "_rank": find_torch_rank() or self._rank}
+        # A spawned worker is not in the process group, so it must be told its place.
+        is_dispatched = wrappers.is_dispatcher(wrappers.find_prepared_loader(self))
+        world = find_torch_world() or self._world
+        return {**vars(self), "_world": world, "_is_dispatched": is_dispatched}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._epochs.share_memory_()  # a copy's are not
+        wrappers.watch_lengths()
 
     def __bool__(self) -> bool:
         return True  # which would otherwise ask for the length
@@ -91,30 +114,59 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             raise TypeError("a TorchDataset with endless epochs has no len()")
         if not self._rows.counted:
             raise TypeError("this TorchDataset has no len() until NumRows() has counted its rows")
-        # Each worker has its own last batch, and trainers stop at len(loader). A DataLoader takes
-        # that from here without saying how many workers it has, so we look at who is asking.
-        frame = inspect.currentframe()
-        caller = frame.f_back.f_locals.get("self") if frame and frame.f_back else None
-        del frame
-        workers = caller.num_workers if isinstance(caller, torch.utils.data.DataLoader) else 0
+        wrappers.watch_lengths()
+        asker = wrappers.get_asker()
+        if wrappers.is_dispatcher(asker):
+            return self._count_batches(self._options)
         options = self._get_rank_options()
-        if workers < 2:
+        if asker is None or (workers := asker.num_workers) < 2:
             return self._count_batches(options)
         shares = (self._get_worker_options(options, index, workers) for index in range(workers))
         return sum(map(self._count_batches, shares))
 
     def __iter__(self) -> Iterator[TensorBatch]:
+        progress, worker = self._progress, torch.utils.data.get_worker_info()
+        if self._check_dispatch() and worker and worker.id:
+            return iter(())  # it would drop rows of a short batch that is not the last
+        if self._is_unused:  # StatefulDataLoader drops the iterator of an epoch that had ended
+            progress.commit(progress.next)
         start, read = self._find_start(), self._find_read()
-        self._has_begun = True
+        if self._options.shuffle:
+            self._get_own_epochs().fill_(start.epoch + 1)
+        self._has_begun = self._is_unused = True
+        progress.move_to(start)
+        return progress.follow(start, self._read_batches(read, start), moves_on=False)
+
+    def _read_batches(self, read: Read, start: Position) -> Iterator[TensorBatch]:
+        self._is_unused = False
         jobs = scan_jobs(read, start, self._plan.after(self._rows.decoder.decode_natively))
-        batches = (to_batch(packet, self._plan.assembler) for packet in take_each(jobs))
-        return self._progress.follow(start, map(self._labels.split, batches), moves_on=False)
+        for packet in take_each(jobs):
+            yield self._labels.split(to_batch(packet, self._plan.assembler))
+
+    def _check_dispatch(self) -> bool:
+        """Returns whether Accelerate reads here for all ranks. Raises if it would change rows."""
+        loader = wrappers.find_prepared_loader(self)
+        if not (self._is_dispatched or wrappers.is_dispatcher(loader)):
+            if loader is not None and (world := self._find_world()) and world.rank.size > 1:
+                raise ValueError(
+                    "a TorchDataset gives each rank its own rows, and Accelerate would drop some "
+                    "again. Do not prepare its DataLoader, or leave dispatch_batches on"
+                )
+            return False
+        for name, spec in self._plan.specs.items():
+            if spec.kind != "dense":
+                raise SchemaError(
+                    f"tensor {quote(name)} is {spec.kind}, so Accelerate cannot cut its batches. "
+                    "Do not prepare this DataLoader, or train from io.Loader()"
+                )
+        return True
 
     def _find_start(self) -> Position:
         start = self._progress.find_next()
         if isinstance(start.geometry, Released):  # the ranks or workers may have changed since
             check_released(start.geometry.identity, self._progress, start.epoch)
-        return start if start.geometry else Position(start.seed, int(self._epoch))  # unless loaded
+        epoch = int(self._get_own_epochs()[0])
+        return start if start.geometry else Position(start.seed, epoch)  # unless loaded
 
     def _find_read(self) -> Read:
         options = self._get_own_options()
@@ -126,13 +178,21 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         steps = Read(self._rows, options).count_steps()
         return UNBOUNDED if steps is None else steps
 
+    def _find_world(self) -> World | None:
+        return (find_torch_world() or self._world) if self._follows_ranks else None
+
     def _get_rank_options(self) -> ReadOptions:
-        if self._follows_ranks and (rank := find_torch_rank() or self._rank):
-            return self._options._replace(shard_index=rank.number, num_shards=rank.size)
-        return self._options
+        options = self._options
+        if not (world := self._find_world()):
+            return options
+        if self._draws_seed and world.rank != world.process:  # parts of one model need one order
+            options = options._replace(shuffle_seed=0)
+        return options._replace(shard_index=world.rank.number, num_shards=world.rank.size)
 
     def _get_own_options(self) -> ReadOptions:
         """Returns the options of this process's share: its rank's, or its worker's part of that."""
+        if self._check_dispatch():
+            return self._options
         options = self._get_rank_options()
         worker = torch.utils.data.get_worker_info()
         if worker is None or worker.num_workers == 1:
