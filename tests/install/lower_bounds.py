@@ -1,6 +1,6 @@
 """Prints pyproject.toml's lower bounds as pins.
 
-It leaves out those of TFX, which sets its own, and of Keras, whose extra needs a newer Python.
+It leaves out those of TFX, which sets its own.
 """
 
 import re
@@ -8,6 +8,6 @@ from pathlib import Path
 
 project = (Path(__file__).parents[2] / "pyproject.toml").read_text().split("[project]")[1]
 lines = project.split("[tool.")[0].splitlines()
-lines = [line for line in lines if not line.startswith(("tfx", "keras"))]
+lines = [line for line in lines if not line.startswith("tfx")]
 for name, version in re.findall(r'"([\w-]+)>=([\d.]+)"', "\n".join(lines)):
     print(f"{name}=={version}")

@@ -50,8 +50,11 @@ def test_a_value_that_32_bits_cannot_hold_is_refused_unless_x64_is_on(tmp_path, 
     io = io.WithTensors({"big": tl.dense("big", [], dtype=type_)})
     with pytest.raises(tl.DataError, match=r'"big".*dtype=.*hash_buckets=.*jax_enable_x64'):
         read_first(io)
-    with jax.enable_x64():
+    jax.config.update("jax_enable_x64", True)
+    try:
         assert read_first(io)["big"].tolist() == [1, value]
+    finally:
+        jax.config.update("jax_enable_x64", False)
 
 
 def test_the_ends_of_int32_and_infinities_fit(tmp_path):
@@ -89,14 +92,16 @@ def test_an_unknown_device_is_refused_at_once(tmp_path, device, error):
 
 
 SHARDED = """
-    import sys
+    import os, sys
+
+    os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
     import jax, pytest
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
     import tfxio_lite as tl
 
     jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_num_cpu_devices", 2)
-    jax.config.update("jax_cpu_collectives_implementation", None)  # no socket but the coordinator's
+    if jax.__version_info__ >= (0, 5, 1):  # no socket but the coordinator's, as before that
+        jax.config.update("jax_cpu_collectives_implementation", None)
     io = tl.open(sys.argv[1])
 """
 

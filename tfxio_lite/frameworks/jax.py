@@ -97,7 +97,7 @@ class JaxDelivery:
 
     def _transfer(self, arrays: list[np.ndarray[Any, Any]]) -> Any:
         if self._is_global:
-            return jax.make_array_from_process_local_data(self._device, arrays)
+            return [jax.make_array_from_process_local_data(self._device, each) for each in arrays]
         return jax.device_put(arrays, self._targets if self._is_sharded else self._device)
 
 
