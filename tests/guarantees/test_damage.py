@@ -161,12 +161,12 @@ def test_stored_counts_expose_a_cut_between_records_on_beam_too(tmp_path):
     (tmp_path / "part").write_bytes(PLAIN)
     tl.open(tmp_path).SaveRowCounts()
     (tmp_path / "part").write_bytes(frame(RECORDS[0]))
-    with pytest.warns(UserWarning, match="part has changed since .* counted 7 rows"):
+    with pytest.raises(tl.DataError, match=r"part: this file has become shorter.* counted 7 rows"):
         tl.open(tmp_path).BeamSource()
 
 
 def test_stored_counts_expose_a_lost_file_of_any_format(tmp_path):
     written = tl.write(pa.table({"x": range(9000)}), tmp_path, "parquet", file_bytes=20_000)
     (tmp_path / written.files[1]).unlink()
-    with pytest.warns(UserWarning, match=f"{written.files[1]} is gone"):
+    with pytest.raises(tl.DataError, match=written.files[1]):
         tl.open(tmp_path).NumRows()

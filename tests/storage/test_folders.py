@@ -1,7 +1,10 @@
 """Which files of a folder are data, and the layouts that other tools leave."""
 
+import datetime
+import gzip
 import json
 import sys
+import uuid
 
 import pyarrow as pa
 import pyarrow.fs
@@ -13,7 +16,7 @@ from tfxio_lite.cli.commands import app
 from tfxio_lite.sources.files import get_file_source
 from tfxio_lite.storage.files import LocalStore
 
-from support.records import example, field, frame, rows_of
+from support.records import example, field, frame, rows_of, sequence_example
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -94,7 +97,7 @@ def test_a_named_file_is_read(make):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("beam-temp-a-1f/0.a", records(1)), ("a.tmp", records(1)), ("notes.txt", README)],
+    [("beam-temp-a-1f/0.a", records(1)), ("notes.txt", README)],
 )
 def test_temporary_and_doubtful_files_are_left_with_a_warning(make, name, content):
     folder = make({"Split-train/a": records(1), f"Split-train/{name}": content})
@@ -122,16 +125,36 @@ def test_array_record_is_named(data_dir):
 
 
 def test_records_of_another_proto_name_their_reader(make, capsys):
-    folder = make({"a": frame(field(3, b"text"))})
+    folder = make({"a": records(1), "b": frame(field(3, b"text"))})
     for reader in tl.open, tl.TFExampleRecord:
-        with pytest.warns(UserWarning, match="ProtoTFXIO"):
+        with pytest.raises(tl.DataError, match="ProtoTFXIO"):
             rows_of(reader(folder))
     assert app(["check", str(folder), "--json"], standalone_mode=False) == 1
     assert "ProtoTFXIO" in capsys.readouterr().out
 
 
+def test_feature_lists_that_begin_late_name_their_reader(make):
+    late = frame(sequence_example({"x": 1}, {"steps": [1, 2]}))
+    folder = make({"a": records(*range(20_000)) + late})
+    with pytest.raises(tl.DataError, match='format="sequence_example"'):
+        rows_of(tl.open(folder))
+    assert len(rows_of(tl.open(folder, format="sequence_example"))) == 20_001
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"X.csv": b"a,b\n1,2\n", "y.csv": b"label\n1\n"},
+        {"data/0.csv": b"a,b,episode\n1,2,0\n", "meta/episodes.csv": b"episode,length\n0,1\n"},
+    ],
+)
+def test_several_tables_are_not_stacked(make, files):
+    with pytest.raises(tl.DataError, match=rf"{list(files)[1]}: this seems to be another table"):
+        rows_of(tl.open(make(files)))
+
+
 def test_ranking_lists_are_another_proto(data_dir):
-    with pytest.warns(UserWarning, match="ProtoTFXIO"):
+    with pytest.raises(tl.DataError, match="ProtoTFXIO"):
         tl.open(data_dir / "proto_records/train_elwc.tfrecord")
 
 
@@ -162,8 +185,10 @@ def test_splits_of_hugging_face(make, name):
     folder = make({name.format("train"): parquet(1), name.format("dev"): parquet(2)})
     assert xs(tl.open(folder, split="train")) == [1]
     assert xs(tl.open(folder, split="validation")) == [2]
-    with pytest.warns(UserWarning, match="splits dev, train"):
-        assert xs(tl.open(folder)) == [2, 1]
+    for reader in tl.open, tl.ParquetTFXIO:
+        with pytest.raises(ValueError, match=r'splits dev, train.*split="train"'):
+            xs(reader(folder))
+    assert xs(tl.open(folder / "**")) == [2, 1]
     with pytest.raises(FileNotFoundError, match=r"holdout.*dev.*train"):
         tl.open(folder, split="holdout")
 
@@ -188,8 +213,8 @@ def test_splits_and_counts_of_tensorflow_datasets(make, below):
     io = tl.open(make(files) / below, split="train")
     assert get_file_source(io).catalog.counted
     assert xs(io) == [1, 2]
-    with pytest.warns(UserWarning, match="may have lost"):
-        assert xs(tl.open(make({f"1.10.0/{shard}": records(1)}) / below, split="train")) == [1]
+    with pytest.raises(tl.DataError, match=rf"{shard}.*lists 2 rows in this shard, but it has 1"):
+        xs(tl.open(make({f"1.10.0/{shard}": records(1)}) / below, split="train"))
 
 
 @pytest.mark.parametrize("filesystem", [None, pa.fs.LocalFileSystem()])
@@ -209,6 +234,50 @@ def test_a_partitioned_delta_table(tmp_path):
     assert xs(tl.open(tmp_path / "k=a")) == [3]
 
 
+def test_a_delta_table_has_the_columns_of_its_log(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    time = datetime.datetime(2024, 5, 6, 7, tzinfo=datetime.timezone.utc)
+    keys = {"code": "7", "day": time.date(), "at": time, "flag": True}
+    rows = pa.Table.from_pylist([{"x": 1, **keys}])
+    deltalake.write_deltalake(tmp_path, rows, partition_by=list(keys))
+    (path,) = tmp_path.rglob("*.parquet")
+    pq.write_table(pa.table({"x": [1], "_change_type": [None]}), path)  # as Spark's merge does
+    added = deltalake.Field("later", "long")
+    deltalake.DeltaTable(tmp_path).alter.add_columns(added)
+    for folder in tmp_path, tmp_path / "code=7":
+        assert pa.table(tl.open(folder).Plain()).to_pylist() == [{"x": 1, **keys, "later": None}]
+
+
+def test_a_checkpoint_of_version_2_is_read_on_a_store(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(tmp_path, pa.table({"x": [1]}))
+    log = tmp_path / "_delta_log"
+    deltalake.DeltaTable(tmp_path).create_checkpoint()
+    (classic,) = log.glob("*.checkpoint.parquet")
+    (log / "_sidecars").mkdir()
+    sidecar = log / "_sidecars/part.parquet"
+    actions = pq.read_table(classic).select(["add", "remove"])
+    pq.write_table(actions.filter(actions["add"].is_valid()), sidecar)
+    first = map(json.loads, (log / f"{0:020}.json").read_text().splitlines())
+    features = {"readerFeatures": ["v2Checkpoint"], "writerFeatures": ["v2Checkpoint"]}
+    lines = [
+        {"checkpointMetadata": {"version": 0}},
+        {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}},
+        *(action for action in first if "metaData" in action),
+        {
+            "sidecar": {
+                "path": sidecar.name,
+                "sizeInBytes": sidecar.stat().st_size,
+                "modificationTime": 0,
+            }
+        },
+    ]
+    for path in classic, log / "_last_checkpoint", log / f"{0:020}.json":
+        path.unlink()
+    (log / f"{0:020}.checkpoint.{uuid.uuid4()}.json").write_text("\n".join(map(json.dumps, lines)))
+    assert xs(tl.open(tmp_path, filesystem=pa.fs.LocalFileSystem())) == [1]
+
+
 def test_a_delta_table_with_an_escape_in_its_path_and_a_hidden_partition_key(tmp_path):
     deltalake = pytest.importorskip("deltalake")
     deltalake.write_deltalake(tmp_path / "t", pa.table({"x": [1], "_k": [2]}), partition_by=["_k"])
@@ -226,12 +295,9 @@ def test_a_lost_file_of_a_delta_table_is_an_error(tmp_path, glob):
         tl.open(tmp_path / glob)
 
 
-def test_a_hidden_folder_beside_a_delta_table_stays_hidden(tmp_path):
-    deltalake = pytest.importorskip("deltalake")
-    deltalake.write_deltalake(tmp_path / "a", pa.table({"x": [1]}))
-    (tmp_path / "b/_k=1").mkdir(parents=True)
-    pq.write_table(pa.table({"x": [2]}), tmp_path / "b/_k=1/part.parquet")
-    assert xs(tl.open(tmp_path)) == [1]
+def test_a_partition_whose_key_starts_with_an_underscore_is_read(make):
+    folder = make({"_c0=1/a.parquet": parquet(1), "_temporary/a.parquet": parquet(2)})
+    assert rows_of(tl.open(folder)) == [{"x": [1], "_c0": [1]}]
 
 
 def test_an_emptied_delta_table_says_so(tmp_path):
@@ -254,7 +320,86 @@ def test_deletion_vectors_are_refused(tmp_path):
     ("kind", "name"),
     [("Delta", "_delta_log/0"), ("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/a")],
 )
-def test_tables_whose_log_is_not_read_warn(make, monkeypatch, kind, name):
+def test_tables_whose_log_is_not_read_are_refused(make, monkeypatch, kind, name):
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.warns(UserWarning, match=f"{kind} table.*deleted"):
-        assert xs(tl.open(make({name: b"{}", "data/a.parquet": parquet(1)}))) == [1]
+    folder = make({name: b"{}", "data/a.parquet": parquet(1)})
+    for files in folder, folder / "data", folder / "data/*.parquet":
+        with pytest.raises((tl.DataError, ImportError), match=f"(?i){kind}"):
+            tl.open(files)
+    assert xs(tl.open([folder / "data/a.parquet"])) == [1]
+
+
+@pytest.mark.parametrize("reader", [tl.open, tl.TFExampleRecord])
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["7/Split-train/a", "7/Split-eval/a"], "splits eval, train"),
+        (["train_test_split/train.rec", "train_test_split/test.rec"], "splits test, train"),
+        (["en/train.rec", "de/train.rec"], "folders de, en"),
+        ([f"{v}/d-train.tfrecord-00000-of-00001" for v in ("1.0.0", "2.0.0")], "1.0.0, 2.0.0"),
+    ],
+)
+def test_a_folder_of_several_splits_or_data_sets_lists_them(make, reader, names, words):
+    folder = make({name: records(1) for name in names})
+    with pytest.raises(ValueError, match=words):
+        xs(reader(folder))
+    assert xs(reader(folder / "**")) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "splits"),
+    [
+        ("mnli/{}-00000-of-00001.rec", ["validation_matched", "validation_mismatched", "train"]),
+        ("all/{}/0000.rec", ["train.clean.100", "train.clean.360", "test.clean"]),
+        ("1.0.0/xnli-{}.tfrecord-00000-of-00001", ["translate-train", "train"]),
+        ("my-data-{}.tfrecord-00000-of-00001", ["train", "holdout"]),
+        ("train_test_split/{}.rec", ["train", "test"]),
+        ("7/Split-{}/part-00000-of-00001.rec", ["train", "eval"]),
+    ],
+)
+def test_each_split_has_its_own_name(make, name, splits):
+    folder = make({name.format(split): records(i) for i, split in enumerate(splits)})
+    assert [xs(tl.open(folder, split=split)) for split in splits] == [[0], [1], [2]][: len(splits)]
+    with pytest.raises(FileNotFoundError, match=splits[0]):
+        tl.open(folder, split="validation")
+
+
+def test_a_data_sets_card_says_which_files_each_split_has(make):
+    config = "- config_name: {}\n  data_files:\n  - split: {}\n    path: {}\n"
+    first, second = config.format("a", "holdout", "[x/*.rec]"), config.format("b", "train", "y.rec")
+    files = {"x/1.rec": records(1), "x/deeper/2.rec": records(2), "y.rec": records(3)}
+    folder = make(files | {"README.md": f"---\nconfigs:\n{first}{second}---\n# Hello".encode()})
+    with pytest.raises(ValueError, match="configurations a, b"):
+        tl.open(folder, split="train")
+    make({"README.md": f"---\nconfigs:\n{first}  default: true\n{second}---\n".encode()})
+    assert xs(tl.open(folder, split="holdout")) == xs(tl.open(folder)) == [1]
+
+
+@pytest.mark.parametrize("lost", range(3))
+def test_a_gap_in_a_series_of_shards_is_named(make, lost):
+    folder = make({f"d/a-0000{i}-of-00003.rec": records(i) for i in range(3) if i != lost})
+    with pytest.raises(tl.DataError, match=f"d/a-0000{lost}-of-00003.rec"):
+        tl.open(folder)
+    assert app(["check", str(folder)], standalone_mode=False) == 1
+    assert len(xs(tl.open(folder / "d/*"))) == 2
+
+
+def test_shards_may_count_from_one(make):
+    assert xs(tl.open(make({f"a-{i}-of-2.rec": records(i) for i in (1, 2)}))) == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["a.csv.bak", "a.csv~", "a.csv.tmp", "a.csv.orig"])
+def test_a_backup_or_draft_of_a_file_is_left_out(make, name):
+    assert xs(tl.open(make({"a.csv": b"x\n1\n", name: b"x\n2\n"}))) == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("a.csv.gz", "copy of a.csv"), ("a (1).csv", "copy of a.csv"), ("b.csv.crdownload", "still")],
+)
+def test_a_copy_or_an_unfinished_file_is_refused(make, name, words):
+    rows = b"x,y\n1,2\n"
+    folder = make({"a.csv": rows, name: gzip.compress(rows) if name.endswith("gz") else rows})
+    with pytest.raises(tl.DataError, match=words):
+        tl.open(folder)
+    assert xs(tl.open(folder / "?.csv")) == [1]

@@ -34,12 +34,12 @@ def test_stored_counts_spare_the_scan_even_for_a_copy(folder, monkeypatch):
     assert batch["x"].to_pylist() == [[4], [5], [6]]
 
 
-def test_a_file_that_was_cut_between_records_is_named_and_counted_afresh(folder):
+def test_a_file_that_was_cut_between_records_is_refused_until_it_is_counted_again(folder):
     (folder / "b").write_bytes(frame(example(x=0)))
-    with pytest.warns(UserWarning, match=r"/b has changed"):
-        assert sum(map(len, tl.open(folder).RecordBatches())) == 6
-    with pytest.warns(UserWarning, match=r"/b has changed"):
-        assert tl.open(folder).NumRows() == 6
+    with pytest.raises(tl.DataError, match=r"/b: this file has become shorter.*SaveRowCounts"):
+        list(tl.open(folder).RecordBatches())
+    tl.open(folder).SaveRowCounts()
+    assert tl.open(folder).NumRows() == 6
 
 
 def test_a_file_of_the_same_size_with_other_rows_is_noticed(folder):
@@ -158,14 +158,13 @@ def test_a_lost_subfolder_is_named_until_the_counts_are_saved_again(tmp_path):
         write_tfrecord(data / f"day={day}/part", [example(x=day)])
     tl.open(data).SaveRowCounts()
     shutil.rmtree(data / "day=2")
-    with pytest.warns(UserWarning, match="day=2/part is gone"):
-        assert tl.open(data).NumRows() == 2
+    with pytest.raises(tl.DataError, match="day=2/part: this file is gone"):
+        tl.open(data).NumRows()
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert tl.open(data / "day=1").NumRows() == 1
         assert tl.open(data / "day=[13]/*").NumRows() == 2
-    with pytest.warns(UserWarning, match="is gone"):
-        tl.open(data).SaveRowCounts()
+    tl.open(data).SaveRowCounts()
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert tl.open(data).NumRows() == 2

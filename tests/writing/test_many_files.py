@@ -8,7 +8,6 @@ import pytest
 import tfxio_lite as tl
 from tfxio_lite.storage import globs
 from tfxio_lite.storage.files import LocalStore
-from tfxio_lite.storage.sidecar import StaleCountWarning
 
 
 def write_files(folder, count):
@@ -27,8 +26,8 @@ def test_naming_half_of_the_counted_files_does_not_try_every_pair(tmp_path, monk
 def test_a_lost_file_is_still_noticed_among_several_patterns(tmp_path):
     files = write_files(tmp_path / "out", 12)
     os.remove(files[11])
-    with pytest.warns(StaleCountWarning, match="part-00011.* is gone"):
-        assert tl.open([files[0], tmp_path / "out" / "part-0001*"]).NumRows() == 2
+    with pytest.raises(tl.DataError, match=r"part-00011.* is gone"):
+        tl.open([files[0], tmp_path / "out" / "part-0001*"]).NumRows()
 
 
 def test_the_journal_takes_as_many_bytes_for_each_of_many_files(tmp_path, monkeypatch):

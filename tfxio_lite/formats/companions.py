@@ -6,7 +6,7 @@ A name only makes a file a suspect. Its content then decides, so other files are
 import re
 from collections.abc import Sequence
 
-from tfxio_lite.errors import warn
+from tfxio_lite.errors import DataError, warn
 from tfxio_lite.formats.content import (
     Content,
     Kind,
@@ -26,10 +26,12 @@ _WELL_KNOWN = re.compile(
     r"|.*\.labels\.txt|thumbs\.db|.*_\$folder\$",
     re.IGNORECASE,
 )
-_TEMPORARY = re.compile(
-    r".*(\.(te?mp|tempstate\d*|_COPYING_|inprogress|incomplete|crdownload|gstmp|partial)|~)"
-    r"|.*\.[a-z]+\.part|cache-[0-9a-f]{16}.*\.arrow"
+_UNFINISHED = re.compile(
+    r"\.(te?mp|tempstate\d*|_COPYING_|inprogress|incomplete|crdownload|gstmp|partial)$"
+    r"|(?<=[a-z])\.part$"
 )
+_BACKUP = re.compile(r"(\.(bak|backup|old|orig)|~)$")
+_CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # of a Hugging Face data set's steps
 _INDEX_SUFFIXES = {"idx", "index", "tfindex", "tfidx"}
 _DOCUMENT_SUFFIXES = {
     *("md", "markdown", "rst", "html", "htm", "pdf", "bib", "cff"),
@@ -48,7 +50,6 @@ def leave_out_companions(files: Sequence[File], suffixes: tuple[str, ...] | None
         files: Those of one folder or glob.
         suffixes: Those of the user's Format, if one was chosen. Its rows may look like anything.
     """
-    files = _leave_out_temporary(files)
     # An empty file stays: it has no rows, and the list of files is part of what a seed orders.
     suspects = {file for file in files if file.size and _is_suspect(file, suffixes)}
     if not suspects:
@@ -71,7 +72,10 @@ def leave_out_companions(files: Sequence[File], suffixes: tuple[str, ...] | None
             continue  # a JSON Lines file of one row
         elif data and not any(_may_continue_csv(header, content) for header in headers):
             doubtful.append(file)
-    _warn_of(doubtful, "what does not look like the other files' rows")
+    if doubtful:
+        more = f" and {len(doubtful) - 1} more" if len(doubtful) > 1 else ""
+        what = "what does not look like the other files' rows"
+        warn(f"{what} is left out: {doubtful[0].path}{more}; name a file to read it")
     left_out.update(doubtful)
     return [file for file in files if file not in left_out]
 
@@ -87,17 +91,23 @@ def _may_continue_csv(header: str, content: Content) -> bool:
     )
 
 
-def _leave_out_temporary(files: Sequence[File]) -> Sequence[File]:
-    temporary = dict.fromkeys(f for f in files if f.size and _TEMPORARY.fullmatch(f.name))
-    if not temporary:
-        return files
-    others = [file for file in files if file not in temporary]
-    if all(
-        not file.size or (_is_suspect(file, None) and not _is_ambiguous(file)) for file in others
-    ):
-        return files
-    _warn_of(list(temporary), "what looks temporary")
-    return others
+def leave_out_temporary(files: Sequence[File]) -> list[File]:
+    """Leaves out backups and drafts of other files. Refuses a file that is still on its way."""
+    paths = {file.path for file in files}
+    kept = []
+    for file in files:
+        finished = _UNFINISHED.sub("", file.path)
+        original = _BACKUP.sub("", finished)
+        if (original != file.path and original in paths) or _CACHE.fullmatch(file.name):
+            continue
+        if finished != file.path:
+            raise DataError(
+                "this file seems to be still being written or downloaded; wait for it, delete it, "
+                "or choose the files with a list or a glob",
+                file=file.path,
+            )
+        kept.append(file)
+    return kept
 
 
 def _is_suspect(file: File, suffixes: tuple[str, ...] | None) -> bool:
@@ -140,9 +150,3 @@ def _holds_rows(file: File, content: Content) -> bool:
         return content.kind == Kind.TABLE and not is_offsets
     is_data = content.kind in (Kind.TABLE, Kind.ARRAY, Kind.FOREIGN, Kind.POINTER)
     return is_data and _is_ambiguous(file)
-
-
-def _warn_of(files: Sequence[File], what: str) -> None:
-    if files:
-        more = f" and {len(files) - 1} more" if len(files) > 1 else ""
-        warn(f"{what} is left out: {files[0].path}{more}; name a file to read it")

@@ -4,8 +4,8 @@ import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfxio_lite.errors import DataError, warn
-from tfxio_lite.formats.companions import leave_out_companions
+from tfxio_lite.errors import DataError
+from tfxio_lite.formats.companions import leave_out_companions, leave_out_temporary
 from tfxio_lite.formats.content import (
     TFRECORD,
     Content,
@@ -17,15 +17,13 @@ from tfxio_lite.formats.content import (
 from tfxio_lite.formats.records.sampling import has_other_protos, has_sequences
 from tfxio_lite.formats.registry import list_formats
 from tfxio_lite.limits import Limits
+from tfxio_lite.storage.artifacts import choose_split
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import Match
+from tfxio_lite.storage.shards import refuse_copies, refuse_gaps
 
 _SAMPLED_FILES = 4
 _SAMPLED_GROUPS = 16  # of files that are named alike
-
-
-class OtherProtoWarning(UserWarning):
-    """Records that are read as tf.Examples seem to be messages of another type."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +32,17 @@ class DataScreen:
 
     Attributes:
         suffixes: Those of the user's Format, if one was chosen.
-        expects_examples: Whether to warn of records that are not tf.Examples.
+        expects_examples: Whether to refuse records that are not tf.Examples.
+        split: The split to read, if one was chosen.
     """
 
     suffixes: tuple[str, ...] | None = None
     expects_examples: bool = False
+    split: str | None = None
 
     def __call__(self, matches: Sequence[Match]) -> list[File]:
-        files = [file for match in matches for file in self._choose(match)]
+        chosen = [choose_split(match, self._choose(match), self.split) for match in matches]
+        files = [file for own in chosen for file in own]
         sample = _identify_sample(files)
         for file, content in sample.items():
             if content.kind == Kind.POINTER:
@@ -50,16 +51,22 @@ class DataScreen:
         if self.suffixes is None:
             _refuse_mixed_formats(sample)
             _refuse_foreign_formats(sample, Kind.FOREIGN)
+        for match, own in zip(matches, chosen, strict=True):
+            refuse_copies(own)
+            if match.is_folder:
+                refuse_gaps(own)
         if self.expects_examples:
-            warn_of_other_protos(files)
+            refuse_other_protos(files)
         return files
 
     def _choose(self, match: Match) -> Sequence[File]:
         if match.is_named:
             return match.files
-        if files := leave_out_companions(match.files, self.suffixes):
+        is_spelt_out = match.is_glob and not match.pattern.endswith("*")  # such as "*.md"
+        files = match.files if is_spelt_out else leave_out_temporary(match.files)
+        if files := leave_out_companions(files, self.suffixes):
             return files
-        if match.is_glob and not match.pattern.endswith("*"):  # such as "*.md"
+        if is_spelt_out:
             return match.files
         reason = f"no data file is among {match.files[0].name} and the like, in"
         raise FileNotFoundError(errno.ENOENT, reason, match.pattern)
@@ -105,12 +112,12 @@ def _refuse_foreign_formats(sample: dict[File, Content], kind: Kind) -> None:
             )
 
 
-def warn_of_other_protos(files: Sequence[File]) -> None:
-    """Warns if none of the first records is a tf.Example. Protobuf would drop all their fields."""
-    first = next((file for file in files if file.size), None)
-    if first is not None and has_other_protos(first):
-        warn(
-            f"{first.path}: the records are not tf.Examples or tf.SequenceExamples; read other "
-            "protobuf messages with ProtoTFXIO, and any records with RawTfRecordTFXIO",
-            OtherProtoWarning,
-        )
+def refuse_other_protos(files: Sequence[File]) -> None:
+    """Raises if a sampled file starts with other messages, which would give rows without values."""
+    for group in group_by_suffix(files)[:_SAMPLED_GROUPS]:
+        for file in filter(has_other_protos, choose_sample(group)):
+            raise DataError(
+                "the records are not tf.Examples or tf.SequenceExamples; read other protobuf "
+                "messages with ProtoTFXIO, and any records with RawTfRecordTFXIO",
+                file=file.path,
+            )

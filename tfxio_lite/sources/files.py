@@ -20,6 +20,7 @@ from tfxio_lite.options import (
     TensorKeywords,
     check_options,
 )
+from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import scan
 from tfxio_lite.sources import shaping
 from tfxio_lite.sources.built_in import BuiltInTFXIO
@@ -397,7 +398,12 @@ class FileTFXIO(BuiltInTFXIO):
         if any(map(get_skips, parts)):
             raise ValueError('counts with on_corrupt="skip" would not hold for other readers')
         for part in parts:
-            catalog = part.without_steps().catalog
+            source = part.without_steps()
+            try:
+                catalog = source.catalog
+            except sidecar.LostRows:  # which this call accepts
+                assert source.files is not None
+                catalog = Catalog.of(source.files.files, source.shaping)
             sidecar.save_counts(dict(zip(catalog.files, catalog.counts(), strict=True)))
 
     def Skipped(self) -> Skipped:

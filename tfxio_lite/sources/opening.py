@@ -7,14 +7,14 @@ from typing import Any, cast
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.encoding.tfmd import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.errors import describe_unknown
-from tfxio_lite.formats.detection import DataScreen, detect_format, warn_of_other_protos
+from tfxio_lite.formats.detection import DataScreen, detect_format, refuse_other_protos
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.tables import TableTFXIO
-from tfxio_lite.storage.artifacts import refuse_mixed_splits, select_split, warn_of_mixed_splits
+from tfxio_lite.storage.artifacts import narrow_to_folders
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem
 
@@ -57,7 +57,7 @@ def open(
         DataError: If the files have several formats, or one that cannot be read.
         FileNotFoundError: If a pattern matches no file, or the split does not exist.
         SchemaError: If the schema cannot be read, or does not suit the format.
-        ValueError: If the format is unknown, or `files` holds several splits of a TFX artifact.
+        ValueError: If the format is unknown, or a folder holds several splits or data sets.
         TypeError: If a table comes with an option for files, or `files` is a source already.
     """
     if is_table(files):
@@ -65,13 +65,10 @@ def open(
         return _open_table(files, schema, options)
     if isinstance(format, str) and find_format(format) is None:
         raise ValueError(describe_unknown("format", format, list_formats()))
-    screen = DataScreen(_get_added_suffixes(format))
+    screen = DataScreen(_get_added_suffixes(format), split=split)
     found = FileSet(cast(Files, files), filesystem, screen=screen)
     if split is not None:
-        found = select_split(found, split)
-    refuse_mixed_splits(found)
-    if split is None:
-        warn_of_mixed_splits(found)
+        found = narrow_to_folders(found, split)
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
     if format is None:
@@ -82,7 +79,7 @@ def open(
     if not has_records and reader_options.pop("on_corrupt", "error") != "error":
         raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
     if has_records and not reader_options.get("raw_record_column_name"):
-        warn_of_other_protos(found.files)
+        refuse_other_protos(found.files)
     return _construct(found, format, tfmd or schema, reader_options)
 
 

@@ -199,11 +199,19 @@ class Source:
         """The listed files, their row counts and the reader: all that a scan needs."""
         assert self.files is not None
         if self.findings.index is None:
-            stored = sidecar.stored_counts(self.files)  # which warns of changed and lost files
-            stored = tfds.read_counts(self.files.files) | stored
-            counts = stored if self.config.trusts_stored_counts else {}
-            self.findings.index = Index(self.files.files, self.whole_reader, counts)
+            self.findings.index = self._make_index(self.files)
         return Catalog(self.findings.index, self.shaping, self.masks)
+
+    def _make_index(self, listed: FileSet) -> Index:
+        """Raises a DataError if the files have lost rows since their counts were stored."""
+        stored, from_tfds = sidecar.stored_counts(listed), tfds.read_counts(listed.files)
+        if not self.config.trusts_stored_counts:
+            return Index(listed.files, self.whole_reader, {})
+        index = Index(listed.files, self.whole_reader, from_tfds.sure | stored)
+        counts = index.visit(index.count, from_tfds.doubtful, None)
+        for (file, expected), count in zip(from_tfds.doubtful.items(), counts, strict=True):
+            tfds.check_count(listed.files[file], count, expected)
+        return index
 
     @property
     def scannable(self) -> Scannable:

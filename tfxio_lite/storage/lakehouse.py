@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from tfxio_lite.errors import DataError, require, warn
+from tfxio_lite.errors import DataError, require
 from tfxio_lite.storage import globs
 from tfxio_lite.storage.files import Entry, File, LocalStore, Store, join_path
 from tfxio_lite.storage.overlap import is_remote, overlap
@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     import deltalake
 
 _DELTA_LOG = "_delta_log"
+_SIDECARS = "_sidecars"
+_WHOLE_CHECKPOINT = re.compile(r"\d+\.checkpoint(\.[0-9a-f-]{36})?\.(parquet|json)")
 _MARKERS = {_DELTA_LOG: "Delta", ".hoodie": "Hudi"}
-ICEBERG_METADATA = "metadata"
-MARKER_NAMES = (*_MARKERS, ICEBERG_METADATA)  # the folders that may show a table
+_ICEBERG_METADATA = "metadata"
+MARKER_NAMES = (*_MARKERS, _ICEBERG_METADATA)  # the folders that may show a table
 # With these, the live files hold exactly the table's rows, under the columns' own names.
 _HARMLESS_FEATURES = {
     "columnMapping",  # its mode decides
@@ -42,12 +44,19 @@ class Table(NamedTuple):
     folder: str
 
 
+class Columns(NamedTuple):
+    """What a Delta table's log says that its columns are, and which of them are folders' keys."""
+
+    schema: pa.Schema
+    partition_keys: frozenset[str]
+
+
 def find_table(store: Store, folder: str, entries: Sequence[Entry]) -> Table | None:
     """Returns the table whose root is a folder with these entries, if it is one."""
     for entry in entries:
         if entry.is_folder and entry.name in _MARKERS:
             return Table(_MARKERS[entry.name], folder)
-        if entry.is_folder and entry.name == ICEBERG_METADATA:
+        if entry.is_folder and entry.name == _ICEBERG_METADATA:
             names = (child.name for child in store.children(entry.path))
             if any(re.match(r"v?\d+.*\.metadata\.json(\.gz)?$", name) for name in names):
                 return Table("Iceberg", folder)
@@ -68,35 +77,37 @@ def find_table_above(store: Store, folder: str) -> Table | None:
     return None
 
 
-def keep_live_files(store: Store, table: Table, files: list[File], pattern: str) -> list[File]:
-    """Drops those of a pattern's files that a table has replaced, or warns that it cannot."""
+def keep_live_files(
+    store: Store, table: Table, files: list[File], pattern: str
+) -> tuple[list[File], Columns | None]:
+    """Drops those of a pattern's files that a table has replaced, or raises if it cannot tell.
+
+    Returns:
+        The files, and the table's columns if all of the files are in it.
+    """
+    inside = join_path(table.folder, "")
     if table.kind != "Delta":
-        _warn_of_deleted_rows(table, "its metadata is not read; export the table's rows first")
-        return files
-    try:
-        require("deltalake", "delta")
-    except ModuleNotFoundError as error:
-        _warn_of_deleted_rows(table, f"to read its log, {error}")
-        return files
-    live = {join_path(table.folder, path) for path in _list_live_paths(store, table.folder)}
+        if not any(file.path.startswith(inside) for file in files):
+            return files, None
+        raise DataError(
+            f"the files of this {table.kind} table also hold deleted and replaced rows; export its "
+            "rows to Parquet, or give a list of its live files",
+            file=table.folder,
+        )
+    require("deltalake", "delta")
+    paths, columns = _read_log(store, table.folder)
+    live = {join_path(table.folder, path) for path in paths}
     for path in sorted(live - {file.path for file in files}):
         is_in_folder = path.startswith(join_path(pattern, ""))
         # Here `*` also matches slashes, so a file may match without being one of the glob's.
         if is_in_folder or (globs.matches(path, pattern) and not store.stat(path)):
             raise FileNotFoundError(errno.ENOENT, "a file of the Delta table is missing", path)
-    inside = join_path(table.folder, "")
-    return [file for file in files if file.path in live or not file.path.startswith(inside)]
+    kept = [file for file in files if file.path in live or not file.path.startswith(inside)]
+    return kept, columns if all(file.path in live for file in kept) else None
 
 
-def _warn_of_deleted_rows(table: Table, reason: str) -> None:
-    warn(
-        f"all data files of the {table.kind} table {table.folder} are read, so rows that were "
-        f"deleted or replaced may come back: {reason}"
-    )
-
-
-def _list_live_paths(store: Store, folder: str) -> list[str]:
-    """Returns the files of a Delta table's latest version, relative to its folder."""
+def _read_log(store: Store, folder: str) -> tuple[list[str], Columns]:
+    """Returns the files of a Delta table's latest version, below its folder, and its columns."""
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 
@@ -104,8 +115,10 @@ def _list_live_paths(store: Store, folder: str) -> list[str]:
         try:
             table = DeltaTable(local)
             _refuse_features(table, folder)
+            keys = frozenset(table.metadata().partition_columns)
+            columns = Columns(pa.schema(table.schema().to_arrow()), keys)
             if not table.file_uris():
-                return []
+                return [], columns
             paths = pa.table(table.get_add_actions())["path"].to_pylist()
         except DeltaError as error:
             reason = str(error).partition("\n")[0]  # a backtrace may follow
@@ -113,11 +126,11 @@ def _list_live_paths(store: Store, folder: str) -> list[str]:
     for path in paths:
         if path.startswith("/") or ":/" in path:
             raise DataError(f"the Delta table refers to a file elsewhere, {path}", file=folder)
-        for key in table.metadata().partition_columns:
+        for key in sorted(keys):
             if f"/{key}=" not in "/" + unquote(unquote(path)):
                 reason = f"the Delta table keeps the column {key} in its log, not in folder names"
                 raise DataError(reason, file=folder)
-    return [unquote(path) for path in paths]
+    return [unquote(path) for path in paths], columns
 
 
 def _refuse_features(table: "deltalake.DeltaTable", folder: str) -> None:
@@ -139,15 +152,22 @@ def _make_log_local(store: Store, folder: str) -> Iterator[str]:
     if isinstance(store, LocalStore) and "%" not in folder:  # deltalake would decode "%20"
         yield folder
         return
-    entries = [each for each in store.children(join_path(folder, _DELTA_LOG)) if not each.is_folder]
-    checkpoints = [each.name for each in entries if each.name.endswith(".checkpoint.parquet")]
+    log = join_path(folder, _DELTA_LOG)
+    entries = {each.name: each for each in store.children(log)}
+    checkpoints = [name for name in entries if _WHOLE_CHECKPOINT.fullmatch(name)]
     first_version = max(checkpoints, default="").partition(".")[0]
+    needed = {
+        name: each for name, each in entries.items() if name[0].isdigit() and name >= first_version
+    }
+    if _SIDECARS in entries:  # the parts of checkpoints of version 2
+        parts = store.children(entries[_SIDECARS].path)
+        needed |= {f"{_SIDECARS}/{each.name}": each for each in parts}
     with tempfile.TemporaryDirectory() as local:
-        os.mkdir(os.path.join(local, _DELTA_LOG))
-        for entry in entries:
-            if entry.name[0].isdigit() and entry.name >= first_version:
+        os.makedirs(os.path.join(local, _DELTA_LOG, _SIDECARS))
+        for name, entry in needed.items():
+            if not entry.is_folder:
                 file = File(entry.path, entry.size, entry.modified, store)
-                target = os.path.join(local, _DELTA_LOG, entry.name)
+                target = os.path.join(local, _DELTA_LOG, name)
                 with file.open() as stream, open(target, "wb") as copy:
                     shutil.copyfileobj(stream, copy)
         yield local

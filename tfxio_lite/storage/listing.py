@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -25,9 +25,13 @@ class Match(NamedTuple):
     files: Sequence[File]
     is_named: bool  # whether the pattern is the path of a file
     is_glob: bool
+    columns: lakehouse.Columns | None = None  # if the files are those of one Delta table
+
+    @property
+    def is_folder(self) -> bool:
+        return not (self.is_named or self.is_glob)
 
 
-FileFilter: TypeAlias = Callable[[File], bool]
 Screen: TypeAlias = Callable[[Sequence[Match]], Sequence[File]]
 
 
@@ -60,7 +64,6 @@ class FileSet:
         self.patterns = tuple(self._router.add(os.fsdecode(pattern)) for pattern in given)
         self.has_filesystem = self._router.has_filesystem
         self._screen = screen
-        self._filters: Mapping[str, FileFilter] = {}
 
     @cached_property
     def matches(self) -> tuple[Match, ...]:
@@ -74,6 +77,12 @@ class FileSet:
         if self._screen:
             return tuple(self._screen(self.matches))
         return tuple(file for match in self.matches for file in match.files)
+
+    @property
+    def columns(self) -> lakehouse.Columns | None:
+        """The columns that the logs of Delta tables give to all of the files, if they do."""
+        first, *others = (match.columns for match in self.matches)
+        return first if all(each == first for each in others) else None
 
     def would_list(self, path: str) -> bool:
         """Returns whether a file at this path, if there were one, would match a pattern."""
@@ -91,25 +100,19 @@ class FileSet:
     def _globs(self) -> list[str]:
         return [each.replace(os.sep, "/") for each in self.patterns if globs.WILDCARD.search(each)]
 
-    def with_patterns(
-        self, patterns: Sequence[str], filters: Mapping[str, FileFilter] | None = None
-    ) -> "FileSet":
-        """Returns a FileSet of other paths on the filesystems that this one has used.
-
-        `filters` narrows some of the patterns, each to the files that its filter accepts.
-        """
+    def with_patterns(self, patterns: Sequence[str]) -> "FileSet":
+        """Returns a FileSet of other paths on the filesystems that this one has used."""
         other = FileSet(os.sep, screen=self._screen)
         # The router has seen these, or their folders, so their escapes must not be decoded again.
         other.patterns = tuple(patterns)
         other.has_filesystem = self.has_filesystem
         other._router = self._router
-        other._filters = filters or {}
         return other
 
     def with_store(self, store: Store) -> "FileSet":
         """Returns a FileSet that lists the same files afresh, through another store."""
         other = FileSet(self.patterns, store=store, screen=self._screen)
-        return other.with_patterns(self.patterns, self._filters)
+        return other.with_patterns(self.patterns)
 
     def get_store(self, pattern: str) -> Store:
         """Returns the store that holds one of `patterns`."""
@@ -122,15 +125,14 @@ class FileSet:
         found = walker.walk(entry, ()) if entry else walker.glob(pattern)
         by_path = {file.path: file for file in found}  # two "**" can reach a file in two ways
         files = [by_path[path] for path in sorted(by_path)]
+        columns = None
         for table in walker.tables:
-            files = lakehouse.keep_live_files(store, table, files, pattern)
+            files, columns = lakehouse.keep_live_files(store, table, files, pattern)
         if by_path and not files:
             reason = "the latest version of the Delta table has no data file in"
             raise FileNotFoundError(errno.ENOENT, reason, pattern)
-        if pattern in self._filters:
-            files = list(filter(self._filters[pattern], files))
         if not files:
             reason = "no data file is in the folder" if entry else "no file matches"
             raise FileNotFoundError(errno.ENOENT, reason, pattern)
         is_named = entry is not None and not entry.is_folder
-        return Match(pattern, files, is_named, is_glob=entry is None)
+        return Match(pattern, files, is_named, is_glob=entry is None, columns=columns)

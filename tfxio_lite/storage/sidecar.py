@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, TypedDict, cast
 
-from tfxio_lite.errors import warn
+from tfxio_lite.errors import DataError, warn
 from tfxio_lite.storage.files import (
     ArrowStore,
     File,
@@ -40,6 +40,10 @@ _END_BYTES = 4096
 
 class StaleCountWarning(UserWarning):
     """A file no longer matches its stored row count."""
+
+
+class LostRows(DataError):
+    """A counted file is gone, or has become shorter."""
 
 
 class _Count(TypedDict):
@@ -72,7 +76,7 @@ _Load = Callable[[Store, str], _Sidecar]
 
 
 def stored_counts(listed: FileSet) -> dict[int, int]:
-    """Returns the counts that still hold, by index into the files. Warns of the others."""
+    """Returns the counts that still hold, by index into the files. Raises LostRows."""
     load = cast(_Load, functools.cache(_load))  # folders share the sidecars above them
     by_folder = _group_by_folder(listed.files)
 
@@ -90,26 +94,25 @@ def stored_counts(listed: FileSet) -> dict[int, int]:
             entry = stored.entries.get(file.name)
             if entry and file.name in stored.matching:
                 counts[index] = entry["rows"]
+            elif entry and file.size < entry["size"]:
+                _refuse_loss(file.path, entry, stored.place.path, "has become shorter")
             elif entry:
-                _warn(
-                    f"{file.path} has changed since {stored.place.path} counted {entry['rows']} "
-                    "rows in it, and may have lost some; it is counted afresh"
-                )
-    _warn_of_lost_files(listed, by_folder, found, load)
+                _warn(f"{file.path} has changed since {stored.place.path}; it is counted afresh")
+    _refuse_lost_files(listed, by_folder, found, load)
     return counts
 
 
-def _warn_of_lost_files(
+def _refuse_lost_files(
     listed: FileSet, by_folder: Mapping[str, Mapping[int, File]], found: list[_Stored], load: _Load
 ) -> None:
-    """Warns of each counted file that the patterns would list, but that is gone."""
+    """Raises for a counted file that the patterns would list, but that is gone."""
     tops: dict[str, tuple[Store, str]] = {}  # by sidecar: its folder, as the user spells it
     for (folder, files), stored in zip(by_folder.items(), found, strict=True):
         store = get_store(next(iter(files.values())))
         for name in sorted(stored.entries.keys() - {file.name for file in files.values()}):
             path = join_path(folder, name)
             if listed.would_list(path) and not store.stat(path):
-                _warn_of_lost_file(path, stored.entries[name], stored.place.path)
+                _refuse_loss(path, stored.entries[name], stored.place.path)
         if stored.entries and stored.place.path not in tops:
             top = folder.removesuffix("".join(f"/{name}" for name in stored.place.subfolder))
             # If the folder is a link, the sidecar's other subfolders are not beside it.
@@ -125,11 +128,15 @@ def _warn_of_lost_files(
             # If one is there, the folder was only left out, as that of another split is.
             if not any(map(store.stat, wanted)):
                 for path in wanted:
-                    _warn_of_lost_file(path, counted[path], sidecar_path)
+                    _refuse_loss(path, counted[path], sidecar_path)
 
 
-def _warn_of_lost_file(path: str, entry: _Count, sidecar_path: str) -> None:
-    _warn(f"{path} is gone, but {sidecar_path} counted {entry['rows']} rows in it")
+def _refuse_loss(path: str, entry: _Count, sidecar_path: str, what: str = "is gone") -> None:
+    raise LostRows(
+        f"this file {what}, but {sidecar_path} counted {entry['rows']} rows in it. If that is "
+        "meant, call SaveRowCounts() or delete those counts",
+        file=path,
+    )
 
 
 def save_counts(counts: Mapping[File, int]) -> None:

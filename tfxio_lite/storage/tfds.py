@@ -1,63 +1,89 @@
 """The layout of TensorFlow Datasets: `name/1.0.0/name-train.tfrecord-00000-of-00002`."""
 
+import itertools
 import json
 import os
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-from tfxio_lite.errors import warn
+from tfxio_lite.errors import DataError
 from tfxio_lite.storage.files import File, get_store, join_path, stat_file
-from tfxio_lite.storage.sidecar import StaleCountWarning
 
-SHARD = re.compile(
-    r".+-(?P<split>\w+)\.(?:tfrecord|parquet|array_record|riegeli)-(?P<index>\d+)-of-(?P<total>\d+)"
+_SHARD = re.compile(
+    r"(?P<stem>.+-.+)\.(?:tfrecord|parquet|array_record|riegeli)-(?P<index>\d+)-of-(?P<total>\d+)"
 )
-
 _INFO = "dataset_info.json"
 _FRAME_BYTES = 16
 
 
-def find_version(folder: str) -> tuple[int, ...] | None:
-    """Returns the version that a folder is named for, if it is."""
-    name = os.path.basename(folder)
-    return tuple(map(int, name.split("."))) if re.fullmatch(r"\d+\.\d+\.\d+", name) else None
+class Counts(NamedTuple):
+    """The rows of some shards, by index into the files, as dataset_info.json has them.
+
+    Attributes:
+        sure: Those of splits whose size is as it was.
+        doubtful: The others, which only counting can confirm.
+    """
+
+    sure: dict[int, int]
+    doubtful: dict[int, int]
 
 
-def read_counts(files: Sequence[File]) -> dict[int, int]:
-    """Returns the row counts that dataset_info.json has, by index into the files."""
+def find_splits(files: Sequence[File]) -> dict[File, str]:
+    """Returns the split of each of the files that is a shard.
+
+    A data set's name has no dash, though a split's may. Without dataset_info.json the files may be
+    another writer's, so all words that their names start with are taken for the data set's.
+    """
+    stems = {file: shard["stem"] for file in files if (shard := _SHARD.fullmatch(file.name))}
+    has_info = any(file.name == _INFO for file in files)
+    columns = zip(*(stem.split("-")[:-1] for stem in stems.values()), strict=False)
+    shared = list(itertools.takewhile(lambda words: len(set(words)) == 1, columns))
+    num_words = 1 if has_info else max(len(shared), 1)
+    return {file: stem.split("-", num_words)[-1] for file, stem in stems.items()}
+
+
+def find_latest(folders: Collection[tuple[str, ...]]) -> tuple[str, ...] | None:
+    """Returns the latest of some folders, if they are the versions of one data set."""
+    are_versions = all(each and re.fullmatch(r"\d+\.\d+\.\d+", each[-1]) for each in folders)
+    if not are_versions or len({each[:-1] for each in folders}) > 1:
+        return None
+    return max(folders, key=lambda each: tuple(map(int, each[-1].split("."))))
+
+
+def read_counts(files: Sequence[File]) -> Counts:
     splits: dict[tuple[str, str, int], dict[int, int]] = {}
     for index, file in enumerate(files):
-        if ".tfrecord-" in file.name and (shard := SHARD.fullmatch(file.name)):
-            key = (os.path.dirname(file.path), shard["split"], int(shard["total"]))
+        if ".tfrecord-" in file.name and (shard := _SHARD.fullmatch(file.name)):
+            key = os.path.dirname(file.path), shard["stem"].partition("-")[2], int(shard["total"])
             splits.setdefault(key, {})[int(shard["index"])] = index
-    counts: dict[int, int] = {}
+    counts = Counts({}, {})
     for (folder, split, total), indices in splits.items():
+        shards = [files[index] for index in indices.values()]
+        lengths, num_bytes = _read_split(shards[0], join_path(folder, _INFO), split)
         # Only a whole split's size can show that its counts still hold.
-        if sorted(indices) == list(range(total)):
-            in_order = [indices[shard] for shard in range(total)]
-            lengths = _read_lengths(folder, split, [files[index] for index in in_order])
-            counts.update(zip(in_order, lengths, strict=False))
+        if len(lengths) == total and sorted(indices) == list(range(total)):
+            size = sum(shard.size for shard in shards)
+            fits = num_bytes in (0, size, size - _FRAME_BYTES * sum(lengths))  # with frames, or not
+            found = counts.sure if fits and min(lengths) >= 0 else counts.doubtful
+            found.update((index, lengths[number]) for number, index in indices.items())
     return counts
 
 
-def _read_lengths(folder: str, split: str, shards: list[File]) -> list[int]:
-    """Returns the number of rows in each of a split's shards, or nothing."""
-    path = join_path(folder, _INFO)
+def _read_split(shard: File, path: str, split: str) -> tuple[list[int], int]:
+    """Returns the number of rows in each of a split's shards and their bytes, or nothing."""
     try:
-        with stat_file(get_store(shards[0]), path).open() as stream:
+        with stat_file(get_store(shard), path).open() as stream:
             info: dict[str, Any] = {each["name"]: each for each in json.load(stream)["splits"]}
-        lengths = [int(length) for length in info[split]["shardLengths"]]
-        num_bytes = int(info[split].get("numBytes", 0))
+        return list(map(int, info[split]["shardLengths"])), int(info[split].get("numBytes", 0))
     except (OSError, ValueError, LookupError, TypeError):  # the files can be counted instead
-        return []
-    size = sum(shard.size for shard in shards)
-    fits = num_bytes in (0, size, size - _FRAME_BYTES * sum(lengths))  # with frames, or without
-    if fits and len(lengths) == len(shards) and min(lengths) >= 0:
-        return lengths
-    warn(
-        f"the files of the split {split} have changed since {path} counted {sum(lengths)} rows "
-        "in them, and may have lost some; they are counted afresh",
-        StaleCountWarning,
-    )
-    return []
+        return [], 0
+
+
+def check_count(file: File, found: int, listed: int) -> None:
+    if found < listed:
+        raise DataError(
+            f"{_INFO} lists {listed} rows in this shard, but it has {found}; fetch it again, or "
+            f"delete {_INFO} to read what is left",
+            file=file.path,
+        )

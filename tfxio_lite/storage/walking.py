@@ -90,32 +90,22 @@ class Walker:
                 "the writing of this data set has not finished; run the job again to complete it",
                 file=folder,
             )
-        table = lakehouse.find_table(self._store, folder, entries)
-        self._note(table)
+        self._note(lakehouse.find_table(self._store, folder, entries))
         is_wild = step in ("*", "**")
         if not is_wild and (exact := [entry for entry in entries if entry.name == step]):
             return exact
         found = []
         for entry in entries:
-            if self._is_hidden(entry) and not is_hidden(step):
+            is_partition = entry.is_folder and "=" in entry.name[1:] and entry.name[0] == "_"
+            if is_hidden(entry.name) and not (is_hidden(step) or is_partition):
                 continue
             if not is_wild and not globs.matches(entry.name, step):
-                continue
-            if table and table.kind == "Iceberg" and entry.name == lakehouse.ICEBERG_METADATA:
                 continue
             if entry.is_folder and _TEMPORARY.search(entry.name) and not _TEMPORARY.search(step):
                 warn(f"{entry.path} is left out: a job has not finished it")
                 continue
             found.append(entry)
         return found
-
-    def _is_hidden(self, entry: Entry) -> bool:
-        """A folder such as `_day=1` is a partition in a Delta table, whose log picks the files."""
-        if entry.is_folder and "=" in entry.name:
-            roots = [join_path(table.folder, "") for table in self.tables if table.kind == "Delta"]
-            if entry.path.startswith(tuple(roots)):
-                return False
-        return is_hidden(entry.name)
 
     def _list_candidates(self, folder: str, step: str) -> list[Entry]:
         """Returns at least the entries that may match a step, and those that mark the folder."""

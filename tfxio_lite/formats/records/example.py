@@ -1,6 +1,5 @@
 """tf.Example and tf.SequenceExample, on the native decoder."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TypeAlias
@@ -86,11 +85,13 @@ class ExampleColumns:
         if isinstance(results, _core.Failure):
             raise self._make_error(results)
         self._idle.append(decoder)
-        if any(result.stray_sequences for result in results):
-            warnings.warn(
-                "these records are tf.SequenceExamples, and the tf.Example reader leaves out "
-                "their feature lists; read them with TFSequenceExampleRecord or tfxio_lite.open",
-                stacklevel=1,
+        takes_all = self.schema is None and self._paths is None
+        if takes_all and any(result.stray_sequences for result in results):
+            raise DataError(
+                "records from here on include tf.SequenceExamples, whose feature lists the "
+                'tf.Example reader would leave out; pass format="sequence_example" to open, or '
+                "use TFSequenceExampleRecord",
+                row=batch_size * [result.stray_sequences for result in results].index(True),
             )
         return results
 

@@ -33,7 +33,10 @@ class TableConfig(ReaderConfig):
     ) -> TableReader:
         listed = list_table_files(files, declared)
         keys = frozenset(() if declared is None else declared.names)
-        return TableReader.of(with_partitions(self.format, listed, keys), listed, declared, limits)
+        format = with_partitions(
+            self.format, listed, keys, files.columns if files and listed else None
+        )
+        return TableReader.of(format, listed, declared, limits)
 
     def describe(self) -> object:
         return self.built_in_name or pickle.dumps(self.format, protocol=4)

@@ -11,6 +11,7 @@ from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.tables.format import ExtendedFormat, Format, extend
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.storage.files import File
+from tfxio_lite.storage.lakehouse import Columns
 from tfxio_lite.storage.partitions import find_declared_values, find_listed_values
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # "007" stays text
@@ -22,13 +23,20 @@ def _find_values(file: File, declared: frozenset[str]) -> dict[str, str | None]:
 
 
 def with_partitions(
-    format: Format, files: Sequence[File], declared: frozenset[str] = frozenset()
+    format: Format,
+    files: Sequence[File],
+    declared: frozenset[str] = frozenset(),
+    logged: Columns | None = None,
 ) -> Format:
     """Returns a format that adds the folders' keys as columns, or `format` if there are none.
 
     A key is an int64 if all of its values are whole numbers, and otherwise a string. The
-    `declared` keys, those of a schema, are also taken from the path that the user gave.
+    `declared` keys, those of a schema, are also taken from the path that the user gave. A Delta
+    table has just the `logged` columns, and its keys have their types.
     """
+    if logged:
+        key_types = {key: logged.schema.field(key).type for key in logged.partition_keys}
+        return _Partitioned(format, key_types, logged.partition_keys, logged.schema)
     types: dict[str, pa.DataType] = {}
     for file in files:
         for key, value in _find_values(file, declared).items():
@@ -43,8 +51,13 @@ class _Partitioned(ExtendedFormat):
     """Adds the folders' keys to another format's rows. A file's own column wins over a key."""
 
     def __init__(
-        self, format: Format, types: dict[str, pa.DataType], declared: frozenset[str]
+        self,
+        format: Format,
+        types: dict[str, pa.DataType],
+        declared: frozenset[str],
+        logged: pa.Schema | None = None,
     ) -> None:
+        self._logged = logged
         self._format = format
         self._types = types
         self._declared = declared
@@ -59,6 +72,8 @@ class _Partitioned(ExtendedFormat):
 
     def schema(self, file: File) -> pa.Schema:
         own = self._format.schema(file)
+        if self._logged:
+            return pa.schema(own.field(f.name) if f.name in own.names else f for f in self._logged)
         values = _find_values(file, self._declared)
         keys = [pa.field(key, self._types[key]) for key in values if key not in own.names]
         return pa.schema([*own, *keys])
@@ -78,7 +93,7 @@ class _Partitioned(ExtendedFormat):
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
         bounds = extend(self._format).find_bounds(fragment, names)
         values = _find_values(fragment.file, self._declared)
-        if keys := values.keys() & names:
+        if keys := values.keys() & names & self._types.keys():
             for key in keys.difference(self._format.schema(fragment.file).names):
                 bounds[key] = Bounds.of_constant(self._parse(key, values[key]))
         return bounds
@@ -96,4 +111,7 @@ class _Partitioned(ExtendedFormat):
             yield batch
 
     def _parse(self, key: str, text: str | None) -> pa.Scalar:
-        return pa.scalar(text, pa.string()).cast(self._types[key])
+        value, wanted = pa.scalar(text, pa.string()), self._types[key]
+        if pa.types.is_timestamp(wanted) and not (text or "").endswith("Z"):
+            value = value.cast(pa.timestamp(wanted.unit))  # Delta leaves UTC unsaid
+        return value.cast(wanted)

@@ -24,6 +24,7 @@ from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.tables.declared import complete_schema
 from tfxio_lite.formats.tables.format import Format, extend
+from tfxio_lite.formats.tables.kinship import refuse_other_tables
 from tfxio_lite.formats.text_files import open_text
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits
@@ -48,8 +49,9 @@ class TableReader:
         """Returns a reader of the `declared` schema, or else of the columns of all the files."""
         files = [file for file in files if file.size]
         if declared is None:
-            layout = unify_file_schemas(_read_fields(format, files, limits))
-            return TableReader(format, layout, declared=False)
+            fields = list(_read_fields(format, files, limits))
+            refuse_other_tables(files, dict(fields))
+            return TableReader(format, unify_file_schemas(fields), declared=False)
         return TableReader(format, complete_schema(declared, format, files, limits), declared=True)
 
     @cached_property
