@@ -40,6 +40,7 @@ from tfxio_lite.cli.terminal import make_console, print_json
 from tfxio_lite.errors import DataError, escape_text
 from tfxio_lite.sources.comparing import list_categorical
 from tfxio_lite.sources.writer import write
+from tfxio_lite.storage.urls import show_path
 
 app = typer.Typer(
     add_completion=False,
@@ -233,7 +234,7 @@ def convert(
     else:
         num_rows = format_count(written.num_rows, "row")
         num_files = format_count(len(written.files), "file")
-        print(f"wrote {num_rows} to {num_files} in {escape_text(destination)}")
+        print(f"wrote {num_rows} to {num_files} in {escape_text(show_path(destination))}")
 
 
 def _show_figures(

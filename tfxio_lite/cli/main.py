@@ -10,6 +10,7 @@ import pyarrow as pa
 from tfxio_lite.cli.commands import app
 from tfxio_lite.cli.messages import complain, describe_error
 from tfxio_lite.errors import DataError
+from tfxio_lite.storage.urls import hide_secrets
 
 _BAD_DATA, _MISTAKE, _INTERRUPTED = 1, 2, 130
 
@@ -45,7 +46,7 @@ def _run() -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base
             raise
-        complain(f"{error.format_message()} (see --help)")
+        complain(f"{hide_secrets(error.format_message())} (see --help)")
         return _MISTAKE
 
 

@@ -12,6 +12,7 @@ from tfxio_lite.limits import Limits
 from tfxio_lite.sources import opening
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.tfxio import select_columns
+from tfxio_lite.storage.urls import show_path, show_paths
 
 Files = Annotated[list[str], typer.Argument(help="Files, folders, globs or URLs.")]
 Schema = Annotated[str | None, typer.Option(help='A TFMD schema\'s path, or "infer".')]
@@ -59,14 +60,15 @@ def name_data_sets(paths: list[str], splits: list[str]) -> dict[str, tuple[str, 
     for given in paths, splits:
         for at, each in enumerate(given):
             if each in given[:at]:
-                raise ValueError(f"{quote(each)} is given twice")
+                raise ValueError(f"{quote(show_path(each))} is given twice")
     if len(paths) == 1 and len(splits) < 2:
         raise ValueError("compare needs several paths, or one with --split train --split eval")
     if len(paths) == 1:
         return {split: (paths[0], [split]) for split in splits}
+    named = list(zip(show_paths(paths), paths, strict=True))
     if len(splits) < 2:
-        return {path: (path, splits) for path in paths}
-    return {f"{path} {split}": (path, [split]) for path in paths for split in splits}
+        return {name: (path, splits) for name, path in named}
+    return {f"{name} {split}": (path, [split]) for name, path in named for split in splits}
 
 
 def _parse_columns(columns: list[str]) -> list[str]:
@@ -78,7 +80,7 @@ def _parse_option(option: str) -> tuple[str, Any]:
     """A value is JSON if it can be, such as 1, true or ["a", "b"], and text otherwise."""
     name, equals, text = option.partition("=")
     if not equals:
-        raise ValueError(f"-o takes NAME=VALUE, not {option!r}")
+        raise ValueError(f"-o takes NAME=VALUE, not {show_path(option)!r}")
     if name in _TEXT_OPTIONS:
         return name, text.replace("\\t", "\t")
     try:

@@ -67,7 +67,8 @@ def _check_depth(schema: schema_pb2.Schema, limits: Limits) -> None:
 
 
 def _read(path: str) -> schema_pb2.Schema:
-    files = FileSet(path).files
+    listed = FileSet(path)
+    files, (path,) = listed.files, listed.patterns
     if len(files) > 1:  # a TFX artifact's folder may hold more than the schema
         files = tuple(file for file in files if file.name == "schema.pbtxt")
     if len(files) != 1:

@@ -9,6 +9,7 @@ from tfxio_lite.analysis.statistics import Statistics
 from tfxio_lite.errors import quote
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.tfxio import TFXIO, get_source
+from tfxio_lite.storage.urls import show_path, show_paths
 
 
 def compare(data: Mapping[str, TFXIO | Statistics | ArrowStream]) -> Comparison:
@@ -19,7 +20,7 @@ def compare(data: Mapping[str, TFXIO | Statistics | ArrowStream]) -> Comparison:
 
     Args:
         data: Two or more data sets by name. Each is a source, which is read once, a table, or
-            `Statistics`.
+            `Statistics`. A name that is a URL loses its login and options.
 
     Returns:
         The comparison, which shows in a notebook and has `features`, `to_dict` and `to_html`.
@@ -43,11 +44,12 @@ def compare(data: Mapping[str, TFXIO | Statistics | ArrowStream]) -> Comparison:
             raise TypeError(f"a data set's name must be a string, not {name!r}")
         if not (isinstance(each, TFXIO | Statistics) or is_table(each)):
             raise TypeError(
-                f"{quote(name)} is a {type(each).__name__}, not a source, a table or Statistics; "
-                "tfxio_lite.open makes a source of files"
+                f"{quote(show_path(name))} is a {type(each).__name__}, not a source, a table or "
+                "Statistics; tfxio_lite.open makes a source of files"
             )
     categorical = {name for each in data.values() for name in list_categorical(each)}
-    return Comparison({name: _to_statistics(each) for name, each in data.items()}, categorical)
+    statistics = map(_to_statistics, data.values())
+    return Comparison(dict(zip(show_paths(data), statistics, strict=True)), categorical)
 
 
 def list_categorical(data: object) -> list[str]:

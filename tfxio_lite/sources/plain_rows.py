@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from tfxio_lite.encoding.plain import PlainColumns
+from tfxio_lite.errors import escape_text
 from tfxio_lite.sources.plain import read_plain
 from tfxio_lite.sources.tfxio import TFXIO, narrow_columns
 
@@ -81,7 +82,8 @@ class PlainRows(ds.FileSystemDataset):  # type: ignore[misc]
         return PlainRows, (self._io, self._plain)
 
     def __repr__(self) -> str:
-        return f"Plain columns\n{self.schema.to_string(show_field_metadata=False)}"
+        columns = [escape_text(f"{field.name}: {field.type}") for field in self.schema]
+        return "\n".join(["Plain columns", *columns])
 
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from tfxio_lite.storage import globs
 from tfxio_lite.storage.files import LocalStore, Store
 from tfxio_lite.storage.remote import HttpStore, RemoteStore
-from tfxio_lite.storage.urls import Url, is_url, parse_url
+from tfxio_lite.storage.urls import Url, is_url, parse_url, show_path
 
 
 class Router:
@@ -39,6 +39,9 @@ class Router:
             return pattern
         if not pattern:
             raise FileNotFoundError(errno.ENOENT, "the path is empty", pattern)
+        if show_path(pattern) != pattern and not os.path.lexists(pattern):
+            reason = 'no such file; a URL must be a string that starts with its scheme and "://"'
+            raise FileNotFoundError(errno.ENOENT, reason, show_path(pattern))
         # Workers and later reads may run in another folder.
         return os.path.join(os.getcwd(), os.path.expanduser(pattern))
 

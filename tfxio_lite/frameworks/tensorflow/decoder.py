@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.frameworks.tensorflow.kernel import tf
+from tfxio_lite.storage.urls import show_path
 
 # tfx-bsl's SavedModels hold the record index's name in the name of a signature.
 _INDEX_PREFIX = "__record_index_tensor_name__:"
@@ -77,11 +78,13 @@ class SavedDecoder:
 
     def __init__(self, path: str) -> None:
         if not tf.io.gfile.exists(os.path.join(path, "saved_model.pb")):
-            raise FileNotFoundError(f"no saved decoder in {path}")
+            raise FileNotFoundError(f"no saved decoder in {show_path(path)}")
         with tf.init_scope():
             self.module = tf.saved_model.load(path)
         if not hasattr(self.module, "decode_fun"):
-            raise SchemaError(f"{path} holds a SavedModel that save_decoder did not write")
+            raise SchemaError(
+                f"{show_path(path)} holds a SavedModel that save_decoder did not write"
+            )
         self.function = self.module.decode_fun
         self.specs = get_type_specs(self.function)
         marked = (name for name in self.module.signatures if name.startswith(_INDEX_PREFIX))
