@@ -140,6 +140,21 @@ def test_a_remote_file_that_changes_after_listing_is_named(store, change):
         read_ids(read)
 
 
+def test_a_file_replaced_at_the_same_size_after_it_was_planned_is_named(store):
+    def put(number):
+        sink = io.BytesIO()
+        pq.write_table(pa.table({"id": [number]}), sink, compression="none")
+        store.objects["bucket/a"] = sink.getvalue()
+        store.headers = {"ETag": str(number)}
+
+    put(1)
+    beam.Pipeline(FnApiRunner(), PipelineOptions([]))
+    read = tl.ParquetTFXIO("s3://bucket/a").BeamSource()
+    put(2)
+    with pytest.raises(Exception, match="s3://bucket/a: the file has changed"):
+        read_ids(read)
+
+
 @pytest.mark.parametrize("end", ["", "/"])
 @pytest.mark.parametrize("way", ["s3", "gs"])
 def test_a_whole_bucket_is_read(store, monkeypatch, way, end):

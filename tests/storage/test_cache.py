@@ -295,6 +295,7 @@ def test_a_remote_version_needs_a_time_and_knows_the_ends(tmp_path):
     file = stat_file(RemoteStore(fs.LocalFileSystem()), str(path))
     version = find_version(file)
     path.write_bytes(b"two")
+    os.utime(path, ns=(0, file.modified))
     assert find_version(file) not in (None, version)
     assert find_version(dataclasses.replace(file, modified=None)) is None
 

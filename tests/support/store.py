@@ -21,6 +21,7 @@ class Store(http.server.ThreadingHTTPServer):
         self.error = b""  # the body that goes with `status`; if set, only a GET fails
         self.most_bytes = 2**62  # of a range
         self.is_streaming = False  # no length and no ranges
+        self.headers = {}  # of every answer
         self.requests = []  # the method, the name, the range and the client's port
         self.prefixes = []  # of each listing, and whether it goes below a slash
         self.sent = []  # the size of each answer's body
@@ -107,6 +108,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.send_header("ETag", "1")
             self.send_header("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT")
             self.send_header("Content-Type", "application/octet-stream")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         if extent:
             self.send_header("Content-Range", extent)
         if self.server.is_streaming:

@@ -23,7 +23,7 @@ from typing import NamedTuple, overload
 
 from isal.isal_zlib import crc32
 
-from tfxio_lite.storage.files import File, LocalStore, get_store
+from tfxio_lite.storage.files import File, LocalStore, get_store, get_tag
 from tfxio_lite.storage.memory import MemoryStore
 from tfxio_lite.storage.overlap import ViewStore
 from tfxio_lite.storage.sidecar import digest_ends
@@ -69,7 +69,8 @@ def find_version(file: File) -> object | None:
     if isinstance(store, MemoryStore) or file.modified is None:
         return None
     if not isinstance(store, LocalStore):
-        return file.path, file.size, file.modified, digest_ends(file)
+        ends = digest_ends(file)  # this read also finds the tag
+        return file.path, file.size, file.modified, ends, get_tag(file)
     try:
         found = os.stat(file.path)
     except OSError:

@@ -15,6 +15,8 @@ from typing_extensions import Buffer
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.compression import HEAD_BYTES, Inflated, find_text_codec, peek
 
+_SECOND = 10**9  # in nanoseconds
+
 
 class Entry(NamedTuple):
     """A file or a folder, as a store lists it."""
@@ -23,6 +25,7 @@ class Entry(NamedTuple):
     is_folder: bool
     size: int = 0
     modified: int | None = None  # nanoseconds
+    tag: str | None = None  # an ETag or the like, which changes whenever the content does
 
     @property
     def name(self) -> str:
@@ -98,6 +101,8 @@ class File:
     modified: int | None = field(repr=False)
     _store: Store = field(repr=False, compare=False)
     _folders: tuple[str, ...] = field(default=(), repr=False)  # below the given path
+    # Holds the first tag that was seen. Some stores give none in a listing, but one when read.
+    _tag: list[str] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -130,10 +135,16 @@ def stat_file(store: Store, path: str) -> File:
     found = store.stat(path)
     if found is None:
         raise FileNotFoundError(errno.ENOENT, "no such file", path)
-    return File(path, found.size, found.modified, store)
+    return make_file(found, store)
 
 
-# Every member of File without an underscore is promised to users, so these two are functions.
+def make_file(entry: Entry, store: Store, folders: tuple[str, ...] = ()) -> File:
+    """Returns the file that a store has listed. `folders` lead to it from the user's path."""
+    tag = [entry.tag] if entry.tag else []
+    return File(entry.path, entry.size, entry.modified, store, folders, tag)
+
+
+# Every member of File without an underscore is promised to users, so these are functions.
 
 
 def get_store(file: File) -> Store:
@@ -144,6 +155,29 @@ def get_store(file: File) -> Store:
 def get_folders(file: File) -> tuple[str, ...]:
     """Returns the names of the folders between the path that the user gave and the file."""
     return file._folders  # noqa: SLF001
+
+
+def get_tag(file: File) -> str | None:
+    """Returns a file's ETag or the like, if its store has shown one so far."""
+    return file._tag[0] if file._tag else None  # noqa: SLF001
+
+
+def check_unchanged(file: File, now: Entry) -> None:
+    """Raises DataError unless a remote file has its size, and its tag or else its time."""
+    tag = get_tag(file)
+    is_same = now.tag == tag if tag and now.tag else _is_same_time(file.modified, now.modified)
+    if now.size != file.size or not is_same:
+        raise make_changed_error(file)
+    if now.tag and not tag:
+        file._tag.append(now.tag)  # noqa: SLF001
+
+
+def _is_same_time(listed: int | None, now: int | None) -> bool:
+    if not (listed and now):
+        return True
+    # A listing may have milliseconds, where a header has only whole seconds.
+    is_rounded = listed % _SECOND == 0 or now % _SECOND == 0
+    return abs(listed - now) < _SECOND if is_rounded else listed == now
 
 
 def has_changed(file: File, descriptor: int) -> bool:

@@ -1,5 +1,7 @@
 """Files on any pyarrow or fsspec filesystem, read in large ranges that are retried."""
 
+import datetime
+import errno
 import os
 import pickle
 from collections.abc import Iterator
@@ -10,11 +12,13 @@ from urllib.parse import quote
 import pyarrow as pa
 from pyarrow import fs
 
+from tfxio_lite.storage import fsspec_listing
 from tfxio_lite.storage.download import Download
 from tfxio_lite.storage.files import (
     ArrowStore,
     Entry,
     File,
+    check_unchanged,
     join_path,
     make_changed_error,
     make_entry,
@@ -49,7 +53,8 @@ class RemoteStore(ArrowStore):
     def __init__(self, filesystem: Filesystem, root: str | None = None) -> None:
         if not isinstance(filesystem, fs.FileSystem):
             if not hasattr(filesystem, "_strip_protocol"):
-                raise TypeError(f"filesystem must be pyarrow's or fsspec's, not {filesystem!r}")
+                kind = type(filesystem).__name__
+                raise TypeError(f"filesystem must be pyarrow's or fsspec's, not a {kind}")
             filesystem.invalidate_cache()  # or it would list the files as they once were
             filesystem = fs.PyFileSystem(fs.FSSpecHandler(filesystem))
         self._filesystem = filesystem
@@ -109,20 +114,56 @@ class RemoteStore(ArrowStore):
         return rest.rstrip("/") or rest
 
     def stat(self, path: str) -> Entry | None:
-        look_up = super().stat
-        entry = retry(lambda: look_up(path), "look up", path)
-        if entry and not entry.is_folder and not entry.size:
+        try:
+            entry = retry(lambda: self._look_up(path), "look up", path)
+        except FileNotFoundError:
+            return None
+        if not entry.is_folder and not entry.size:
             # Some tools mark a folder with an empty object of its name.
-            with suppress(OSError):
-                if self._list(path):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if any(self.children(path)):
                     return Entry(path, is_folder=True)
         return entry
+
+    def _look_up(self, path: str) -> Entry:
+        if self.wrapped:
+            return fsspec_listing.look_up(self.wrapped, self.translate(path), path)
+        if entry := super().stat(path):
+            return entry
+        raise FileNotFoundError(errno.ENOENT, "no such file", path)
+
+    def fetch_version(self, file: File) -> Entry:
+        """Asks the store what a file is like now, past any cache of the client's."""
+        inner = self.translate(file.path)
+        if self.wrapped:
+            self.wrapped.invalidate_cache(inner)
+        if getattr(self.filesystem, "base_fs", self.filesystem).type_name != "s3":
+            return self._look_up(file.path)
+        with self.filesystem.open_input_file(inner) as source:  # only this shows the ETag
+            size, headers = source.size(), source.metadata()
+        time = headers.get("Last-Modified", b"").decode().replace("Z", "+00:00")
+        modified = int(datetime.datetime.fromisoformat(time).timestamp()) * 10**9 if time else None
+        return Entry(file.path, False, size, modified, headers.get("ETag", b"").decode() or None)
+
+    def connect(self, file: File) -> pa.NativeFile:
+        """Opens a file for ranges. It is the caller who checks that the file is unchanged."""
+        inner = self.translate(file.path)
+        if self.wrapped:  # pyarrow would first ask `isfile`, which is false after any failure
+            return pa.PythonFile(self.wrapped.open(inner, "rb"), "r")
+        if self.filesystem.type_name != "s3":
+            return self.filesystem.open_input_file(inner)
+        from pyarrow import dataset  # only its fragments open a file without asking for its size
+
+        format = dataset.IpcFileFormat()
+        return format.make_fragment(inner, self.filesystem, file_size=file.size).open()
 
     def children(self, folder: str) -> Iterator[Entry]:
         return iter(retry(lambda: self._list(folder), "list", folder))
 
     def _list(self, folder: str) -> list[Entry]:
         inner = self.translate(folder)
+        if self.wrapped:
+            return list(fsspec_listing.list_folder(self.wrapped, inner, folder))
         return [
             make_entry(join_path(folder, info.path.rstrip("/").rpartition("/")[2]), info)
             for info in self.filesystem.get_file_info(fs.FileSelector(inner))
@@ -155,13 +196,19 @@ class HttpStore(RemoteStore):
         if self._url.query and parse_url(path).path != self._url.path:
             return None
         try:
-            return Entry(path, False, retry(lambda: self._measure(path), "look up", path))
+            return retry(lambda: self._look_up(path), "look up", path)
         except FileNotFoundError:
             return None
 
-    def _measure(self, path: str) -> int:
-        size = self.fetch_size(path)
-        return len(self.fetch(path, None, None)) if size is None else size
+    def _look_up(self, path: str) -> Entry:
+        info = self.wrapped.info(self.translate(path))
+        size = len(self.fetch(path, None, None)) if info["size"] is None else info["size"]
+        return fsspec_listing.make_entry(path, {**info, "size": size})
+
+    def fetch_version(self, file: File) -> Entry:
+        info = self.wrapped.info(self.translate(file.path))
+        size = file.size if info["size"] is None else info["size"]  # the read will show it
+        return fsspec_listing.make_entry(file.path, {**info, "size": size})
 
     def fetch_size(self, path: str) -> int | None:
         """Returns a file's size, if the server states one."""
@@ -178,13 +225,16 @@ class HttpStore(RemoteStore):
 
 
 class _Download(Download):
-    """Fetches ranges with retries. pyarrow's own streams neither grow their buffer nor resume."""
+    """Fetches ranges with retries. pyarrow's own streams neither grow their buffer nor resume.
+
+    The file's version is checked after each range, so no byte of a replacement is handed on.
+    """
 
     def __init__(self, store: RemoteStore, file: File) -> None:
         super().__init__(file)
         self._store = store
         self._source: pa.NativeFile | None = None
-        self._is_first_request = True
+        self._has_failed = False
 
     def close(self) -> None:
         self._disconnect()
@@ -192,39 +242,33 @@ class _Download(Download):
 
     def fetch(self, size: int) -> tuple[int, bytes]:
         action = f"read at byte {self._position}"
-        return retry(lambda: self._request(size), action, self._file.path)
+        return retry(lambda: self._try_request(size), action, self._file.path)
+
+    def _try_request(self, size: int) -> tuple[int, bytes]:
+        try:
+            if self._has_failed:  # as a range past the end of a shorter file does
+                self._check()
+            offset, data = self._request(size)
+            self._check()
+            if not data:
+                raise ConnectionError("no bytes came")
+        except Exception:
+            self._has_failed = True
+            self._disconnect()
+            raise
+        self._has_failed = False
+        return offset, data
+
+    def _check(self) -> None:
+        check_unchanged(self._file, self._store.fetch_version(self._file))
 
     def _request(self, size: int) -> tuple[int, bytes]:
         """Returns an offset, and bytes from there that include the one at the position."""
-        is_first, self._is_first_request = self._is_first_request, False
-        is_end = self._position + size == self._file.size
-        if is_first and is_end and self._store.filesystem.type_name == "s3":
-            data = self._request_end(size)
-            if len(data) == size:
-                return self._position, data
-        try:
-            if self._source is None:
-                path = self._store.translate(self._file.path)
-                self._source = self._store.filesystem.open_input_file(path)
-                if self._source.size() != self._file.size:
-                    raise make_changed_error(self._file)
-            if data := self._source.read_at(size, self._position):
-                return self._position, data
-            raise ConnectionError("no bytes came")
-        except Exception:
-            self._disconnect()
-            raise
-
-    def _request_end(self, size: int) -> bytes:
-        """Asks for a byte more than is left, which shows the size without a request for that."""
-        from pyarrow import dataset  # only its fragments open a file whose size is known
-
-        path = self._store.translate(self._file.path)
-        fragment = dataset.IpcFileFormat().make_fragment(
-            path, self._store.filesystem, file_size=self._file.size + 1
-        )
-        with fragment.open() as source:
-            return bytes(source.read_at(size + 1, self._position))
+        if self._source is None:
+            self._source = self._store.connect(self._file)
+            if self._source.size() != self._file.size:
+                raise make_changed_error(self._file)
+        return self._position, self._source.read_at(size, self._position)
 
     def _disconnect(self) -> None:
         if self._source is not None:
@@ -240,9 +284,6 @@ class _HttpDownload(_Download):
 
     def _request(self, size: int) -> tuple[int, bytes]:
         path = self._file.path
-        if self._is_first_request and self._store.fetch_size(path) not in (None, self._file.size):
-            raise make_changed_error(self._file)
-        self._is_first_request = False
         data = self._store.fetch(path, self._position, self._position + size)
         if len(data) == self._file.size:
             return 0, data

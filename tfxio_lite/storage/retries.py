@@ -32,6 +32,7 @@ _STATUS_OF_WORDS = {
     r"cloud::Status\((PERMISSION_DENIED|UNAUTHENTICATED)": 403,
     r"cloud::Status\((INVALID_ARGUMENT|FAILED_PRECONDITION)": 400,
     r"cloud::Status\(OUT_OF_RANGE": 416,
+    r"Cannot use file .* as a directory": 404,  # GCS's answer to listing an object
 }
 _ERRNO_OF_TYPE = {
     PermissionError: errno.EACCES,
@@ -56,14 +57,24 @@ def retry(request: Callable[[], T], action: str, path: str) -> T:
             return request()
         except Exception as error:  # fsspec passes on whatever its client raises
             if not _is_of_the_network(error):
+                if not isinstance(error, DataError) and hide_secrets(str(error)) != str(error):
+                    raise ValueError(hide_secrets(f"cannot {action} {path} ({error})")) from None
                 raise
-            # fsspec calls any failure to look up an HTTP URL "not found", and chains the reason.
-            is_disguised = isinstance(error, FileNotFoundError) and path.startswith("http")
-            failure = (error.__cause__ if is_disguised else None) or error
+            failure = _find_cause(error, path)
         reason = hide_secrets(str(failure))  # it is not chained, as that would show them
         if number := _find_permanent_errno(failure):
             raise OSError(number, f"cannot {action} ({reason})", path)
     raise OSError(errno.EIO, f"{len(_WAITS) + 1} tries to {action} failed ({reason})", path)
+
+
+def _find_cause(error: Exception, path: str) -> BaseException:
+    """fsspec calls any failure to look up an HTTP URL "not found", and chains the reason."""
+    if not isinstance(error, FileNotFoundError) or (cause := error.__cause__) is None:
+        return error
+    is_of_a_request = (
+        isinstance(cause, ConnectionError | TimeoutError) or _find_status(cause) >= 400
+    )
+    return cause if is_of_a_request or path.startswith("http") else error
 
 
 def _is_of_the_network(error: Exception) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tfxio_lite.errors import DataError, warn
 from tfxio_lite.storage import globs, lakehouse
-from tfxio_lite.storage.files import Entry, File, PrefixStore, Store, join_path
+from tfxio_lite.storage.files import Entry, File, PrefixStore, Store, join_path, make_file
 from tfxio_lite.storage.overlap import is_remote, overlap
 
 UNFINISHED = "_tfxio_unfinished"  # marks a folder that `write` has not finished
@@ -30,7 +30,7 @@ class Walker:
     def walk(self, entry: Entry, folders: tuple[str, ...]) -> Iterator[File]:
         """Yields a file itself, or the files below a folder. `folders` lead to the entry."""
         if not entry.is_folder:
-            yield File(entry.path, entry.size, entry.modified, self._store, folders)
+            yield make_file(entry, self._store, folders)
             return
         if not folders:
             self._note(lakehouse.find_table_above(self._store, entry.path))
@@ -80,7 +80,7 @@ class Walker:
             return
         for entry in entries:
             if not entry.is_folder:
-                yield File(entry.path, entry.size, entry.modified, self._store, folders)
+                yield make_file(entry, self._store, folders)
 
     def _list_folder(self, folder: str, step: str) -> list[Entry]:
         """Returns the entries that match one step of a glob. Refuses an unfinished output."""

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Any, BinaryIO
 
 from tfxio_lite.storage.download import Download
-from tfxio_lite.storage.files import File, make_changed_error
+from tfxio_lite.storage.files import Entry, File, check_unchanged, make_changed_error
 from tfxio_lite.storage.retries import retry
 
 
@@ -50,6 +50,8 @@ class S3Download(Download):
                 raise make_changed_error(self._file) from None
             raise
         with closing(answer["Body"]) as body:
-            if not answer["ContentRange"].endswith(f"/{self._file.size}"):
-                raise make_changed_error(self._file)
+            length = int(answer["ContentRange"].rpartition("/")[2])
+            modified = int(answer["LastModified"].timestamp()) * 10**9
+            now = Entry(self._file.path, False, length, modified, answer.get("ETag"))
+            check_unchanged(self._file, now)
             return bytes(body.read())
