@@ -23,6 +23,7 @@ def check_released(saved: int, progress: Progress, epoch: int) -> Released:
     """Returns the geometry of an earlier release's identity, or raises a ValueError."""
     read = progress.find_read()
     if not read.shares_steps:
+        progress.identity.check_released()
         identity = _identify_shard(progress, read.options, get_first_epoch(read.options, epoch))
         if saved != _UNCHECKED:
             check_identity(saved, identity)

@@ -30,6 +30,9 @@ class RowsIdentity(Protocol):
     def fingerprint(self) -> Sequence[str]:
         """What earlier releases compared."""
 
+    def check_released(self) -> None:
+        """Raises a ValueError if the same fingerprint had other rows in earlier releases."""
+
     def describe(self, *, must_test_all: bool, num_threads: int | None) -> dict[str, object]:
         """Returns digests of the files, the format and the kept rows. Filters may be sampled."""
 
@@ -205,6 +208,7 @@ class Progress:
 
     def describe_released_data(self) -> dict[str, object]:
         """Returns the `data` of version 1 of a Loader's state."""
+        self.identity.check_released()
         names = "files", "format", "schema", "tensors", "steps", "rows"
         values = *self.identity.fingerprint, self.find_read().rows.count_rows()
         return dict(zip(names, values, strict=True))

@@ -30,6 +30,7 @@ from tfxio_lite.sources.selection import Columns, check_paths, find_in_source, t
 from tfxio_lite.sources.single_pass import SinglePass
 from tfxio_lite.sources.skips import get_skips, skip_damage
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.splitting import split_source
 from tfxio_lite.sources.summary import summarize
 from tfxio_lite.sources.tfxio import get_source
 from tfxio_lite.storage import sidecar
@@ -335,21 +336,20 @@ class FileTFXIO(BuiltInTFXIO):
 
         Args:
             shares: Each split's name and its expected share. Only the shares' ratios matter.
-            key: A column, or several. Rows with equal values are in one split, whatever the files.
-                Without a key, the file's name and the row's number in it decide.
+            key: A column, or several. Rows with equal values are in one split, whatever the files
+                and their types. Without a key, the values of all columns that are read decide.
             seed: Another seed gives other splits.
 
         Raises:
             SchemaError: If the key is not a column.
-            ValueError: If a share is not positive.
+            ValueError: If a share is not positive, or the rows are one side of a split that had
+                this key and seed.
 
         Example:
             splits = io.Split({"train": 0.8, "eval": 0.2}, key="user_id")
         """
-        return {
-            name: self._change(partial(shaping.add_split, bounds=bounds, key=key, seed=seed))
-            for name, bounds in shaping.find_split_bounds(shares).items()
-        }
+        splits = split_source(self._source, shares, key, seed)
+        return {name: self._with_source(source) for name, source in splits.items()}
 
     def WithColumns(self, columns: Mapping[str, shaping.Computation]) -> Self:
         """Returns a source with derived columns, which tensors and filters can use.

@@ -14,6 +14,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.skips import get_skips
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.splitting import check_released_splits
 from tfxio_lite.steps.functions import Function
 
 _QUICKLY_TESTED_BYTES = 2**26
@@ -34,6 +35,9 @@ class SourceIdentity:
     def fingerprint(self) -> Fingerprint:
         found = self.source.fingerprint
         return found._replace(tensors=self.tensors or found.tensors)
+
+    def check_released(self) -> None:
+        check_released_splits(self.source)
 
     def describe(self, *, must_test_all: bool, num_threads: int | None) -> dict[str, object]:
         rows = self.source.scannable

@@ -21,6 +21,7 @@ from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.selection import to_paths
 from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.splitting import check_splits_agree
 from tfxio_lite.sources.summary import summarize
 from tfxio_lite.tensors.description import Representation
 from tfxio_lite.tensors.plan import TensorPlan
@@ -45,7 +46,8 @@ def mix(sources: Sequence[FileTFXIO], weights: Sequence[float]) -> FileTFXIO:
 
     Raises:
         SchemaError: If the sources' tensors differ, or a column has types that clash.
-        TypeError, ValueError: If a source or a weight is not valid.
+        TypeError, ValueError: If a source or a weight is not valid, or the sources' splits differ
+            in the side that they give to a key.
 
     Example:
         spam, ham = io.Filter(pc.field("label") == 1), io.Filter(pc.field("label") == 0)
@@ -68,6 +70,7 @@ def mix(sources: Sequence[FileTFXIO], weights: Sequence[float]) -> FileTFXIO:
         inner = source.weights if isinstance(source, MixedSource) else (Fraction(1),)
         parts += source.list_parts()
         shares += [weight * share / sum(inner) for share in inner]
+    check_splits_agree(parts)
     return MixedTFXIO(_join(parts, [share / sum(shares) for share in shares]))
 
 

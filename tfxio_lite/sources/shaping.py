@@ -1,6 +1,5 @@
-"""Checks a user's predicates, splits and new columns against a source, and adds their steps."""
+"""Checks a user's predicates and new columns against a source, and adds their steps."""
 
-import itertools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -13,13 +12,11 @@ import pyarrow.compute as pc
 
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import encode_fields
-from tfxio_lite.errors import SchemaError, describe_unknown, quote
-from tfxio_lite.options import check_integer
+from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.expressions import Expression, bind
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.origins import FilePath, RecordNumber
-from tfxio_lite.steps.splits import InSplit
 from tfxio_lite.steps.step import Derive, Keep
 
 Computation: TypeAlias = pc.Expression | Callable[[pa.RecordBatch], object]
@@ -65,32 +62,6 @@ def add_origin(source: Source) -> Source:
     return source.with_step(file).with_step(record)
 
 
-def add_split(
-    source: Source, bounds: tuple[float, float], key: str | Sequence[str] | None, seed: int
-) -> Source:
-    """Returns the source with only the rows whose hash is within `bounds`."""
-    names = () if key is None else (key,) if isinstance(key, str) else tuple(key)
-    if key is not None:
-        if not names or not all(isinstance(name, str) for name in names):
-            raise TypeError(f"key must be a column's name, a list of them or None, not {key!r}")
-        _check_keys(source.find_columns(), names)
-    # Otherwise a split of a split would cut where the first did, and leave one side empty.
-    depth = sum(isinstance(step.formula, InSplit) for step in source.steps)
-    formula = InSplit(names, (check_integer("seed", seed, None), depth), *bounds)
-    return source.with_step(Keep(formula))
-
-
-def find_split_bounds(shares: Mapping[str, float]) -> dict[str, tuple[float, float]]:
-    """Lays the splits end to end from 0 to 1, by name, so that the dict's order does not matter."""
-    if not isinstance(shares, Mapping) or not shares:
-        raise TypeError('Split takes a dict of shares, such as {"train": 0.8, "eval": 0.2}')
-    names = sorted(shares, key=str)
-    weights = check_weights([shares[name] for name in names], "share")
-    edges = [0.0, *(float(edge / sum(weights)) for edge in itertools.accumulate(weights))]
-    bounds = dict(zip(names, itertools.pairwise(edges), strict=True))
-    return {name: bounds[name] for name in shares}
-
-
 def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:
     """Returns positive numbers as the fractions that they were written as."""
     for weight in weights:
@@ -98,17 +69,6 @@ def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:
         if not is_number or not 0 < weight < math.inf:
             raise ValueError(f"each {what} must be a positive number, not {weight!r}")
     return [Fraction(str(float(weight))) for weight in weights]
-
-
-def _check_keys(schema: pa.Schema, names: Sequence[str]) -> None:
-    for name in names:
-        if name not in schema.names:
-            raise SchemaError(describe_unknown("column", name, schema.names))
-        if pa.types.is_struct(strip_list_types(schema.field(name).type)[0]):
-            raise SchemaError(
-                f"the key {quote(name)} is a struct; make a column of one of its fields with "
-                "WithColumns, and split by that"
-            )
 
 
 def _make_formula(

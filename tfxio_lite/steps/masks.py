@@ -12,6 +12,7 @@ from tfxio_lite.formats.records.reader import RecordReader
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.shaping import Test
+from tfxio_lite.steps.splits import InSplit
 
 _RUN_ROWS = 2**12
 
@@ -67,6 +68,8 @@ def describe_test(test: Test) -> object | None:
         if isinstance(formula := step.formula, Function):
             return None
         found.append(step.describe())
+        if isinstance(formula, InSplit):
+            found.append(repr(formula))
         if isinstance(formula, Expression):  # whose text leaves out the types of its values
             found += [pickle.dumps(formula.expression, protocol=4), sorted(formula.scalars)]
     return found

@@ -1,19 +1,24 @@
-"""Tells which split a row is in, by a hash. Users rely on their splits, so it never changes."""
+"""Tells which split a row is in, by a hash. Users rely on it: see tests/stored/splits-v1.json."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfxio_lite._native import _core
-from tfxio_lite.encoding.columns import flatten_lists, null_mask
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.encoding.columns import (
+    SEQUENCE,
+    Int64s,
+    flatten_lists,
+    get_children,
+    is_pandas_index,
+    make_splits,
+)
 from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
 from tfxio_lite.steps.step import Origins
-from tfxio_lite.storage.files import get_folders
-
-_Hashes = NDArray[np.uint64]
+from tfxio_lite.steps.value_hashes import Hashes, hash_as_stored, hash_values
 
 
 @dataclass(frozen=True)
@@ -21,61 +26,106 @@ class InSplit:
     """Whether a row's hash, as a number from 0 up to 1, is at least `low` and below `high`.
 
     Attributes:
-        inputs: The columns whose values are hashed. Without any, the row's place is.
+        inputs: The key's columns. Without a key, all of a row's values are hashed.
+        seed: The user's seed.
+        depth: Gives a split of a split another hash, or it would leave one side empty.
+        units: For each of the key's columns, what it counts if it holds times.
+        raw_column: The column of serialized records, which only repeats the others.
+        hashes_storage: Whether the key is hashed as it was when version 1 of a position was saved.
     """
 
-    inputs: tuple[str, ...]
-    seeds: tuple[int, ...]
-    low: float
-    high: float
+    inputs: tuple[str, ...] | None
+    seed: int
+    depth: int
+    units: tuple[str | None, ...] = ()
+    raw_column: str | None = None
+    low: float = 0.0
+    high: float = 1.0
+    hashes_storage: bool = False
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
-        parts = [_hash_column(batch.column(name)) for name in self.inputs] or _hash_places(origins)
-        hashes = np.full(len(batch), digest_integers(*self.seeds), np.uint64)
-        for part in parts:
-            hashes = scramble(hashes + scramble(part + GOLDEN))
-        fractions = (hashes >> np.uint64(11)) * 2.0**-53
+        fractions = self.find_fractions(batch)
         return pa.array((self.low <= fractions) & (fractions < self.high))
 
     def describe(self) -> object:
-        return "split", self.inputs, self.seeds, self.low, self.high
+        return "split", self.inputs, (self.seed, self.depth), self.low, self.high
+
+    def find_fractions(self, batch: pa.RecordBatch) -> NDArray[np.float64]:
+        """Returns each row's hash, as a number from 0 up to 1."""
+        hashes = np.full(len(batch), digest_integers(self.seed, self.depth), np.uint64)
+        for part in self._hash_key(batch) if self.inputs else [self._hash_rows(batch)]:
+            hashes = scramble(hashes + scramble(part + GOLDEN))
+        return (hashes >> np.uint64(11)) * 2.0**-53
+
+    def _hash_key(self, batch: pa.RecordBatch) -> Iterator[Hashes]:
+        for name, unit in zip(self.inputs or (), self.units, strict=True):
+            if batch.column(name).type == pa.null():
+                yield np.zeros(len(batch), np.uint64)
+                continue
+            splits, values = flatten_lists(batch.column(name))
+            hashes = hash_as_stored(values) if self.hashes_storage else hash_values(values, unit)
+            yield _hash_lists(splits, hashes)
+
+    def _hash_rows(self, batch: pa.RecordBatch) -> Hashes:
+        """Adds up the columns' hashes, so their order and those that a row lacks play no part."""
+        sums = np.zeros(len(batch), np.uint64)
+        rows = np.arange(len(batch) + 1, dtype=np.int64)
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if batch.num_columns > 1 and (name == self.raw_column or is_pandas_index(name)):
+                continue
+            for path, splits, values in _flatten_column(name, rows, column):
+                splits, values = _drop_missing(splits, values)
+                hashes = _hash_lists(splits, _drop_thousands(hash_values(_round_floats(values))))
+                salt = digest_integers(*path.removeprefix(f"{SEQUENCE}.").encode())
+                sums += np.where(np.diff(splits), scramble(hashes + salt), np.uint64(0))
+        return sums
 
 
-def _hash_places(origins: Origins) -> list[_Hashes]:
-    """Hashes each row's relative path and record number, which survive moving the folder."""
-    indices, slots = np.unique(origins.file_indices, return_inverse=True)
-    files = [origins.files[index] for index in indices]
-    names = ["/".join([*get_folders(f), f.name]).encode(errors="surrogateescape") for f in files]
-    return [
-        _hash_values(pa.array(names, pa.large_binary()))[slots],
-        origins.records.view(np.uint64),
-    ]
-
-
-def _hash_column(column: pa.Array) -> _Hashes:
+def _hash_lists(splits: Int64s, hashes: Hashes) -> Hashes:
     """Returns one hash for each row, of its values in their order. No value at all gives 0."""
-    if column.type == pa.null():
-        return np.zeros(len(column), np.uint64)
-    splits, values = flatten_lists(column)
-    positions = np.arange(len(values)) - np.repeat(splits[:-1], np.diff(splits))
-    hashes = scramble(_hash_values(values) + (positions + 1).astype(np.uint64) * GOLDEN)
+    positions = np.arange(len(hashes)) - np.repeat(splits[:-1], np.diff(splits))
+    hashes = scramble(hashes + (positions + 1).astype(np.uint64) * GOLDEN)
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes, dtype=np.uint64)])
     return np.diff(sums[splits])
 
 
-def _hash_values(values: pa.Array) -> _Hashes:
-    """Hashes each value. 1.0 hashes as 1 does, since pandas turns ids with nulls into floats."""
-    if values.type == pa.null():
-        return np.zeros(len(values), np.uint64)
-    if values.type == pa.large_binary():
-        strings = Records.of(values.fill_null(b""))
-        return _core.fingerprint_strings(strings.spans)
-    numbers = values.fill_null(0).to_numpy()
-    if numbers.dtype.kind != "f":
-        hashes = numbers.view(np.uint64)
+def _flatten_column(
+    path: str, splits: Int64s, array: pa.Array
+) -> Iterator[tuple[str, Int64s, pa.Array]]:
+    """Yields the dotted path, row splits and values of each leaf below lists and structs."""
+    inner, values = flatten_lists(array)
+    if pa.types.is_struct(values.type):
+        for name, child in get_children(values).items():
+            yield from _flatten_column(f"{path}.{name}", inner[splits], child)
     else:
-        wide = np.where(np.isnan(numbers), np.nan, numbers.astype(np.float64))
-        is_whole = (np.trunc(wide) == wide) & (np.abs(wide) < 2.0**63)
-        whole = np.where(is_whole, wide, 0).astype(np.int64)
-        hashes = np.where(is_whole, whole, wide.view(np.int64)).view(np.uint64)
-    return np.where(null_mask(values), GOLDEN, hashes)
+        yield path, inner[splits], values
+
+
+def _drop_missing(splits: Int64s, values: pa.Array) -> tuple[Int64s, pa.Array]:
+    """Drops nulls, NaN and empty text, as pandas and CSV turn one into another."""
+    if values.type == pa.large_binary():
+        is_there = pc.not_equal(values, b"").fill_null(False)
+    else:
+        is_there = pc.invert(values.is_null(nan_is_null=True))
+    if is_there.true_count == len(values):
+        return splits, values
+    return make_splits(is_there.to_numpy(zero_copy_only=False))[splits], values.filter(is_there)
+
+
+def _round_floats(values: pa.Array) -> pa.Array:
+    """Rounds floats of any size as a schema's FLOAT does, but for those that may be integers."""
+    if values.type != pa.float64():
+        return values
+    floats = values.to_numpy()
+    is_integer = (np.trunc(floats) == floats) & (np.abs(floats) <= 2.0**53)
+    with np.errstate(over="ignore"):
+        return pa.array(np.where(is_integer, floats, floats.astype(np.float32)))
+
+
+def _drop_thousands(hashes: Hashes) -> Hashes:
+    """Makes a time equal in every unit, also after TFRecord has kept only its bare count."""
+    counts = hashes.view(np.int64).copy()
+    rows = np.flatnonzero(counts)
+    while len(rows := rows[counts[rows] % 1000 == 0]):
+        counts[rows] //= 1000
+    return counts.view(np.uint64)
