@@ -95,7 +95,7 @@ def test_every_stored_state_has_its_case(stored):
 
 
 @pytest.mark.parametrize("num_ranks", [1, 3])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "split-by-place"])
 def test_a_stored_state_goes_on_with_the_steps_that_were_left(
     name, num_ranks, stored, samples_root
 ):
@@ -106,6 +106,12 @@ def test_a_stored_state_goes_on_with_the_steps_that_were_left(
         by_rank.append(take_ids(loader, MOST_STEPS))
     steps = [list(itertools.chain(*shares)) for shares in zip(*by_rank, strict=True)]
     assert steps == stored[name]["rest"]
+
+
+def test_a_stored_state_of_a_split_without_a_key_is_refused(stored, samples_root):
+    loader = make_loader(CASES["split-by-place"], samples_root)
+    with pytest.raises(ValueError, match="without a key it hashed a row's path"):
+        loader.load_state_dict(stored["split-by-place"]["state"])
 
 
 @pytest.mark.parametrize("name", ["gzip-few-bytes", "mix", "two-epochs-in-the-first", "endless"])

@@ -1,4 +1,4 @@
-"""Version 1 of the Loader's state must go on as it did, and a split must keep its rows.
+"""Version 1 of the Loader's state must go on as it did, and a key must keep its split.
 
 Never change loader-v1/, whose "first" and "record_batches" are not used: a seed's order is not
 pinned. splits-v1.json was recorded from commit caeafca, with `PYTHONPATH=tests python <this file>`.
@@ -24,10 +24,7 @@ def read(name):
 
 
 def make_splits():
-    return {
-        "split by key": read("csv").Split({"a": 3, "b": 1}, ["pay", "fare"], seed=2),
-        "split by place": read("gzip").Split({"a": 3, "b": 1}),
-    }
+    return {"split by key": read("csv").Split({"a": 3, "b": 1}, ["pay", "fare"], seed=2)}
 
 
 def make_sources():
@@ -35,7 +32,6 @@ def make_sources():
     sources = {name: read(name) for name in ("plain", "gzip", "parquet", "csv")}
     sources["filtered"] = read("parquet").Filter(pc.field("pay") == "cash")
     sources["split by key"] = splits["split by key"]["a"]
-    sources["split by place"] = splits["split by place"]["b"]
     sources["mixed"] = tl.mix([read("gzip"), read("csv"), sources["filtered"]], [1, 2, 1])
     return sources
 
@@ -54,6 +50,13 @@ def test_a_stored_state_goes_on_with_the_stored_steps(name):
     loader = make_sources()[name].Loader(batch_size=48, shuffle_buffer_size=200)
     loader.load_state_dict(stored["state"])
     assert list_ids(loader) == stored["rest"]
+
+
+def test_a_stored_state_of_a_split_without_a_key_is_refused():
+    stored = json.loads((FOLDER / "states.json").read_text())["split by place"]
+    split = read("gzip").Split({"a": 3, "b": 1})["b"]
+    with pytest.raises(ValueError, match="without a key it hashed a row's path"):
+        split.Loader(batch_size=48, shuffle_buffer_size=200).load_state_dict(stored["state"])
 
 
 @pytest.mark.parametrize("name", make_splits())

@@ -1,6 +1,7 @@
 """`Split`: checks the shares and the key, and makes a source for each split."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -63,15 +64,20 @@ def split_source(
 
 def check_splits_agree(parts: Sequence[Source]) -> None:
     """Raises a ValueError if sources were split alike, but earlier splits changed one's hash."""
-    for one, other in itertools.permutations(map(_list_splits, parts), 2):
-        for split in one:
-            mine, theirs = (_find_depths(split, splits) for splits in (one, other))
-            if split.inputs and theirs and mine.isdisjoint(theirs):
+    # For each key, seed and bounds: the depths at which a source has been split so.
+    found: dict[InSplit, set[frozenset[int]]] = defaultdict(set)
+    for part in parts:
+        depths = defaultdict(set)
+        for split in _list_splits(part):
+            depths[replace(split, depth=0, units=(), raw_column=None)].add(split.depth)
+        for split, own in depths.items():
+            if split.inputs and any(map(own.isdisjoint, found[split])):
                 raise ValueError(
                     f"two sources were split alike by {', '.join(map(quote, split.inputs))}, but "
                     "an earlier Split of one gives a key another side in each, so held-out keys "
                     "would be trained on; mix the sources first, and then Split the mix"
                 )
+            found[split].add(frozenset(own))
 
 
 def check_released_splits(source: Source) -> None:
@@ -108,12 +114,6 @@ def _find_change(part: Source) -> str | None:
 
 def _list_splits(part: Source) -> list[InSplit]:
     return [step.formula for step in part.steps if isinstance(step.formula, InSplit)]
-
-
-def _find_depths(split: InSplit, splits: Sequence[InSplit]) -> set[int]:
-    """Returns the depths of those splits that have the key, the seed and the bounds of `split`."""
-    alike = (s for s in splits if replace(s, depth=split.depth).describe() == split.describe())
-    return {each.depth for each in alike}
 
 
 def _find_bounds(shares: Mapping[str, float]) -> dict[str, _Bounds]:
