@@ -1,10 +1,10 @@
 """A pyarrow.compute expression as a formula. It sees plain columns, not the common encoding."""
 
+import dataclasses
 import itertools
 import pickle
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,16 +12,22 @@ import pyarrow.compute as pc
 from tfxio_lite.encoding.casts import find_first_failure
 from tfxio_lite.encoding.columns import is_list, make_lists, make_structs, split_lists
 from tfxio_lite.encoding.joining import cast_to_schema
+from tfxio_lite.encoding.types import is_text
 from tfxio_lite.encoding.unwrapping import restore_column, take_single_values
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown
 from tfxio_lite.steps.step import Origins
 
 # pyarrow has no call that lists an expression's columns, but its error names one that is missing.
-_MISSING = re.compile(r"No match for (?:FieldRef\.Nested\()?FieldRef\.Name\((.*?)\)(?: in | Field)")
+_MISSING = re.compile(
+    r"No match for (?:FieldRef\.Nested\()?FieldRef\.Name\((.*?)\)(?: in | Field)", re.DOTALL
+)
+_POSITION = re.compile(r"(?:Nested\(FieldRef\.|(?<!FieldRef\.))FieldPath\((-?\d+)")
+# Some of Arrow's functions need all text in one type, and a constant is a string or a binary.
+_TEXT_TYPES = (None, pa.string(), pa.binary())
 _MOST_TRIALS = 1000  # of which columns are single values
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Expression:
     """An expression that has been checked against a source's columns.
 
@@ -29,11 +35,15 @@ class Expression:
         expression: The expression that the user gave.
         columns: The encoded fields of the columns that it reads.
         scalars: Those of them whose lists it sees as single values.
+        positions: The columns that it names by their number, as `pc.field(0)` does.
+        text_type: The type in which it sees all text, if the columns' own do not fit it.
     """
 
     expression: pc.Expression
     columns: pa.Schema
     scalars: frozenset[str] = frozenset()
+    positions: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    text_type: pa.DataType | None = None
 
     @property
     def inputs(self) -> list[str]:
@@ -41,7 +51,25 @@ class Expression:
 
     def describe(self) -> object:
         text = str(self.expression)  # which leaves out the middle of a long set of values
-        return pickle.dumps(self.expression, protocol=4) if "..." in text else text
+        found = self.serialize() if "..." in text else text
+        return (found, sorted(self.positions.items())) if self.positions else found
+
+    def serialize(self) -> bytes:
+        """Returns the whole expression: pickled, or as Substrait if it has a column's number."""
+        if not has_numbers(self.expression):
+            return pickle.dumps(self.expression, protocol=4)
+        schema = self.make_plain().schema
+        return bytes(self.expression.to_substrait(schema, allow_arrow_extensions=True))
+
+    def __getstate__(self) -> dict[str, object]:
+        if has_numbers(self.expression):
+            return {**vars(self), "expression": self.serialize()}
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if isinstance(state["expression"], bytes):
+            vars(self)["expression"] = pc.Expression.from_substrait(state["expression"])
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
         plain = self.make_plain(batch)
@@ -58,11 +86,17 @@ class Expression:
         batch = cast_to_schema(batch, self.columns)
         if not batch.num_columns:
             return batch
-        arrays = []
+        operands = {}
         for field, column in zip(self.columns, batch.columns, strict=True):
             restored = restore_column(column, field, guess=False)
-            arrays.append(_to_operand(restored, field.name, field.name in self.scalars))
-        return pa.RecordBatch.from_arrays(arrays, self.columns.names)
+            as_scalars = field.name in self.scalars
+            operands[field.name] = _to_operand(restored, field.name, as_scalars, self.text_type)
+        # Nulls stand in for the unread columns before one that is named by its number.
+        numbered = range(max(self.positions, default=-1) + 1)
+        names = [self.positions.get(at, f"##UNREAD {at}##") for at in numbered]
+        names += [name for name in operands if name not in names]
+        arrays = [operands[name] if name in operands else pa.nulls(len(batch)) for name in names]
+        return pa.RecordBatch.from_arrays(arrays, names)
 
     def find_type(self) -> pa.DataType:
         """Returns the type of its values, or raises Arrow's error if the columns do not fit."""
@@ -83,12 +117,14 @@ def bind(expression: pc.Expression, schema: pa.Schema, singles: Collection[str])
     Raises:
         SchemaError: If a column is unknown, or has a type that the expression does not take.
     """
-    fields: list[pa.Field] = []
+    positions = _find_positions(expression, schema)
+    fields = [schema.field(name) for name in positions.values()]
     while True:
         columns = pa.schema(fields)
         errors = []
-        for scalars in itertools.islice(_list_scalar_choices(columns.names, singles), _MOST_TRIALS):
-            bound = Expression(expression, columns, scalars)
+        choices = itertools.islice(_list_scalar_choices(columns.names, singles), _MOST_TRIALS)
+        for scalars, text_type in itertools.product(choices, _TEXT_TYPES):
+            bound = Expression(expression, columns, scalars, positions, text_type)
             try:
                 bound.find_type()
             except pa.ArrowException as error:
@@ -101,8 +137,28 @@ def bind(expression: pc.Expression, schema: pa.Schema, singles: Collection[str])
                 break
         else:
             # The second choice has only single values, which is what most users mean.
-            reason = errors[1].partition("\n")[0]
+            reason = errors[len(_TEXT_TYPES)].partition("\n")[0]
             raise SchemaError(f"{expression} does not fit its columns: {reason}")
+
+
+def has_numbers(expression: pc.Expression) -> bool:
+    """Tells whether an expression names a field by its number. pyarrow cannot pickle those."""
+    try:
+        pickle.dumps(expression)
+    except pa.ArrowNotImplementedError:
+        return "FieldPath(" in str(expression)
+    return False
+
+
+def _find_positions(expression: pc.Expression, schema: pa.Schema) -> dict[int, str]:
+    """Returns the columns that an expression names by their number."""
+    numbers = _POSITION.findall(str(expression)) if has_numbers(expression) else []
+    positions = {}
+    for number in map(int, numbers):
+        if not 0 <= number < len(schema):
+            raise SchemaError(f"there is no column number {number}, but {len(schema)} from 0 on")
+        positions[number] = schema.names[number]
+    return positions
 
 
 def _find_missing(error: str, schema: pa.Schema) -> str | None:
@@ -138,21 +194,25 @@ def _compute(expression: pc.Expression, batch: pa.RecordBatch) -> pa.Array:
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
-def _to_operand(array: pa.Array, name: str, as_scalars: bool) -> pa.Array:
+def _to_operand(
+    array: pa.Array, name: str, as_scalars: bool, text_type: pa.DataType | None
+) -> pa.Array:
     """Views bytes as text, unchecked. With `as_scalars`, unwraps lists of one value."""
+    if text_type and not pa.types.is_nested(array.type) and is_text(array.type):
+        return array.cast(pa.large_binary()).cast(pa.binary()).view(text_type)
     if array.type in (pa.large_binary(), pa.binary_view(), pa.string_view()):
         return array.cast(pa.large_binary()).view(pa.large_string())
     if pa.types.is_struct(array.type):
-        children = [_to_operand(child, name, as_scalars) for child in array.flatten()]
+        children = [_to_operand(child, name, as_scalars, text_type) for child in array.flatten()]
         fields = [field.with_type(c.type) for field, c in zip(array.type, children, strict=True)]
         return make_structs(pa.struct(fields), len(array), children, array)
     if not is_list(array.type):
         return array
     if not as_scalars:
         splits, items = split_lists(array)
-        return make_lists(splits, _to_operand(items, name, False), array)
+        return make_lists(splits, _to_operand(items, name, False, text_type), array)
     problem = (
         "but the expression takes it for one; "
         "use a list function such as pc.list_element, or a function of the batch"
     )
-    return _to_operand(take_single_values(array, name, problem), name, as_scalars)
+    return _to_operand(take_single_values(array, name, problem), name, as_scalars, text_type)

@@ -1,6 +1,5 @@
 """Which rows of each file a source's filters keep."""
 
-import pickle
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.reader import RecordReader
-from tfxio_lite.steps.expressions import Expression
+from tfxio_lite.steps.expressions import Expression, has_numbers
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.shaping import Test
 from tfxio_lite.steps.splits import InSplit
@@ -58,7 +57,7 @@ class Masks:
 
 
 def describe_test(test: Test) -> object | None:
-    """Returns plain data that decides which rows a test keeps, or None if a user's code does."""
+    """Returns plain data that decides which rows a test keeps, or None if there is none."""
     reader = test.reader
     if isinstance(reader, RecordReader) and not isinstance(reader.decoder, ExampleColumns):
         return None
@@ -71,5 +70,7 @@ def describe_test(test: Test) -> object | None:
         if isinstance(formula, InSplit):
             found.append(repr(formula))
         if isinstance(formula, Expression):  # whose text leaves out the types of its values
-            found += [pickle.dumps(formula.expression, protocol=4), sorted(formula.scalars)]
+            if has_numbers(formula.expression):  # not every such expression can be serialized
+                return None
+            found += [formula.serialize(), sorted(formula.scalars)]
     return found
