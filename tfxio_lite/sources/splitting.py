@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,8 @@ from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
 from tfxio_lite.formats.tables.reader import TableReader
-from tfxio_lite.options import check_integer
+from tfxio_lite.options import ONE_PASS, check_integer
+from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.masks import Masks
@@ -27,6 +28,7 @@ from tfxio_lite.steps.value_hashes import find_time_unit
 _Bounds: TypeAlias = tuple[float, float]
 
 _BINS = 2**16  # equal ranges of hashes
+_BATCH_ROWS = 512
 _ENOUGH_KEYS = 200
 _ENOUGH_ROWS = 2**15
 
@@ -147,20 +149,16 @@ def _check_not_split_before(part: Source, formula: InSplit, bounds: Collection[_
 
     The first rows clear most sources. Only all rows can convict one, as its files may be all sides.
     """
-    rows = part.without_steps()
-    if formula.inputs:
-        rows = part.project(None).select([(name,) for name in formula.inputs])
     is_hit = np.zeros(_BINS, np.bool_)
     num_rows = 0
     # Damage is reported when the splits are read.
-    with suppress(DataError), closing(rows.read_once()) as batches:
+    with suppress(DataError), closing(_read_keys(part, formula.inputs)) as batches:
         for batch in batches:
             is_hit[(formula.find_fractions(batch) * _BINS).astype(np.int64)] = True
             num_rows += len(batch)
             is_enough = is_hit.sum() >= _ENOUGH_KEYS or num_rows >= _ENOUGH_ROWS
-            if is_enough and not (
-                _find_empty_share(is_hit, bounds) or _is_lopsided(is_hit, bounds)
-            ):
+            fills_all = not _find_empty_share(is_hit, bounds)
+            if is_enough and fills_all and not _is_lopsided(is_hit, bounds):
                 return
         if _is_lopsided(is_hit, bounds):
             raise ValueError(
@@ -168,6 +166,13 @@ def _check_not_split_before(part: Source, formula: InSplit, bounds: Collection[_
                 "the rows were written from a Split with the same key and seed; pass another "
                 f"seed, such as seed={formula.seed + 1}"
             )
+
+
+def _read_keys(part: Source, names: Sequence[str] | None) -> Generator[pa.RecordBatch, None, None]:
+    """Yields what a split hashes, in small batches and on one thread, which reads nothing ahead."""
+    rows = part.project(None).select([(n,) for n in names]) if names else part.without_steps()
+    batch_size = min(choose_batch_size(rows.catalog), _BATCH_ROWS)
+    yield from scan(rows.catalog, ONE_PASS._replace(batch_size=batch_size, num_threads=1))
 
 
 def _is_lopsided(is_hit: NDArray[np.bool_], bounds: Collection[_Bounds]) -> bool:

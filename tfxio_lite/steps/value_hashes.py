@@ -37,13 +37,14 @@ def hash_values(values: pa.Array, unit: str | None = None) -> Hashes:
         values: The leaves of a column.
         unit: What the values count, if they are times.
     """
-    hashes = hash_as_stored(values)
     if values.type == pa.large_binary():
-        return _hash_spelled_numbers(values, hashes)
+        return _hash_text(values)
     if pa.types.is_floating(values.type):
         hashes = _hash_numbers(values.fill_null(0).to_numpy().astype(np.float64))
     elif unit and values.type == pa.int64():
-        hashes = _hash_times(hashes.view(np.int64), unit)
+        hashes = _hash_times(values.fill_null(0).to_numpy(), unit)
+    else:
+        return hash_as_stored(values)
     return np.where(null_mask(values), GOLDEN, hashes)
 
 
@@ -85,11 +86,12 @@ def _hash_times(counts: NDArray[np.int64], unit: str) -> Hashes:
     return counts.view(np.uint64) * np.uint64(_NANOSECONDS[unit] // 1000)
 
 
-def _hash_spelled_numbers(values: pa.Array, text_hashes: Hashes) -> Hashes:
-    """Replaces the hash of each text that spells a number with that number's."""
+def _hash_text(values: pa.Array) -> Hashes:
+    """Hashes text that spells a number as that number, and any other by its bytes."""
+    hashes = hash_as_stored(values).copy()
     rows = np.flatnonzero(_match(values, _NUMBER))
     if not len(rows):
-        return text_hashes
+        return hashes
     text = values.take(rows).cast(pa.large_string())
     floats = text.cast(pa.float64()).to_numpy()
     numbers = _hash_numbers(floats)
@@ -98,7 +100,6 @@ def _hash_spelled_numbers(values: pa.Array, text_hashes: Hashes) -> Hashes:
     is_long = is_number & (np.abs(floats) >= 2.0**53) & _match(text, _INTEGER)
     integers = (int(Decimal(digits)) for digits in text.filter(is_long).to_pylist())
     numbers[is_long] = np.fromiter(map(_hash_integer, integers), np.uint64)
-    hashes = text_hashes.copy()
     hashes[rows[is_number]] = numbers[is_number]
     return hashes
 
