@@ -302,3 +302,37 @@ def test_fixed_size_lists_that_a_batch_lacks_can_be_read_back(tmp_path, step, fi
     ]
     tl.write(batches[::step], tmp_path / "out", "parquet", file_bytes=file_bytes)
     assert pq.read_table(tmp_path / "out")["x"].to_pylist() == [[1, 2], None][::step]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda table: iter(table.to_batches()),
+        lambda table: (batch for batch in table.to_batches()),
+        lambda table: table.to_reader(),
+    ],
+    ids=["iterator", "generator", "reader"],
+)
+def test_a_used_up_iterator_replaces_nothing(tmp_path, start):
+    table, out = pa.table({"x": [1, 2, 3]}), tmp_path / "out"
+    batches = start(table)
+    tl.write(batches, out, "parquet")
+    with pytest.raises(ValueError, match="used up"):
+        tl.write(batches, out, "parquet", overwrite=True)
+    assert os.listdir(out) == ["part-00000-of-00001.parquet"]
+    assert pq.read_table(out)["x"].to_pylist() == [1, 2, 3]
+    tl.write(start(table.slice(1)), out, "parquet", overwrite=True)
+    assert pq.read_table(out)["x"].to_pylist() == [2, 3]
+
+
+def test_an_empty_table_replaces_an_output(tmp_path):
+    table, out = pa.table({"x": [1, 2, 3]}), tmp_path / "out"
+    tl.write(table, out, "parquet")
+    assert tl.write(table.schema.empty_table(), out, "parquet", overwrite=True).num_rows == 0
+
+
+def test_a_used_up_generator_makes_no_empty_output(tmp_path):
+    batches = (batch for batch in pa.table({"x": [1]}).to_batches())
+    tl.write(batches, tmp_path / "first", "parquet")
+    with pytest.raises(ValueError, match="used up"):
+        tl.write(batches, tmp_path / "second", "parquet")

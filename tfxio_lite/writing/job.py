@@ -44,6 +44,13 @@ def run(
         earlier = output.load_journal()
         may_replace = overwrite or (earlier is not None and earlier.renaming)
         output.check_free(may_replace)
+        would_replace = output.has_data_set() or (earlier is not None and earlier.files)
+        if would_replace and rows.may_be_used_up():
+            raise ValueError(
+                "the source gave no batches, as an iterator does once it is used up, so "
+                f"{output.folder} is left as it was; pass a new iterator, or the table or source "
+                "that it came from"
+            )
         # Nothing is claimed yet, so a job that is refused here leaves a running one alone.
         kept, slices = _resume(output, earlier, rows, settings, overwrite)
         journal = Journal(settings, rows.identity, kept, job=earlier.job if earlier else "")

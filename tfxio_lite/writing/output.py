@@ -110,6 +110,10 @@ class Output:
 
     # Owning the folder.
 
+    def has_data_set(self) -> bool:
+        """Tells whether a job has published files here."""
+        return bool(self._list_published())
+
     def check_free(self, overwrite: bool) -> None:
         """Refuses a folder with foreign files, or without `overwrite` with a finished data set."""
         published = self._list_published()

@@ -1,9 +1,11 @@
 """Gives `write` one interface to its sources: batches, a table, or the files of a TFXIO."""
 
 import hashlib
+import itertools
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
+from types import GeneratorType
 from typing import Any
 
 import pyarrow as pa
@@ -32,10 +34,22 @@ class Rows:
     def __init__(self, source: Any) -> None:  # whatever the user passed to `write`
         if isinstance(source, str | bytes | os.PathLike):
             raise TypeError("the source is a path; pass tfxio_lite.open(path)")
-        if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
+        if type(source) is GeneratorType and source.gi_frame is None:
+            raise ValueError("the generator is used up, so there would be no rows; pass a new one")
+        is_stream = hasattr(source, "__arrow_c_stream__")
+        self._is_table = is_stream and isinstance(source, Sized)
+        if is_stream and not isinstance(source, pa.RecordBatchReader):
             source = pa.RecordBatchReader.from_stream(source)
         self.schema = source.schema if isinstance(source, pa.RecordBatchReader) else pa.schema([])
         self._batches = iter(source)
+
+    def may_be_used_up(self) -> bool:
+        """Tells whether it gives no batch, unless it is a table or files, which can be empty."""
+        if self.files is not None or self._is_table:
+            return False
+        first = list(itertools.islice(self._batches, 1))
+        self._batches = itertools.chain(first, self._batches)
+        return not first
 
     def read_from(self, row: int) -> tuple[int, Generator[pa.RecordBatch, None, None]]:
         """Returns a row at or before `row`, and the batches from that row on."""
