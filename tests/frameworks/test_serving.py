@@ -236,7 +236,7 @@ def test_struct_fields_and_float64_as_float32_are_served(tmp_path):
     io = open_table(
         tmp_path,
         image=[{"bytes": b"\1\2", "tags": ["a"]}, {"bytes": None, "tags": None}, None],
-        fares=[[0.1, 1e300], [], [2.0]],
+        fares=[[0.1, np.inf], [], [2.0]],
     ).WithTensors(
         {
             "pixels": tl.dense("image.bytes", [2], default=7, decode="uint8"),
@@ -278,6 +278,7 @@ def test_casts_agree_at_the_edges(stored, tmp_path):
     numbers = [0, -1, 127, 128, 2049, 65520, 2**31, 2**53 + 2**29 + 1, 2**63 - 1, -(2**63)]
     if "float" in stored:
         numbers += [-0.0, 0.5, 1e-42, 3e-8, 1 + 2**-11 + 2**-40, 2.0**64, np.inf, np.nan]
+        numbers += [65519.99, -1e5, 2.0**128 - 2.0**104, 2.0**128 - 2.0**103, -1e300]
     with np.errstate(over="ignore"):
         payloads = [example(b=item.tobytes()) for item in np.array(numbers).astype(stored)]
     path = write_tfrecord(tmp_path / "a", payloads)
@@ -294,6 +295,14 @@ def test_casts_agree_at_the_edges(stored, tmp_path):
                     decode([payload])
             else:
                 assert describe(decode([payload])) == describe(expected), (dtype, numbers[row])
+
+
+def test_serving_refuses_a_number_too_large_for_float16():
+    io = tl.TFExampleBeamRecord("memory", schema=schema_of({"i": "INT"}))
+    decode = io.WithTensors({"i": tl.dense("i", dtype="float16")}).DecodeFunction()
+    assert decode([example(i=65504)])["i"].numpy().tolist() == [[65504]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"does not fit float16.*\[1\]"):
+        decode([example(i=1), example(i=100000)])
 
 
 def test_csv_is_served_from_examples_but_its_lines_are_not(tmp_path):

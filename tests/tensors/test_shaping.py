@@ -173,7 +173,7 @@ def test_a_mask_cannot_take_another_tensors_name(open_table, steps):
 
 
 @pytest.mark.parametrize("source", DTYPES[1:])
-def test_a_cast_is_numpys_unless_it_would_change_an_integer(source):
+def test_a_cast_is_numpys_unless_it_would_overflow_or_change_an_integer(source):
     edges = [
         sign * 2**bits + step
         for bits in (0, 7, 8, 15, 16, 31, 32, 63, 64)
@@ -195,6 +195,8 @@ def test_a_cast_is_numpys_unless_it_would_change_an_integer(source):
         if "int" in target:
             bounds = np.iinfo(target)
             fits[:] = [bounds.min <= n <= bounds.max and n == int(n) for n in values.tolist()]
+        elif "float" in target:
+            fits = np.isfinite(expected[target]) == np.isfinite(values)
         tensor = tl.dense("x", [], dtype=target)
         found = convert(values[fits], tensor)["t"]
         np.testing.assert_array_equal(found, expected[target][fits], strict=True)
@@ -212,8 +214,20 @@ def test_float16_rounds_as_numpy_does():
     values = np.concatenate([values, -values])
     with np.errstate(over="ignore"):
         expected = values.astype(np.float16)
-    found = convert(values, tl.dense("x", [], dtype="float16"))["t"]
-    np.testing.assert_array_equal(found.view(np.uint16), expected.view(np.uint16))
+    fits = np.isfinite(expected)
+    found = convert(values[fits], tl.dense("x", [], dtype="float16"))["t"]
+    np.testing.assert_array_equal(found.view(np.uint16), expected[fits].view(np.uint16))
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [(100000, "float16"), (-65520.0, "float16"), (2.0**128 - 2.0**103, "float32")],
+)
+def test_a_finite_number_never_becomes_infinite(value, dtype):
+    with pytest.raises(tl.DataError, match=f"does not fit {dtype}"):
+        convert([value], tl.dense("x", dtype=dtype))
+    with pytest.raises(tl.SchemaError, match="does not fit"):
+        convert([1.0], tl.dense("x", default=value, dtype=dtype))
 
 
 @pytest.mark.parametrize("builder", [tl.dense, tl.padded, tl.sparse, tl.ragged])
@@ -224,6 +238,12 @@ def test_every_builder_casts_and_names_the_record_that_does_not_fit(open_table, 
     assert (values.dtype, values.ravel().tolist()) == (np.int16, [1, 300])
     with pytest.raises(tl.DataError, match=r'rows.parquet, record 1.*"x" has the value 300'):
         read(io.WithTensors({"x": builder("x", dtype="uint8")}))
+
+
+def test_hashed_ids_must_be_exact_in_a_float_type():
+    tl.dense("x", hash_buckets=2049, dtype="float16")
+    with pytest.raises(tl.SchemaError, match="do not fit float16"):
+        tl.dense("x", hash_buckets=2050, dtype="float16")
 
 
 def test_a_value_that_is_cut_off_need_not_fit():

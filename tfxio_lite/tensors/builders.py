@@ -39,7 +39,7 @@ def dense(
         default: The value for rows where the column is null. Without one, reading such a row
             raises a DataError. With `hash_buckets`, a string is hashed and a number is an id.
         dtype: The type to cast to: bool, an integer type, float16, float32 or float64. Reading a
-            value that does not fit an integer type raises a DataError.
+            value that does not fit it raises a DataError.
         decode: Reads each row's bytes as a raw little-endian array of this type.
         hash_buckets: Turns strings into ids below this, as `tf.strings.to_hash_bucket_fast` does.
 
@@ -194,10 +194,17 @@ def _build(tensor: Description, dtype: DType, hash_buckets: int | None) -> Repre
         tensor = tensor._replace(dtype=_to_dtype_name("dtype", dtype))
     if hash_buckets is not None:
         buckets = _check_count("hash_buckets", hash_buckets)
-        if tensor.dtype and "int" in tensor.dtype and buckets - 1 > np.iinfo(tensor.dtype).max:
+        if tensor.dtype not in (None, "bool") and buckets - 1 > _find_highest_id(tensor.dtype):
             raise SchemaError(f"the ids of {buckets} hash_buckets do not fit {tensor.dtype}")
         tensor = tensor._replace(hash_buckets=buckets)
     return to_representation(tensor)
+
+
+def _find_highest_id(dtype: DType) -> int:
+    """Returns the integer up to which a type of numbers holds every one."""
+    if "int" in dtype:
+        return int(np.iinfo(dtype).max)
+    return int(2 ** (np.finfo(dtype).nmant + 1))
 
 
 def _to_path(column: Column) -> Path:

@@ -137,8 +137,7 @@ def _encode_fill(
         if dtype.hasobject:
             return value
     elif not dtype.hasobject and _fits(value, dtype):
-        with np.errstate(over="ignore"):  # to infinity, as the column's values do
-            return np.array(value).astype(dtype).tobytes()
+        return np.array(value).astype(dtype).tobytes()
     held = f"holds {values.type}" if dtype == values.dtype else f"gives {dtype}"
     argument = "default" if tensor.kind == "dense" else "fill"
     raise values.refuse(f"{held}, which the {argument} {value!r} does not fit")
@@ -151,8 +150,11 @@ def _hash_string(string: bytes) -> int:
 
 
 def _fits(value: float, dtype: np.dtype[Any]) -> bool:
-    if dtype.kind not in "iu":
+    if dtype.kind == "b":
         return True
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return bool(np.isfinite(np.array(value).astype(dtype))) == math.isfinite(value)
     bounds = np.iinfo(dtype.name)
     return bounds.min <= value <= bounds.max and value == int(value)
 

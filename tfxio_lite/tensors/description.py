@@ -44,7 +44,8 @@ class Description(NamedTuple):
             of the paths.
         row_splits_dtype: Of a ragged tensor, if it was stated; the default is int64.
         dtype: NumPy's name of the type to cast to. Any value but 0 is a true bool. NaN, fractions
-            and values out of range do not fit an integer type.
+            and values out of range do not fit an integer type, nor does a float type take a finite
+            value that would become infinite.
         decode: NumPy's name of the little-endian items that a dense tensor's bytes hold.
         hash_buckets: Strings become their Fingerprint64 modulo this, as int64.
     """

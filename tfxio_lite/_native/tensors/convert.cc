@@ -13,6 +13,10 @@ struct Half {
   uint16_t bits;
 };
 
+// The least numbers that round to infinity.
+constexpr double kHalfOverflow = 65520;
+constexpr double kFloatOverflow = 0x1.ffffffp127;
+
 uint64_t GetBits(double value) { return Load<uint64_t>(reinterpret_cast<const uint8_t*>(&value)); }
 
 // Rounds to the nearest, and ties to even.
@@ -22,7 +26,7 @@ Half ToHalf(double value) {
   uint64_t bits;
   if (std::isnan(value)) {
     bits = 0x7e00;
-  } else if (size >= 65520) {
+  } else if (size >= kHalfOverflow) {
     bits = 0x7c00;
   } else if (size < 0x1p-14) {  // subnormal: the sum's last place is worth 2^-24, as a half's is
     bits = GetBits(size + 0x1p28) - GetBits(0x1p28);
@@ -48,10 +52,20 @@ float Widen(Half half) {
   return half.bits >> 15 ? -size : size;
 }
 
+// Whether a finite number would round to infinity, as those from `limit` on do.
+TFXIO_INLINE bool Overflows(double value, double limit) {
+  const double size = std::fabs(value);
+  return (size >= limit) & (size < INFINITY);
+}
+
 template <typename To, typename From>
 TFXIO_INLINE bool Fits(From value) {
   using Bounds = std::numeric_limits<To>;
-  if constexpr (!std::is_integral_v<To> || std::is_same_v<To, bool>) {
+  if constexpr (std::is_same_v<To, Half>) {
+    return !Overflows(static_cast<double>(value), kHalfOverflow);
+  } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, double>) {
+    return !Overflows(value, kFloatOverflow);
+  } else if constexpr (!std::is_integral_v<To> || std::is_same_v<To, bool>) {
     return true;
   } else if constexpr (std::is_floating_point_v<From>) {
     constexpr From kBeyond = static_cast<From>(Bounds::max() / 2 + 1) * 2;  // exact, unlike max()

@@ -11,7 +11,7 @@ class Converter {
   Converter(const Part& source, Dtype target, uint64_t hash_buckets);
 
   // Writes `count` values, from item `start` on. Returns how many come before the first that does
-  // not fit an integer type, which is `count` if all do.
+  // not fit the target, which is `count` if all do.
   size_t Run(size_t start, size_t count, uint8_t* out) const {
     return run_(source_, hash_buckets_, start, count, out);
   }

@@ -8,6 +8,9 @@ from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.frameworks.tensorflow.parsing import Lists, get_sizes, to_splits
 from tfxio_lite.tensors.description import Description
 
+# The least numbers that round to infinity.
+_OVERFLOWS = {tf.float16: 65520.0, tf.float32: 2.0**128 - 2.0**103}
+
 
 def convert_values(lists: Lists, tensor: Description) -> Lists:
     """Returns the lists with the values that the tensor holds."""
@@ -26,8 +29,7 @@ def make_fill(tensor: Description, dtype: tf.DType) -> tf.Tensor:
         return tf.cast(tf.strings.to_hash_bucket_fast([value], tensor.hash_buckets), dtype)
     if dtype == tf.string:
         return tf.constant([value or b""])
-    with np.errstate(over="ignore"):
-        return tf.constant(np.array([value]).astype(dtype.as_numpy_dtype))
+    return tf.constant(np.array([value]).astype(dtype.as_numpy_dtype))
 
 
 def _decode(lists: Lists, dtype: tf.DType) -> Lists:
@@ -59,8 +61,12 @@ def _cast(lists: Lists, dtype: tf.DType) -> Lists:
             low, high = np.array([max(bounds.min, own.min), min(bounds.max, own.max)], own.dtype)
             fits = (values >= low) & (values <= high)
         lists = lists.require(fits, f"has a value that does not fit {dtype.name}")
-    if values.dtype.is_floating and dtype in (tf.float16, tf.float32):
-        return replace(lists, values=_narrow(values, dtype))
+    elif dtype in _OVERFLOWS:
+        size = tf.abs(tf.cast(values, tf.float64))
+        overflows = (size >= tf.constant(_OVERFLOWS[dtype], tf.float64)) & tf.math.is_finite(size)
+        lists = lists.require(~overflows, f"has a value that does not fit {dtype.name}")
+        if values.dtype.is_floating:
+            return replace(lists, values=_narrow(lists.values, dtype))
     return replace(lists, values=tf.cast(lists.values, dtype))
 
 
