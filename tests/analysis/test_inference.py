@@ -57,16 +57,46 @@ def test_max_rows_reads_no_further(tmp_path):
     assert tl.open(path).InferSchema(max_rows=2).feature[0].shape.dim[0].size == 1
 
 
-def test_what_no_tensor_holds_is_named_in_a_warning(tmp_path):
-    table = {"big": pa.array([2**63], pa.uint64()), "holes": [[1, None]], "grid": [[[1], [2]]]}
-    pq.write_table(pa.table(table), tmp_path / "t")
-    with pytest.warns(UserWarning) as caught:
-        (tensors,) = tl.open(tmp_path, "infer").NumpyBatches()
-    assert [str(w.message).split('"')[1] for w in caught] == ["big", "holes"]
-    assert {name: t.tolist() for name, t in tensors.items()} == {
-        "big": [[b"9223372036854775808"]],
-        "grid": [[[1], [2]]],
-    }
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ([0.25, 2.0**40, float("inf")], "float32"),
+        ([1.0, 20000001.0], "int64"),
+        ([0.5, 20000001.0], "float64"),
+        ([1700000000.5], "float64"),
+        ([1e300], "float64"),
+        ([1e-60], "float64"),
+        (pa.array([2**63], pa.uint64()), "uint64"),
+    ],
+)
+def test_an_inferred_type_holds_the_numbers(tmp_path, values, dtype):
+    table = pa.table({"x": values})
+    pq.write_table(table, tmp_path / "t")
+    io = tl.open(tmp_path, "infer")
+    (tensors,) = io.NumpyBatches()
+    assert (tensors["x"].dtype, tensors["x"].ravel().tolist()) == (dtype, table["x"].to_pylist())
+    assert not io.Validate().anomaly_info
+
+
+def test_fractions_are_rounded_to_float32():
+    (tensors,) = tl.open(pa.table({"x": [0.1, None]}), "infer").NumpyBatches()
+    assert tensors["x"].values.tolist() == [0.10000000149011612]
+
+
+def test_csv_keeps_a_large_number_or_refuses_it(tmp_path):
+    (tmp_path / "ids.csv").write_text("x\n20000001.0\n2\n")
+    assert rows_of(tl.open(tmp_path / "ids.csv", "infer")) == [{"x": [20000001]}, {"x": [2]}]
+    (tmp_path / "times.csv").write_text("x\n1700000000.5\n")
+    with pytest.raises(tl.SchemaError, match=r'"x" has no type.*without a schema'):
+        rows_of(tl.open(tmp_path / "times.csv", "infer"))
+
+
+def test_a_null_item_is_an_error_and_not_a_lost_tensor():
+    io = tl.open(pa.table({"holes": [[1], [1, None]], "grid": [[[1], [2]]] * 2}), "infer")
+    with pytest.raises(tl.DataError, match=r'record 1.*"holes" has a null item.*Project'):
+        list(io.NumpyBatches())
+    (tensors,) = io.Project(["grid"]).NumpyBatches()
+    assert tensors["grid"].tolist() == [[[1], [2]]] * 2
 
 
 def test_csv_and_protos_infer(tmp_path):
@@ -98,7 +128,11 @@ def test_every_real_file_that_reads_gives_tensors_and_statistics(data_dir):
                 with pytest.raises(tl.DataError):
                     list(tl.open(path).RecordBatches())
                 continue
-            batches = list(tl.open(path, "infer").NumpyBatches(batch_size=rows + 1))
+            try:
+                batches = list(tl.open(path, "infer").NumpyBatches(batch_size=rows + 1))
+            except tl.DataError as error:
+                assert "has a null item" in str(error), path
+                continue
         assert len(batches) == bool(rows), path
         checked += 1
-    assert checked > 60
+    assert checked > 55

@@ -9,29 +9,48 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfxio_lite.analysis.census import Census, Node, Tally
 from tfxio_lite.analysis.figures import Kind
 from tfxio_lite.encoding.columns import SEQUENCE
-from tfxio_lite.errors import quote, warn
 from tfxio_lite.tensors.representations import from_tfmd
 
 _TYPES = {"int": schema_pb2.INT, "float": schema_pb2.FLOAT, "struct": schema_pb2.STRUCT}
+_FLOAT32_INTEGERS = 2**24  # up to which float32 holds every integer
+_FLOAT64_INTEGERS = 2**53
 
 
-class _FitsSchema:
-    """A Summary that keeps only whether all numbers fit INT or FLOAT."""
+class _TypeFinder:
+    """A Summary that keeps only which of TFMD's types hold all the values.
+
+    FLOAT may round a fraction, but may not change a number's whole part, or take a tiny one for 0.
+    """
 
     def __init__(self, kind: Kind) -> None:
-        self.fits = True
+        self._kind = kind
+        self._fits_int = self._fits_float = True
 
     def add(self, values: pa.Array) -> None:
         if values.type == pa.uint64():
-            self.fits &= int(values.to_numpy().max()) < 2**63
+            self._fits_int &= int(values.to_numpy().max()) < 2**63
         elif values.type == pa.float64():
             sizes = np.abs(values.to_numpy())
-            self.fits &= not ((sizes > np.finfo(np.float32).max) & (sizes < np.inf)).any()
+            with np.errstate(over="ignore"):
+                rounded = sizes[sizes.astype(np.float32) != sizes]
+            is_spoiled = (rounded > _FLOAT32_INTEGERS) | (rounded < np.finfo(np.float32).tiny)
+            self._fits_float &= not is_spoiled.any()
+            self._fits_int &= bool(
+                ((sizes == np.floor(sizes)) & (sizes <= _FLOAT64_INTEGERS)).all()
+            )
+
+    def choose_type(self) -> "schema_pb2.FeatureType | None":
+        """Returns the type, or None if only the column's own type holds the values."""
+        if self._kind == "bytes":
+            return schema_pb2.BYTES
+        if self._kind == "float" and self._fits_float:
+            return schema_pb2.FLOAT
+        return schema_pb2.INT if self._fits_int else None
 
 
 def infer_schema(batches: Iterable[pa.RecordBatch], skipped: str | None) -> schema_pb2.Schema:
     """Returns a schema that fits the batches. `skipped` names a column to leave out."""
-    census = Census(_FitsSchema)
+    census = Census(_TypeFinder)
     for batch in batches:
         census.add(batch)
     columns = [node for node, _ in census.list_features() if node.name != skipped]
@@ -49,14 +68,11 @@ def infer_schema(batches: Iterable[pa.RecordBatch], skipped: str | None) -> sche
 
 def _fill_feature(feature: schema_pb2.Feature, node: Node, parents: int) -> None:
     feature.name = node.path[-1]
-    feature.type = _TYPES.get(node.kind, schema_pb2.BYTES)
+    if node.summary is None:
+        feature.type = _TYPES.get(node.kind, schema_pb2.BYTES)
+    elif type_ := node.summary.choose_type():
+        feature.type = type_
     missing, *inner_nulls = node.count_nulls(parents)
-    if node.summary and not node.summary.fits:
-        feature.type = schema_pb2.BYTES
-        _warn(node, "has numbers that neither INT nor FLOAT holds, so it is BYTES, their text")
-    if node.kind != "null" and inner_nulls and inner_nulls[-1]:
-        feature.lifecycle_stage = schema_pb2.DISABLED
-        _warn(node, "has nulls inside its lists, which no tensor holds, so it is DISABLED")
     feature.presence.min_count = min(node.present, 1)
     if node.present and not missing:
         feature.presence.min_fraction = 1
@@ -82,7 +98,3 @@ def _fill_lengths(feature: schema_pb2.Feature, node: Node, is_complete: bool) ->
         if level.count:
             count.min = level.least
             count.max = level.most
-
-
-def _warn(node: Node, message: str) -> None:
-    warn(f"feature {quote(node.name)} {message}")

@@ -147,7 +147,8 @@ def _to_arrow_fields(
             item = pa.null()
         else:
             raise SchemaError(
-                f"feature {quote(feature.name)} has no type; give it INT, FLOAT, BYTES or STRUCT"
+                f"feature {quote(feature.name)} has no type; give it INT, FLOAT, BYTES or STRUCT. "
+                "If it was inferred, INT and FLOAT would change its numbers: read without a schema"
             )
         depth = max(least_depth, len(feature.value_counts.value_count))
         fields.append(pa.field(feature.name, wrap_in_lists(item, depth)))

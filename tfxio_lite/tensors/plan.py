@@ -21,7 +21,10 @@ Delivery: TypeAlias = Callable[[Iterable[list[_core.Packet]]], Generator[Tensors
 
 _Misfit = _core.Misfit
 _REASONS = {
-    _Misfit.NULL_ITEM: "has a null item in a list, which a tensor cannot hold",
+    _Misfit.NULL_ITEM: (
+        "has a null item in a list, which a tensor cannot hold. Fill such items in the data, or "
+        "leave the tensor out with Project"
+    ),
     _Misfit.MISSING: (
         "is missing, and the tensor is dense with no default. Give one with "
         "WithTensors({{name: tfxio_lite.dense({column}, {shape}, default=...)}}), "
