@@ -128,3 +128,16 @@ def test_a_struct_outside_the_environment_takes_its_fields_with_it():
     assert list_reasons(io.Validate(schema, environment="SERVING")) == []
     training = list_reasons(io.Validate(schema, environment="TRAINING"))
     assert training == [("labels.tip", "SCHEMA_MISSING_COLUMN")]
+
+
+@pytest.mark.parametrize("count", [5000, 30000, 100000])
+def test_many_distinct_values_are_counted_exactly(count):
+    io = tl.open(pa.table({"id": list(range(count)) * 2}))
+
+    def validate(bounds):
+        rule = f'feature {{ name: "id" type: INT unique_constraints {{ {bounds} }} }}'
+        return [reason for _, reason in list_reasons(io.Validate(parse(rule)))]
+
+    assert validate(f"min: {count} max: {count}") == []
+    assert validate(f"min: {count + 1}") == ["FEATURE_TYPE_LOW_UNIQUE"]
+    assert validate(f"max: {count - 1}") == validate("max: 9") == ["FEATURE_TYPE_HIGH_UNIQUE"]

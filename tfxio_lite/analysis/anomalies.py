@@ -21,12 +21,14 @@ class Finding:
         type: The name of an `AnomalyInfo.Type`.
         first: What is wrong where it was first seen, with that place if there is one.
         count: How often it was seen, or 0 if that is not counted.
+        is_merely_new: Whether it is only a feature that the schema does not mention.
     """
 
     path: Path
     type: str
     first: DataError
     count: int = 0
+    is_merely_new: bool = False
 
     def to_error(self) -> DataError:
         """Returns the first error, with the count added to its message."""

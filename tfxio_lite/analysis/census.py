@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.analysis.figures import Kind, Lengths
+from tfxio_lite.analysis.units import Unit, find_unit
 from tfxio_lite.cores import available_threads
 from tfxio_lite.encoding.casts import to_plain_array
 from tfxio_lite.encoding.columns import Int64s, Path, check_batch, is_list, null_mask, split_lists
@@ -79,6 +80,7 @@ class Node:
 
     path: Path
     kind: Kind = "null"
+    unit: Unit | None = None  # if the values are times
     levels: list[Tally] = field(default_factory=list)
     row_totals: Tally = field(default_factory=Tally)  # of nested lists: the values in each
     num_values: int = 0
@@ -127,6 +129,16 @@ class Node:
         self.kind = kind
         self.levels += [Tally() for _ in range(depth - own)]
 
+    def expect_unit(self, unit: Unit | None) -> None:
+        """Notes the unit of the feature's times in a batch, or raises DataError on a clash."""
+        if unit and self.unit and unit != self.unit:
+            raise DataError(
+                f"feature {quote(self.name)} holds {self.unit} in one batch, but {unit} in "
+                "another; cast it to one type, or open the files as one source",
+                feature=self.name,
+            )
+        self.unit = self.unit or unit
+
 
 class Census:
     """The counts of all features, and a Summary of each one's values. It pickles."""
@@ -141,7 +153,7 @@ class Census:
     def add(self, batch: pa.RecordBatch) -> None:
         """Counts a batch, now or together with later ones."""
         check_batch(batch)
-        if self._held and not batch.schema.equals(self._held[0].schema):
+        if self._held and not batch.schema.equals(self._held[0].schema, check_metadata=True):
             self.flush()
         self._held.append(batch)
         self.num_rows += len(batch)
@@ -177,18 +189,18 @@ class Census:
         if len(set(table.schema.names)) < len(nodes):
             raise DataError("two columns of a batch have the same name")
 
-        def count(node: Node, column: pa.ChunkedArray) -> None:
+        def count(node: Node, described: pa.Field, column: pa.ChunkedArray) -> None:
             array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            self._count(node, array)
+            self._count(node, described, array)
 
         if len(table) < _THREADED_ROWS:
-            for node, column in zip(nodes, table.columns, strict=True):
-                count(node, column)
+            for node, described, column in zip(nodes, table.schema, table.columns, strict=True):
+                count(node, described, column)
         else:
             with ThreadPoolExecutor(available_threads(), "tfxio-census") as pool:
-                list(pool.map(count, nodes, table.columns))
+                list(pool.map(count, nodes, table.schema, table.columns))
 
-    def _count(self, node: Node, array: pa.Array) -> None:
+    def _count(self, node: Node, described: pa.Field, array: pa.Array) -> None:
         levels = []
         array = outermost = to_plain_array(array)
         row_splits = None
@@ -200,6 +212,7 @@ class Census:
             array = to_plain_array(items)
         kind = classify(array.type)
         node.expect(kind, len(levels))
+        node.expect_unit(find_unit(described, array.type))
         for tally, lengths in zip(node.levels, levels, strict=False):
             tally.add(lengths)
         if row_splits is not None and len(levels) > 1:
@@ -207,13 +220,14 @@ class Census:
         node.num_values += len(array) - array.null_count
         if kind == "struct":
             for each, child in zip(array.type, array.flatten(), strict=True):
-                self._count(node.ensure_child(each.name), child)
+                self._count(node.ensure_child(each.name), each, child)
         elif kind in ("int", "float", "bytes") and len(array) > array.null_count:
             node.summary = node.summary or self._new_summary(kind)
             node.summary.add(widen(array.drop_null() if array.null_count else array))
 
     def _merge(self, node: Node, other: Node) -> None:
         node.expect(other.kind, len(other.levels))
+        node.expect_unit(other.unit)
         for tally, theirs in zip(node.levels, other.levels, strict=False):
             tally.merge(theirs)
         node.row_totals.merge(other.row_totals)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfxio_lite.analysis.distributions import Bins, Categories, count_bins, count_categories
 from tfxio_lite.analysis.figures import Distinct, FeatureStatistics, TopValue
+from tfxio_lite.analysis.units import Unit
 
 _FEW_INTEGERS = 20  # up to this many integers that repeat are categories
 _LISTED_INTEGERS = 100  # up to this many may be codes, so `only_in` lists them
@@ -23,6 +24,7 @@ class Side:
     num_rows: int
     features: Mapping[str, FeatureStatistics]
     summaries: Mapping[str, Any]
+    units: Mapping[str, Unit | None]
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,10 @@ def rank_overlays(overlays: list[Overlay]) -> list[Overlay]:
 def _overlay_feature(name: str, sides: Mapping[str, Side], categorical: bool) -> Overlay:
     figures = {key: side.features[name] for key, side in sides.items() if name in side.features}
     summaries = {key: sides[key].summaries[name] for key in _choose_comparable(figures)}
+    units = {key: unit for key in summaries if (unit := sides[key].units[name])}
+    converted = _convert_to_finest_unit(summaries, units)
+    summaries |= converted
+    figures |= {key: replace(figures[key], **each.get_figures()) for key, each in converted.items()}
     compared = [figures[key] for key in summaries]
     kinds = {feature.kind for feature in compared}
     may_be_codes = kinds == {"int"} and _has_few_values(compared, _LISTED_INTEGERS)
@@ -109,13 +115,14 @@ def _overlay_feature(name: str, sides: Mapping[str, Side], categorical: bool) ->
         shares = [np.divide(distribution.counts[key], figures[key].num_values) for key in summaries]
         drift = max(itertools.starmap(measure, itertools.combinations(shares, 2)))
     lists_values = len(summaries) > 1 and (is_category or may_be_codes)
+    lists_values &= all(each.top.is_whole() for each in converted.values())
     only_in, num_only_in = _find_one_sided(summaries) if lists_values else ({}, {})
     found = FeatureDrift(
         name=name,
         drift=drift,
         metric=metric,
         approximate=bool(metric and distribution and distribution.approximate),
-        mismatch=_describe_mismatch(list(sides), figures),
+        mismatch=_describe_mismatch(list(sides), figures, units),
         missing={key: _measure_missing(figures.get(key), sides[key]) for key in sides},
         only_in=only_in,
         num_only_in=num_only_in,
@@ -130,6 +137,13 @@ def _choose_comparable(figures: dict[str, FeatureStatistics]) -> list[str]:
         if feature.numbers or feature.sizes:
             groups.setdefault(feature.kind == "bytes", []).append(side)
     return max(groups.values(), key=len, default=[])
+
+
+def _convert_to_finest_unit(summaries: dict[str, Any], units: dict[str, Unit]) -> dict[str, Any]:
+    """Returns new summaries for the data sets whose times are coarser than another's."""
+    finest = min((unit.nanoseconds for unit in units.values()), default=1)
+    factors = {side: unit.nanoseconds // finest for side, unit in units.items()}
+    return {side: summaries[side].multiply(by) for side, by in factors.items() if by > 1}
 
 
 def _has_few_values(features: list[FeatureStatistics], most: int) -> bool:
@@ -156,7 +170,9 @@ def _measure_missing(feature: FeatureStatistics | None, side: Side) -> float | N
     return feature.missing / rows if rows else None
 
 
-def _describe_mismatch(sides: list[str], figures: dict[str, FeatureStatistics]) -> str | None:
+def _describe_mismatch(
+    sides: list[str], figures: dict[str, FeatureStatistics], units: dict[str, Unit]
+) -> str | None:
     absent = [side for side in sides if side not in figures]
     kinds = {side: feature.kind for side, feature in figures.items() if feature.num_values}
     bare = [side for side in figures if side not in kinds]
@@ -167,6 +183,8 @@ def _describe_mismatch(sides: list[str], figures: dict[str, FeatureStatistics]) 
         faults.append(f"no values in {', '.join(bare)}")
     if len(set(kinds.values())) > 1:
         faults.append(", ".join(f"{kind} in {side}" for side, kind in kinds.items()))
+    if len({unit.measures for unit in units.values()}) > 1:
+        faults.append(", ".join(f"{unit.measures} in {side}" for side, unit in units.items()))
     return "; ".join(faults) or None
 
 

@@ -1,7 +1,7 @@
 """The most frequent values of a feature, with a bound on how far each count may be off."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -63,6 +63,15 @@ class TopSketch:
     def merge(self, other: "TopSketch") -> None:
         """Takes the counts of another sketch too."""
         self._extend(list(other.parts), other.floor)
+
+    def multiply(self, factor: int) -> "TopSketch":
+        """Returns a sketch of these integers times `factor`. Products may be beyond int64."""
+        held = self._compact()
+        values = pa.array([n * factor for n in held.values.to_pylist()], pa.decimal128(38))
+        result = TopSketch()
+        result.parts = [replace(held, identities=held.identities * factor, values=values)]
+        result.floor = self.floor
+        return result
 
     def list_values(self) -> list[TopValue]:
         """Returns the held values in no order. A long one has only its first 1,024 bytes."""

@@ -47,12 +47,25 @@ class RankSketch(_Sketch):
         # The middle of each run stands for the run, which is what the sketch would do more slowly.
         run = 2**doublings
         stop = 1 + (len(numbers) - 2) // run * run
-        middles = datasketches.kll_doubles_sketch(self.sketch.k)
-        middles.update(numbers[1 + run // 2 : stop : run].copy())
-        for _ in range(doublings):
-            middles.merge(copy.copy(middles))
-        self.sketch.merge(middles)
+        self._add_repeated(numbers[1 + run // 2 : stop : run].copy(), run)
         self.sketch.update(np.append(numbers[0], numbers[stop:]))  # so both ends stay exact
+
+    def _add_repeated(self, numbers: NDArray[np.float64], times: int) -> None:
+        """Takes each number `times` times, which is a power of two."""
+        repeated = datasketches.kll_doubles_sketch(self.sketch.k)
+        repeated.update(numbers)
+        for _ in range(times.bit_length() - 1):
+            repeated.merge(copy.copy(repeated))
+        self.sketch.merge(repeated)
+
+    def multiply(self, factor: int) -> "RankSketch":
+        """Returns a sketch of these numbers times a positive factor."""
+        numbers, weights = np.array(sorted(self.sketch)).T
+        numbers[0], numbers[-1] = self.sketch.get_min_value(), self.sketch.get_max_value()
+        result = RankSketch()
+        for weight in np.unique(weights):
+            result._add_repeated(numbers[weights == weight] * factor, int(weight))
+        return result
 
     def merge(self, other: "RankSketch") -> None:
         """Takes the numbers of another sketch too."""

@@ -224,14 +224,15 @@ def _get_census(statistics: Statistics) -> Census:
 
 def to_side(statistics: Statistics) -> Side:
     """Returns the figures with the sketches behind them, which charts and comparisons need."""
-    summaries = {}
+    nodes = {}
     pending = list(_get_census(statistics).list_features())
     for node, parents in pending:
-        summaries[node.path] = node.summary
+        nodes[node.path] = node
         pending += node.list_children(parents)
     features = statistics.features
-    by_name = {name: summaries[feature.path] for name, feature in features.items()}
-    return Side(statistics.num_rows, features, by_name)
+    summaries = {name: nodes[feature.path].summary for name, feature in features.items()}
+    units = {name: nodes[feature.path].unit for name, feature in features.items()}
+    return Side(statistics.num_rows, features, summaries, units)
 
 
 def _describe_features(nodes: Iterable[tuple[Node, int]]) -> Iterator[FeatureStatistics]:

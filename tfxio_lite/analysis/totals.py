@@ -3,18 +3,48 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.anomalies import Finding, format_wrong_value
 from tfxio_lite.analysis.domains import UNEXPECTED_STRINGS, Domain
-from tfxio_lite.analysis.values import BytesSummary
-from tfxio_lite.encoding.columns import Path
+from tfxio_lite.analysis.values import tally_bytes
+from tfxio_lite.encoding.columns import Int64s, Path
 from tfxio_lite.errors import DataError, quote
 
 LOW_FRACTION = "FEATURE_TYPE_LOW_FRACTION_PRESENT"
 WRONG_SHAPE = "INVALID_FEATURE_SHAPE"
 _SHOWN_STRINGS = 10
+_LEAST_COUNTED = 4096  # distinct values, so that a finding can mostly say how many there are
+
+
+class DistinctCounter:
+    """Counts distinct values by their 64-bit hashes, until they are surely more than both bounds.
+
+    A sketch would take less memory, but its estimate can fall on the wrong side of a bound.
+    """
+
+    def __init__(self, bounds: schema_pb2.UniqueConstraints) -> None:
+        self.limit = max(bounds.min, bounds.max, _LEAST_COUNTED)
+        self._distinct: Int64s = np.empty(0, np.int64)
+        self._waiting: list[Int64s] = []
+        self._num_waiting = 0
+
+    def add(self, values: pa.Array) -> None:
+        """Takes one or more bytes values, none of them null."""
+        if len(self._distinct) <= self.limit:
+            identities, _, _ = tally_bytes(values)
+            self._waiting.append(identities)
+            self._num_waiting += len(identities)
+            if self._num_waiting > len(self._distinct):  # so that sorting takes n log n in all
+                self.count()
+
+    def count(self) -> int:
+        """Returns the number of distinct values. Above `limit`, there may be more."""
+        self._distinct = np.unique(np.concatenate([self._distinct, *self._waiting]))
+        self._waiting, self._num_waiting = [], 0
+        return len(self._distinct)
 
 
 @dataclass
@@ -26,9 +56,9 @@ class TrackedFeature:
         has_column: Whether some batch had its column, even if only with nulls.
         parents: The number of rows or structs that could hold it.
         present: The number of those in which it is not null.
-        tested: The number of values that were tested against its domain or counted in `summary`.
+        tested: The number of values that were tested against its domain or counted in `distinct`.
         unexpected: The first few strings from outside its domain, as an ordered set.
-        summary: Counts the distinct values, if it has `unique_constraints`.
+        distinct: Counts the distinct values, if it has `unique_constraints`.
     """
 
     path: Path
@@ -41,7 +71,10 @@ class TrackedFeature:
     present: int = 0
     tested: int = 0
     unexpected: dict[bytes, None] = field(default_factory=dict)
-    summary: BytesSummary = field(default_factory=BytesSummary)
+    distinct: DistinctCounter = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.distinct = DistinctCounter(self.feature.unique_constraints)
 
     @property
     def name(self) -> str:
@@ -96,8 +129,9 @@ def check_totals(tracked: TrackedFeature, found: dict[tuple[Path, str], Finding]
 
     if feature.HasField("unique_constraints") and tracked.tested:
         bounds = feature.unique_constraints
-        count = tracked.summary.distinct.get_figures(tracked.tested).count
-        words = f"has {count:,} distinct values, but the schema says"
+        count, limit = tracked.distinct.count(), tracked.distinct.limit
+        shown = f"{count:,}" if count <= limit else f"over {limit:,}"
+        words = f"has {shown} distinct values, but the schema says"
         if count < bounds.min:
             report("FEATURE_TYPE_LOW_UNIQUE", f"{words} at least {bounds.min}")
         if bounds.HasField("max") and count > bounds.max:

@@ -166,6 +166,7 @@ class Validator:
         for name, array in arrays.items():
             if name not in declared:
                 self._note_new((*parent, name), array, place, "is not in the schema")
+                self._found[(*parent, name), "SCHEMA_NEW_COLUMN"].is_merely_new = True
         for name, tracked in declared.items():
             if not is_live(tracked.feature):
                 continue
@@ -298,7 +299,7 @@ class Validator:
             return
         tracked.tested += len(values)
         if has_uniques:
-            tracked.summary.add(_to_bytes(values))
+            tracked.distinct.add(_to_bytes(values))
         for type_, wrong, rule in tracked.domain.test(values):
             if not wrong.any():
                 continue

@@ -1,5 +1,6 @@
 """Summaries of one feature's values, in bounded memory."""
 
+import copy
 import math
 
 import numpy as np
@@ -11,7 +12,7 @@ from tfxio_lite.analysis.figures import Kind, Numbers
 from tfxio_lite.analysis.frequent import TopSketch
 from tfxio_lite.analysis.sketches import DistinctSketch, RankSketch
 from tfxio_lite.analysis.text import find_invalid_utf8
-from tfxio_lite.encoding.columns import get_offsets
+from tfxio_lite.encoding.columns import Int64s, get_offsets
 
 
 def make_summary(kind: Kind) -> "NumberSummary | BytesSummary":
@@ -24,10 +25,18 @@ class NumberSummary:
 
     def __init__(self, integers: bool) -> None:
         self.count = self.zeros = self.nans = self.infinities = self.negative_infinities = 0
-        self.mean = self.squares = 0.0  # the latter sums squared distances from the mean
+        # The mean is kept as a distance from `origin`, as float64 cannot tell large integers apart.
+        self.origin: float = 0
+        self.offset = 0.0
+        self.squares = 0.0  # the sum of squared distances from the mean
         self.least, self.most = math.inf, -math.inf
         self.ranks, self.distinct = RankSketch(), DistinctSketch()
         self.top = TopSketch() if integers else None
+
+    @property
+    def mean(self) -> float:
+        """The mean of the finite values."""
+        return self.origin + self.offset
 
     def add(self, values: pa.Array) -> None:
         """Takes one or more values, none of them null."""
@@ -41,12 +50,18 @@ class NumberSummary:
         if not len(ordered):
             return
         wide = ordered.astype(np.float64)
+        least, most = ordered[0].item(), ordered[-1].item()
+        origin = min(max(0, least), most)  # nearest to 0, so that no distance from it overflows
         with np.errstate(over="ignore", invalid="ignore"):
-            mean = float(wide.mean())
-            distances = wide - mean
-            self._add_moments(len(wide), mean, float(np.einsum("i,i", distances, distances)))
-        self.least = min(self.least, ordered[0].item())
-        self.most = max(self.most, ordered[-1].item())
+            exact = wide if self.top is None else ordered
+            distances = (exact - exact.dtype.type(origin)).astype(np.float64, copy=False)
+            offset = float(distances.mean())
+            distances -= offset
+            self._add_moments(
+                len(wide), origin, offset, float(np.einsum("i,i", distances, distances))
+            )
+        self.least = min(self.least, least)
+        self.most = max(self.most, most)
         self.zeros += len(ordered) - int(np.count_nonzero(ordered))
         self.ranks.add(wide)
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
@@ -58,17 +73,41 @@ class NumberSummary:
             counts = np.diff(starts, append=len(ordered))
             self.top.add(identities, counts, ordered, starts)
 
-    def _add_moments(self, count: int, mean: float, squares: float) -> None:
+    def _add_moments(self, count: int, origin: float, offset: float, squares: float) -> None:
         """Chan's update, which stays accurate where a sum of squares would cancel."""
-        if count:
-            share, step = count / (self.count + count), mean - self.mean
-            self.squares += squares + step * (step * share * self.count)
-            self.mean += step * share
-            self.count += count
+        if not count:
+            return
+        if not self.count:
+            self.origin = origin
+        elif abs(origin) < abs(self.origin):
+            self.offset += self.origin - origin
+            self.origin = origin
+        share = count / (self.count + count)
+        step = (origin - self.origin) + (offset - self.offset)
+        self.squares += squares + step * (step * share * self.count)
+        self.offset += step * share
+        self.count += count
+
+    def multiply(self, factor: int) -> "NumberSummary":
+        """Returns the summary of these integers times `factor`.
+
+        Unless its `top` is whole, its `distinct` has the right count but not the right values.
+        """
+        assert self.top is not None
+        result = copy.copy(self)
+        result.origin, result.offset = self.origin * factor, self.offset * factor
+        result.least, result.most = self.least * factor, self.most * factor
+        result.squares = self.squares * factor**2
+        result.ranks = self.ranks.multiply(factor)
+        result.top = self.top.multiply(factor)
+        if result.top.is_whole():
+            result.distinct = DistinctSketch()
+            result.distinct.add(np.fromiter(result.top.index_values(), np.int64))
+        return result
 
     def merge(self, other: "NumberSummary") -> None:
         """Takes the values of another summary too."""
-        self._add_moments(other.count, other.mean, other.squares)
+        self._add_moments(other.count, other.origin, other.offset, other.squares)
         self.least = min(self.least, other.least)
         self.most = max(self.most, other.most)
         self.zeros += other.zeros
@@ -104,10 +143,8 @@ class BytesSummary:
 
     def add(self, values: pa.Array) -> None:
         """Takes one or more values, none of them null."""
-        offsets, data = get_offsets(values), memoryview(values.buffers()[2] or b"")
-        self.sizes.add(np.diff(offsets), by_length=False)
-        tallied = _core.tally_strings(offsets, np.frombuffer(data, np.uint8))
-        identities, counts, firsts = np.ascontiguousarray(tallied.T)
+        self.sizes.add(np.diff(get_offsets(values)), by_length=False)
+        identities, counts, firsts = tally_bytes(values)
         self.distinct.add(identities)
         self.top.add(identities, counts, values, firsts)
         if 2 * len(firsts) < len(values):
@@ -129,3 +166,10 @@ class BytesSummary:
             "distinct": self.distinct.get_figures(self.sizes.count),
             "top": self.top.get_figures(),
         }
+
+
+def tally_bytes(values: pa.Array) -> tuple[Int64s, Int64s, Int64s]:
+    """Returns each distinct bytes value's hash, its count, and the index at which it is first."""
+    data = np.frombuffer(memoryview(values.buffers()[2] or b""), np.uint8)
+    hashes, counts, firsts = np.ascontiguousarray(_core.tally_strings(get_offsets(values), data).T)
+    return hashes, counts, firsts
