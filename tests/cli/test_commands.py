@@ -121,21 +121,43 @@ def test_check_verifies_the_schema(data, tmp_path, rule):
     assert output.count('record 0: feature "id"') == 1
 
 
-def test_check_says_each_finding_once_and_fails_on_it_only_if_strict(tmp_path):
+def test_check_says_each_finding_once(tmp_path):
     rows = [example(id=-1, extra="e"), example(id=-2), example()]
     path, schema = write_tfrecord(tmp_path / "rows", rows * 4000), tmp_path / "schema"
     rules = "type: INT int_domain { min: 0 } presence { min_fraction: 1 }"
     schema.write_text(f'feature {{ name: "id" {rules} }}')
     arguments = "check", path, "--schema", schema
-    assert tfxio(*arguments) == "3 findings: 12,000 rows in 1 file\n"
-    assert tfxio(*arguments, "--strict", status=1).replace(f"tfxio: {path}, ", "").splitlines() == [
+    assert tfxio(*arguments, status=1).replace(f"tfxio: {path}, ", "").splitlines() == [
         'record 0: feature "extra" is not in the schema',
         'record 0: feature "id" holds -1, but the schema says at least 0 (8,000 times)',
         'record 2: feature "id" is in 8,000 of 12,000 rows, but its min_fraction is 1',
     ]
+
+
+def test_check_fails_on_a_new_feature_only_if_strict(tmp_path):
+    path, schema = write_tfrecord(tmp_path / "rows", [example(id=1, extra="e")]), tmp_path / "s"
+    schema.write_text('feature { name: "id" type: INT }')
+    arguments = "check", path, "--schema", schema
+    assert tfxio(*arguments) == "1 finding: 1 row in 1 file\n"
+    assert '"extra" is not in the schema' in tfxio(*arguments, "--strict", status=1)
     report = json.loads(tfxio(*arguments, "--json"))
-    assert (report["ok"], report["faults"], report["num_findings"]) == (True, [], 3)
-    assert sorted(report["anomalies"]["anomaly_info"]) == ["extra", "id"]
+    assert (report["ok"], report["faults"], report["num_findings"]) == (True, [], 1)
+    assert list(report["anomalies"]["anomaly_info"]) == ["extra"]
+
+
+@pytest.mark.parametrize(
+    ("feature", "message"),
+    [
+        ('name: "label" type: INT presence { min_count: 1 }', "is required, but is in no row"),
+        ('name: "id" type: INT int_domain { max: 0 }', "at most 0"),
+        ('name: "id" type: INT not_in_environment: "SERVING"', "is not in the environment"),
+        ('name: "id" type: INT shape { dim { size: 1 } }', "has a shape but may be missing"),
+    ],
+)
+def test_check_fails_on_a_broken_rule_and_on_a_schema_without_tensors(tmp_path, feature, message):
+    path, schema = write_tfrecord(tmp_path / "rows", [example(id=1)]), tmp_path / "schema"
+    schema.write_text(f'default_environment: "SERVING" feature {{ {feature} }}')
+    assert message in tfxio("check", path, "--schema", schema, "--environment", "SERVING", status=1)
 
 
 def test_a_conversion_that_is_killed_finishes_on_a_second_run(tmp_path):

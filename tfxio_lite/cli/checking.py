@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tfxio_lite.analysis.anomalies import Finding
 from tfxio_lite.cli.report import Report
-from tfxio_lite.errors import DataError, SchemaError, translate_rows, warn
+from tfxio_lite.errors import DataError, SchemaError, translate_rows
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
@@ -34,7 +34,11 @@ def check_source(io: FileTFXIO, environment: str | None, progress: Callable[[int
     report = Report(len(catalog.files), faults=stale_counts, schema=io.schema)
     if get_skips(source):
         raise ValueError("check looks for damage, so it cannot skip it")
-    adapter = _make_adapter(io)
+    adapter = None
+    try:
+        adapter = None if io.schema is None else io.TensorAdapter()
+    except SchemaError as error:
+        report.faults.append(error)
 
     misshapen: dict[str | None, DataError] = {}
     unvalidated: dict[str, Exception] = {}  # why validation, which reads all columns, left a file
@@ -80,16 +84,6 @@ def _open_catalog(source: Source) -> tuple[Catalog, list[Exception]]:
         else:
             warnings.warn(warning.message, stacklevel=1)
     return catalog, stale_counts
-
-
-def _make_adapter(io: FileTFXIO) -> TensorAdapter | None:
-    if io.schema is None:
-        return None
-    try:
-        return io.TensorAdapter()
-    except SchemaError as error:
-        warn(f"tensors are not checked: {error}")
-        return None
 
 
 def _read_as_training_does(

@@ -176,12 +176,14 @@ def check(
     split: Split = None,
     option: Options = None,
     json: Json = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on any anomaly.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also fail on features that the schema lacks.")
+    ] = False,
     environment: Annotated[
         str | None, typer.Option(help="An environment of the schema, such as SERVING.")
     ] = None,
 ) -> None:
-    """Verify framing, checksums, row counts and the schema. Exits with 1 on a fault."""
+    """Verify framing, checksums, row counts and the schema. Exits with 1 if one is wrong."""
     if environment is not None and schema is None:
         raise ValueError("--environment needs a --schema")
     try:
@@ -190,7 +192,8 @@ def check(
             report = check_source(io, environment, progress)
     except DataError as error:  # the files cannot even be opened
         report = Report(faults=[error])
-    passed = not report.faults and not (strict and report.findings)
+    breaks_schema = any(strict or not finding.is_merely_new for finding in report.findings)
+    passed = not report.faults and not breaks_schema
     if json:
         print_json(report_to_json(report, passed))
     else:
