@@ -70,7 +70,7 @@ def find_table_above(store: Store, folder: str) -> Table | None:
         root = os.path.dirname(root)
     if root == folder.rstrip("/"):
         return None
-    with contextlib.suppress(OSError, DataError):  # the user may have no access up there
+    with contextlib.suppress(PermissionError, DataError):  # the user may have no access up there
         paths = [join_path(root, name) for name in MARKER_NAMES]
         entries = overlap(store.stat, paths, is_remote(store))
         return find_table(store, root, [entry for entry in entries if entry])

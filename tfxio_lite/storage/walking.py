@@ -115,7 +115,7 @@ class Walker:
         entries = list(self._store.list_prefix(folder, prefix))
         names = [UNFINISHED, *lakehouse.MARKER_NAMES]
         paths = [join_path(folder, name) for name in names if not name.startswith(prefix)]
-        with suppress(OSError):  # the user may have access only to the prefix
+        with suppress(PermissionError):  # the user may have access only to the prefix
             entries.extend(filter(None, overlap(self._store.stat, paths, remote=True)))
         return entries
 
