@@ -15,7 +15,7 @@ class Limits:
         max_features: The features in one batch that is read without a schema, or in a CSV header.
         max_cells: Rows times features in one batch that is read without a schema.
         max_depth: The nesting of unknown protobuf groups, of a table's types and of a schema.
-        max_fill_bytes: The defaults or padding in one tensor of one batch, or Avro's nulls.
+        max_fill_bytes: The defaults or padding in one tensor of one batch.
 
     Raises:
         ValueError: If a limit is not a positive integer, or is too large.

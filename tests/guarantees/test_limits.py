@@ -17,6 +17,7 @@ from support.records import example, frame, header, schema_of, tag, write_tfreco
 
 CAPPED = """
 import resource, sys
+import pyarrow as pa
 import tfxio_lite as tl
 
 path, call, megabytes = sys.argv[1:]
@@ -131,11 +132,12 @@ LARGE_FIXED = {"type": "fixed", "name": "blob", "size": 2**24}
         ({"type": "array", "items": ["null", LARGE_FIXED]}, [[None] * 4000]),
     ],
 )
-def test_avro_nulls_of_a_large_fixed(tmp_path, type_, rows):
+def test_avro_nulls_of_a_large_fixed_take_no_room(tmp_path, type_, rows):
     schema = {"type": "record", "name": "row", "fields": [{"name": "x", "type": type_}]}
     with (tmp_path / "f.avro").open("wb") as stream:
         fastavro.writer(stream, schema, [{"x": value} for value in rows])
-    assert '"x"' in (message := refusal(tmp_path)) and "max_fill_bytes" in message
+    call = "print(sum(map(len, read())), pa.table(source().Plain()).num_rows)"
+    assert refusal(tmp_path, call).split() == [str(len(rows))] * 2
 
 
 @pytest.mark.slow
@@ -205,6 +207,7 @@ def test_ten_thousand_features(tmp_path):
 
 MANY_FILES = """
 import resource, sys
+import pyarrow as pa
 import tfxio_lite as tl
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48))

@@ -62,13 +62,13 @@ class AvroFormat(ExtendedFormat):
                 # A full chunk is yielded only at the next row. If it ends a block, `decode` has
                 # then checked that block's length.
                 if len(rows) == _CHUNK_ROWS or size >= _CHUNK_BYTES:
-                    yield convert_rows(rows, wanted, first_row, self._limits)
+                    yield convert_rows(rows, wanted, first_row)
                     first_row += len(rows)
                     rows, size = [], 0
                 rows.append(row)
                 size += row_bytes
         if rows:
-            yield convert_rows(rows, wanted, first_row, self._limits)
+            yield convert_rows(rows, wanted, first_row)
 
     def _read_decoder(self, file: File) -> RowDecoder:
         with file.open() as stream:

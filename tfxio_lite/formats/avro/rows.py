@@ -9,7 +9,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from tfxio_lite.errors import DataError, quote, require
-from tfxio_lite.formats.avro.bounds import CountingStream, check_null_bytes
+from tfxio_lite.formats.avro.bounds import CountingStream
 from tfxio_lite.formats.avro.container import Block
 from tfxio_lite.formats.avro.types import (
     RECURSION_DEPTH,
@@ -96,11 +96,8 @@ def make_decoder(schema: bytes, limits: Limits) -> RowDecoder:
     )
 
 
-def convert_rows(
-    rows: list[Row], columns: dict[str, Node], first_row: int, limits: Limits
-) -> pa.RecordBatch:
+def convert_rows(rows: list[Row], columns: dict[str, Node], first_row: int) -> pa.RecordBatch:
     """Returns these columns of the rows as Arrow. Errors number the rows from `first_row`."""
-    check_null_bytes(rows, {name: node.arrow for name, node in columns.items()}, first_row, limits)
     convert = make_struct_converter(columns)
     try:
         structs = pa.array(map(convert, rows) if convert else rows, make_struct_type(columns))

@@ -20,6 +20,7 @@ Json: TypeAlias = Any  # a part of a file's schema, which may hold anything unti
 Converter: TypeAlias = Callable[[Any], object]  # takes whatever fastavro decoded
 
 RECURSION_DEPTH = 5  # how many levels of a type that holds itself are read
+_MOST_FIXED_BYTES = 2**8  # Arrow gives each null of a fixed-size type that many bytes
 
 _PRIMITIVES = {
     "null": pa.null(),
@@ -129,7 +130,8 @@ class Translator:
             return _make_enum(schema["symbols"])
         if schema["type"] == "fixed":
             size, logical = schema["size"], schema.get("logicalType")
-            node = Node(self._make_named_wire("fixed", size=size), pa.binary(size))
+            arrow = pa.binary(size) if size <= _MOST_FIXED_BYTES else pa.large_binary()
+            node = Node(self._make_named_wire("fixed", size=size), arrow)
             if (logical, size) == ("duration", 12):
                 return Node(node.wire, _DURATION, struct.Struct("<3I").unpack)
             return _make_decimal(node, schema) if logical == "decimal" else node
