@@ -21,7 +21,7 @@ from tfxio_lite.encoding.columns import (
     null_mask,
     split_lists,
 )
-from tfxio_lite.encoding.types import get_source_type, is_text
+from tfxio_lite.encoding.types import get_source_type, is_text, plain
 from tfxio_lite.errors import DataError, quote, translate_rows
 
 _DECLARED = {pa.int64(): "INT", pa.float32(): "FLOAT", pa.large_binary(): "BYTES"}
@@ -89,7 +89,7 @@ def _make_unit_splits(length: int) -> Int64s:
 
 
 def to_plain_array(array: pa.Array) -> pa.Array:
-    """Returns the values behind a dictionary, a run-end encoding or an extension."""
+    """Returns the values behind a dictionary, runs, views or an extension."""
     if isinstance(array.type, pa.FixedShapeTensorType) and array.type.permutation:
         return _transpose_tensors(array)
     if isinstance(array, pa.ExtensionArray):
@@ -101,6 +101,8 @@ def to_plain_array(array: pa.Array) -> pa.Array:
         if not pa.types.is_nested(values.type) and is_text(values.type):
             values = values.cast(pa.large_binary())  # repeated, they may pass 2 GB
         return values.take(array.indices)
+    if isinstance(array, pa.StringViewArray | pa.BinaryViewArray):
+        return array.cast(plain(array.type))
     return array
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tfxio_lite.encoding.casts import to_plain_array
 from tfxio_lite.encoding.columns import is_list, make_lists, split_lists
 
-_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_VIEWS = (pa.string_view(), pa.binary_view())
 _WRAPPERS = (pa.DictionaryType, pa.RunEndEncodedType, pa.BaseExtensionType)
 _LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
 
@@ -19,6 +19,30 @@ def expand_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
     if all(map(_is_simple, batch.schema.types)):
         return batch
     return pa.RecordBatch.from_arrays(list(map(_expand, batch.columns)), batch.schema.names)
+
+
+def expand_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Returns the same rows, with simple layouts in just the columns that have views or runs."""
+    for index, field in enumerate(batch.schema):
+        if _has_views(field.type):
+            column = _expand(batch.column(index))
+            batch = batch.set_column(index, field.with_type(column.type), column)
+    return batch
+
+
+def expand_column_views(column: pa.Array) -> pa.Array:
+    """Returns the same values, in a simple layout if they have views or runs."""
+    return _expand(column) if _has_views(column.type) else column
+
+
+def _has_views(type_: pa.DataType) -> bool:
+    if isinstance(type_, pa.DictionaryType):
+        return _has_views(type_.value_type)
+    if isinstance(type_, pa.BaseExtensionType):
+        return _has_views(type_.storage_type)
+    if isinstance(type_, (pa.RunEndEncodedType, *_LIST_VIEWS)) or type_ in _VIEWS:
+        return True
+    return any(_has_views(type_.field(index).type) for index in range(type_.num_fields))
 
 
 def _is_simple(type_: pa.DataType) -> bool:
@@ -49,4 +73,4 @@ def _expand(array: pa.Array) -> pa.Array:
         if isinstance(type_, pa.MapType):
             items = pa.StructArray.from_arrays(items.flatten(), ["key", "value"])
         return make_lists(splits, _expand(items), array)
-    return array.cast(_VIEWS[type_])
+    return to_plain_array(array)

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.casts import cast_column, make_null_column
+from tfxio_lite.encoding.layouts import expand_column_views
 
 _STRINGS = (pa.binary(), pa.string(), pa.large_binary(), pa.large_string())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -61,7 +62,8 @@ class TableExporter:
             if columns[at] is None:
                 columns[at] = make_null_column(len(batch), target)
             else:
-                columns[at] = cast_column(columns[at], self._layout.field(at), target)
+                column = expand_column_views(columns[at])
+                columns[at] = cast_column(column, self._layout.field(at), target)
         return export_batch(pa.RecordBatch.from_arrays(columns, self._schema.names))
 
     def _make_plan(self, source: pa.Schema) -> _Plan:

@@ -20,15 +20,17 @@ from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
 
 _EXACT_DIGITS = 15  # of a decimal that float64 gives back unchanged
+# Many of pyarrow's kernels lack views, which Polars uses for all its strings.
+_UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def plain(type_: pa.DataType) -> pa.DataType:
-    """Returns the type of the values behind a dictionary, a run-end encoding or an extension."""
+    """Returns the type of the values behind a dictionary, runs, views or an extension."""
     if isinstance(type_, pa.BaseExtensionType):
         return plain(type_.storage_type)
     if isinstance(type_, pa.DictionaryType | pa.RunEndEncodedType):
         return plain(type_.value_type)
-    return type_
+    return type_ if type_.num_fields else _UNVIEWED.get(type_, type_)
 
 
 def is_text(type_: pa.DataType) -> bool:

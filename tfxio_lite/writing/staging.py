@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
-from tfxio_lite.encoding.columns import SEQUENCE, check_batch, find_leaves
+from tfxio_lite.encoding.columns import SEQUENCE, check_batch, find_leaves, make_batch
 from tfxio_lite.encoding.joining import check_nulls
+from tfxio_lite.encoding.layouts import expand_views
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.encoding.unwrapping import restore_source_types
 from tfxio_lite.errors import SchemaError, quote
@@ -31,6 +32,7 @@ _NO_FILE = StagedFile(name="")
 def slice_batch(batch: pa.RecordBatch, settings: Settings) -> Iterator[pa.RecordBatch]:
     """Cuts a batch into ones that are small against a file, as a file ends only between batches."""
     check_batch(batch)
+    batch = expand_views(batch)
     max_bytes = min(settings.file_bytes // 8, _ROW_GROUP_BYTES)
     rows = max(max_bytes * len(batch) // max(batch.nbytes, 1), 1)
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
@@ -146,7 +148,8 @@ class _ParquetWriter(StagingWriter):
             self._write_group()
 
     def start_file(self, schema: pa.Schema) -> None:
-        self._open_file(_make_storable(pa.RecordBatch.from_pylist([], schema)).schema)
+        no_rows = make_batch([pa.nulls(0, type_) for type_ in schema.types], schema, 0)
+        self._open_file(_make_storable(expand_views(no_rows)).schema)
 
     def close(self) -> None:
         self._write_group()
