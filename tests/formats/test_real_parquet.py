@@ -80,5 +80,11 @@ def test_a_file_that_defeats_pyarrow_is_named(data_dir):
 
 def test_spark_s_last_day_is_never_another_date(data_dir):
     io = tl.open(data_dir / "parquet/parquet-testing/int96_from_spark.parquet")
-    with pytest.raises(tl.DataError, match=r"record 2: .*9999-12-31"):
-        io.ToTable()
+    assert io.ToTable()["a"].to_pylist() == [  # microseconds; the last is in the year 290000
+        [1704141296123456],
+        [1704070800000000],
+        [253402225200000000],
+        [1735599600000000],
+        None,
+        [9089380393200000000],
+    ]

@@ -1,7 +1,6 @@
 """Values that are easy to get wrong, against literals and each format's own library."""
 
 import datetime as dt
-import struct
 
 import fastavro
 import numpy as np
@@ -26,36 +25,6 @@ def write_files(folder, *tables, **options):
 def read_csv(folder, text, schema=None):
     (folder / "a.csv").write_text(text)
     return tl.CsvTFXIO(folder / "a.csv", schema=schema and schema_of(schema)).ToTable().to_pydict()
-
-
-@pytest.mark.parametrize(
-    "far", [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 1), dt.datetime(2400, 1, 1, 12, 0, 0, 7)]
-)
-@pytest.mark.parametrize("nest", [lambda time: time, lambda time: [{"at": time}]])
-def test_an_int96_out_of_range_is_refused(tmp_path, far, nest):
-    table = {"id": [0, 1, 2], "t": [nest(dt.datetime(2020, 1, 1)), None, nest(far)]}
-    io = tl.open(write_files(tmp_path, table, use_deprecated_int96_timestamps=True))
-    with pytest.raises(tl.DataError, match=f'record 2: column "t" .*{far.date()}'):
-        io.ToTable()
-    assert io.Project(["id"]).ToTable().num_rows == 3
-
-
-def test_an_int96_in_range_keeps_its_nanoseconds(tmp_path):
-    times = [2**63 - 1, -1, 1_700_000_000_123_456_789]
-    table = {"t": pa.array(times, pa.timestamp("ns"))}
-    io = tl.open(write_files(tmp_path, table, use_deprecated_int96_timestamps=True))
-    assert io.ToTable()["t"].to_pylist() == [[time] for time in times]
-
-
-def test_an_int96_with_a_negative_time_of_day_is_read(tmp_path):
-    """pyarrow 18 writes a time before 1970 so, and its files outlive it."""
-    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-    table = {"t": [dt.datetime(1970, 1, 1, 12)]}
-    path = write_files(tmp_path, table, use_deprecated_int96_timestamps=True, **plain) / "0.parquet"
-    half_a_day = 12 * 3600 * 10**9
-    noon, noon_before = (struct.pack("<qI", time, 2440588) for time in (half_a_day, -half_a_day))
-    path.write_bytes(path.read_bytes().replace(noon, noon_before))
-    assert tl.open(path).ToTable()["t"].to_pylist() == [[-half_a_day]]
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -14,6 +14,7 @@ from tfxio_lite.analysis.units import Unit, find_unit
 from tfxio_lite.cores import available_threads
 from tfxio_lite.encoding.casts import to_plain_array
 from tfxio_lite.encoding.columns import Int64s, Path, check_batch, is_list, null_mask, split_lists
+from tfxio_lite.encoding.decimals import parse_fractions
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import DataError, quote
 
@@ -153,6 +154,7 @@ class Census:
     def add(self, batch: pa.RecordBatch) -> None:
         """Counts a batch, now or together with later ones."""
         check_batch(batch)
+        batch = parse_fractions(batch)
         if self._held and not batch.schema.equals(self._held[0].schema, check_metadata=True):
             self.flush()
         self._held.append(batch)

@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 from tfxio_lite.errors import SchemaError, describe_unknown
 
 SEQUENCE = "##SEQUENCE##"
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"  # a key of a file's metadata
 
 # Field metadata of a table that is read without a TFMD schema.
 SOURCE_TYPE = b"tfxio.source_type"  # of the leaves, as pyarrow prints it
 SOURCE_SHAPE = b"tfxio.source_shape"  # "" for a scalar, "2,3" for fixed-size lists; else absent
 SOURCE_TENSOR = b"tfxio.source_tensor"  # the innermost lists' "shape" and "dim_names", as JSON
+VECTOR_SIZE = b"tfxio.vector_size"  # of a column of Spark's vectors
+PAST_NANOSECONDS = b"tfxio.past_nanoseconds"  # present if that unit cannot hold the times
 
 Path: TypeAlias = tuple[str, ...]
 Int64s: TypeAlias = NDArray[np.int64]
@@ -50,6 +53,22 @@ def strip_list_types(type_: pa.DataType) -> tuple[pa.DataType, int]:
         type_ = type_.field(0).type
         depth += 1
     return type_, depth
+
+
+def list_fields(type_: pa.DataType) -> list[pa.Field]:
+    """Returns a struct's fields, or the one field of a list's items or of a map's entries."""
+    return [type_.field(index) for index in range(type_.num_fields)]
+
+
+def with_fields(type_: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
+    """Returns a struct, list or map like the given one, with other `list_fields`."""
+    if pa.types.is_struct(type_):
+        return pa.struct(fields)
+    if pa.types.is_map(type_):
+        return pa.map_(*fields[0].type)
+    if pa.types.is_fixed_size_list(type_):
+        return pa.list_(fields[0], type_.list_size)
+    return pa.list_(fields[0]) if pa.types.is_list(type_) else pa.large_list(fields[0])
 
 
 def get_source_shape(field: pa.Field) -> list[int] | None:

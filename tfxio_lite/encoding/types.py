@@ -8,10 +8,12 @@ from functools import lru_cache
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import (
+    PAST_NANOSECONDS,
     SEQUENCE,
     SOURCE_SHAPE,
     SOURCE_TENSOR,
     SOURCE_TYPE,
+    VECTOR_SIZE,
     is_list,
     strip_list_types,
     wrap_in_lists,
@@ -85,23 +87,26 @@ def encode_fields(fields: Iterable[pa.Field], limits: Limits, depth: int = 0) ->
 
 def _encode_field(field: pa.Field, limits: Limits, depth: int) -> pa.Field:
     name = field.name
-    stated = field.type  # `item`, before it is made plain
-    item = plain(stated)
+    stated = field  # of `item`, before it is made plain
+    item = plain(stated.type)
     tensor = None
     sizes = []  # of each level of lists; None where it is not fixed
     while is_list(item):
         sizes.append(getattr(item, "list_size", None))
-        tensor = stated if isinstance(stated, pa.FixedShapeTensorType) else None
+        tensor = stated.type if isinstance(stated.type, pa.FixedShapeTensorType) else None
         if pa.types.is_map(item):  # its fields are `key` and `value`, whatever the file says
             item = pa.struct([item.key_field.with_name("key"), item.item_field.with_name("value")])
         else:
-            stated = item.field(0).type
-            item = plain(stated)
+            stated = item.field(0)
+            item = plain(stated.type)
     levels = max(len(sizes), 1)
     if depth + levels > limits.max_depth:
         limit = describe_limit(limits, "max_depth")
         raise DataError(f"column {quote(name)} is nested deeper than {limit}", feature=name)
     metadata = {} if None in sizes else {SOURCE_SHAPE: ",".join(map(str, sizes))}
+    for key, text in (stated.metadata or {}).items():
+        if key in (PAST_NANOSECONDS, VECTOR_SIZE):
+            metadata[key] = text
     if tensor is not None:
         metadata[SOURCE_TENSOR] = _describe_tensor(tensor)
     if pa.types.is_struct(item):

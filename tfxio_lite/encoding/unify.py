@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import (
+    PAST_NANOSECONDS,
     SEQUENCE,
     SOURCE_SHAPE,
     SOURCE_TYPE,
@@ -131,6 +132,10 @@ def _merge_field(first: pa.Field, second: pa.Field, path: Path, keep_sorted: boo
         elif not (get_source_type(first) and get_source_type(second)):
             item = _widen_encoded_types(a, b)
         elif source := _widen_source_types(get_source_type(first), get_source_type(second)):
+            is_far = any(PAST_NANOSECONDS in field.metadata for field in (first, second))
+            if is_far and pa.types.is_timestamp(source):
+                source = pa.timestamp("us", source.tz)
+                metadata[PAST_NANOSECONDS] = b""
             item = encode_leaf_type(source, first.name)
             metadata[SOURCE_TYPE] = str(source).encode()
         elif is_pandas_index(first.name):  # any labels can be text, and they are no feature

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import (
+    VECTOR_SIZE,
     find_leaves,
     get_source_shape,
     get_tensor_type,
@@ -65,7 +66,10 @@ def _restore_columns(
     for array, field in zip(arrays, fields, strict=True):
         column = restore_column(array, field, guess)
         columns.append(column)
-        described.append(field if column is array else pa.field(field.name, column.type))
+        if column is not array:  # its type now says all that the metadata did, but for this
+            kept = {key: text for key, text in (field.metadata or {}).items() if key == VECTOR_SIZE}
+            field = pa.field(field.name, column.type, metadata=kept or None)
+        described.append(field)
     return columns, described
 
 

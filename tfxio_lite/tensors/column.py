@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import Path, strip_list_types
+from tfxio_lite.encoding.decimals import choose_number_type, is_long_decimal
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
 from tfxio_lite.tensors.description import Description
@@ -24,9 +25,14 @@ class TensorColumn:
         struct_depth: How many of those are lists of structs, and have another level below them.
         type: The values' type in the common encoding.
         dtype: Their type in NumPy.
+        parsed_at: For long decimals that give numbers, the index past a batch's own columns at
+            which the plan puts a parsed copy of their column. Otherwise None.
     """
 
-    def __init__(self, tensor: str, schema: pa.Schema, path: Path) -> None:
+    def __init__(
+        self, tensor: str, schema: pa.Schema, path: Path, use: Description | None = None
+    ) -> None:
+        """`use` is the tensor whose values these are, if they are not its indices or lengths."""
         self.path = path
         self._tensor = tensor
         self._name = ".".join(path)
@@ -38,7 +44,8 @@ class TensorColumn:
             if index < 0:
                 message = describe_unknown("column", name, (field.name for field in fields))
                 raise SchemaError(f"tensor {quote(tensor)}: {message}")
-            item, depth = strip_list_types(fields.field(index).type)
+            leaf = fields.field(index)
+            item, depth = strip_list_types(leaf.type)
             self._steps += [index] + [_INTO_LISTS] * depth
         self.depth = max(self._steps.count(_INTO_LISTS), 1)
         self._joinable = self._find_joinable_steps() if len(path) > 1 else []
@@ -48,6 +55,12 @@ class TensorColumn:
             raise self.refuse(
                 f"holds structs, but a tensor holds integers, floats or bytes. Its fields: {fields}"
             )
+        self.parsed_at: int | None = None
+        if is_long_decimal(leaf) and not (use and _needs_text(use)):
+            wants_floats = use is not None and "float" in (use.dtype or "")
+            item = pa.float64() if wants_floats else choose_number_type(leaf)
+            self._steps[0] += len(schema) * (1 if item == pa.float64() else 2)
+            self.parsed_at = self._steps[0]
         self.is_text = not pa.types.is_nested(item) and is_text(item)
         if not (self.is_text or pa.types.is_integer(item) or pa.types.is_floating(item)):
             raise self.refuse(f"holds {item}, but a tensor holds integers, floats or bytes")
@@ -93,11 +106,19 @@ class TensorColumn:
             raise self.refuse(f"must hold integers, not {self.type}")
 
 
+def _needs_text(tensor: Description) -> bool:
+    takes_strings = tensor.hash_buckets is not None or tensor.decode is not None
+    return takes_strings or tensor.kind == "mask" or isinstance(tensor.default, bytes)
+
+
 def find_columns(name: str, tensor: Description, schema: pa.Schema) -> list[TensorColumn]:
     """Returns a tensor's columns, its values first. Spark's vectors give one for each field."""
     path, *others = tensor.paths
-    if others or tensor.kind not in ("dense", "sparse") or not _holds_vectors(schema, path):
-        return [TensorColumn(name, schema, each) for each in tensor.paths]
+    if others or tensor.kind not in ("dense", "sparse") or not holds_vectors(schema, path):
+        return [
+            TensorColumn(name, schema, path, tensor),
+            *(TensorColumn(name, schema, other) for other in others),
+        ]
     columns = [TensorColumn(name, schema, (*path, field)) for field in _VECTOR_FIELDS]
     if columns[0].is_text:
         raise columns[0].refuse("must hold numbers, as a field of Spark's vectors")
@@ -113,7 +134,8 @@ def is_vector(tensor: Description, columns: list[TensorColumn]) -> bool:
     return len(columns) > len(tensor.paths)
 
 
-def _holds_vectors(schema: pa.Schema, path: Path) -> bool:
+def holds_vectors(schema: pa.Schema, path: Path) -> bool:
+    """Returns whether a path leads to structs with the fields of Spark's vectors."""
     item = schema
     for name in path:
         index = item.get_field_index(name)

@@ -87,7 +87,7 @@ def _encode_fields(fields: Iterable[pa.Field], in_lists: bool) -> list[pa.Field]
         else:
             item = pa.large_binary() if is_text(item) else item
             depth = depth if in_lists else max(depth, 1)
-        encoded.append(pa.field(field.name, wrap_in_lists(item, depth)))
+        encoded.append(pa.field(field.name, wrap_in_lists(item, depth), metadata=field.metadata))
     return encoded
 
 
@@ -105,7 +105,8 @@ def _check_column(column: TensorColumn, batch: pa.RecordBatch) -> bool:
         depth += strip_list_types(child.type)[1]
         _, values = flatten_lists(child)
     is_untyped = values.type == pa.null()
-    is_right = is_untyped or values.type == column.type or (column.is_text and is_text(values.type))
+    takes_text = column.is_text or column.parsed_at is not None
+    is_right = is_untyped or values.type == column.type or (takes_text and is_text(values.type))
     if not is_right and len(values) > values.null_count:
         raise column.refuse(f"holds {values.type} in this batch, not {column.type}")
     if max(depth, 1) != column.depth and not (is_untyped and depth < column.depth):

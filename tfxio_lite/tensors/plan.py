@@ -12,6 +12,7 @@ from tfxio_lite.encoding.native import export_batch
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.tensors.compiling import compile_tensor
+from tfxio_lite.tensors.decimals import DecimalParser
 from tfxio_lite.tensors.description import Representation
 from tfxio_lite.tensors.values import Assembler, Tensors
 
@@ -70,6 +71,7 @@ class TensorPlan:
         self._limits = limits
         self._tensors = [compile_tensor(name, t, schema, limits) for name, t in tensors.items()]
         self._native = _core.Plan([tensor.native for tensor in self._tensors])
+        self._decimals = DecimalParser(schema, [c for t in self._tensors for c in t.columns])
         self.specs = {name: t.spec for name, t in zip(tensors, self._tensors, strict=True)}
         self.assembler = Assembler(self.specs)
 
@@ -102,6 +104,7 @@ class TensorPlan:
             batch_size: The rows in each batch but the last. An error's `row` counts from the first.
             borrowed: Whether the batches point into memory that a user's arrays own.
         """
+        batches = self._decimals.add_numbers(batches, batch_size)
         result = self._native.run(list(batches), borrowed)
         if isinstance(result, tuple):
             index, error = result

@@ -6,6 +6,7 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.encoding.columns import (
+    VECTOR_SIZE,
     Path,
     find_leaves,
     get_source_shape,
@@ -14,6 +15,7 @@ from tfxio_lite.encoding.columns import (
 )
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
 from tfxio_lite.tensors.builders import dense, ragged, sparse
+from tfxio_lite.tensors.column import holds_vectors
 from tfxio_lite.tensors.description import (
     Description,
     Representation,
@@ -26,6 +28,7 @@ from tfxio_lite.tensors.paths import resolve_dotted_names
 TensorRepresentations = dict[str, schema_pb2.TensorRepresentation]
 
 _LIVE_STAGES = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTION)
+_MOST_DENSE_VECTOR = 2**14  # longer ones are hashed or one-hot features, and nearly all zeros
 
 
 def expand_masks(
@@ -90,6 +93,11 @@ def from_arrow(schema: pa.Schema, chosen: Mapping[str, Representation]) -> Tenso
     chosen = resolve_dotted_names(chosen, schema)
     used = _collect_paths(chosen.values())
     inferred = []
+    for name, size in _find_vector_sizes(schema):
+        if name not in chosen and all(path[0] != name for path in used):
+            is_short = size <= _MOST_DENSE_VECTOR
+            inferred.append((name, dense(name, [size]) if is_short else sparse(name, shape=[size])))
+            used.add((name,))
     for path, field in find_leaves(schema):
         has_type = strip_list_types(field.type)[0] != pa.null()
         if not (has_type and _is_left_to_infer(path, used, chosen)):
@@ -100,6 +108,14 @@ def from_arrow(schema: pa.Schema, chosen: Mapping[str, Representation]) -> Tenso
         tensor = ragged(path) if shape is None else dense(field.name, shape or [1])
         inferred.append((".".join(path), tensor))
     return {**_index_by_name(inferred), **chosen}
+
+
+def _find_vector_sizes(fields: Iterable[pa.Field]) -> Iterator[tuple[str, int]]:
+    """Yields the columns of Spark's vectors whose size is known."""
+    for field in fields:
+        size = (field.metadata or {}).get(VECTOR_SIZE, b"")
+        if size.isdigit() and holds_vectors(pa.schema([field]), (field.name,)):
+            yield field.name, int(size)
 
 
 def _is_left_to_infer(path: Path, used: set[Path], stated: Mapping[str, Representation]) -> bool:

@@ -18,6 +18,7 @@ from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.encoding.unwrapping import restore_source_types
 from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.formats.records.encoder import encode_frames
+from tfxio_lite.formats.tables.parquet_times import restore_units
 from tfxio_lite.limits import Limits
 from tfxio_lite.writing.fixed_lists import unfix_columns_with_nulls, unfix_differing_columns
 from tfxio_lite.writing.journal import StagedFile
@@ -190,7 +191,8 @@ def unify_files(output: Output, settings: Settings, files: list[StagedFile]) -> 
     schemas = {}
     for digest, file in examples.items():
         with output.open_staged(file.name) as stream:
-            schemas[digest] = pq.read_schema(stream)
+            parquet = pq.ParquetFile(stream)
+            schemas[digest] = restore_units(parquet.metadata, parquet.schema_arrow, {})
     schema = unify_schemas(unfix_differing_columns(list(schemas.values())))
 
     def rewrite(file: StagedFile) -> StagedFile:
@@ -203,7 +205,10 @@ def unify_files(output: Output, settings: Settings, files: list[StagedFile]) -> 
         ):
             parquet = pq.ParquetFile(source)
             for index in range(parquet.num_row_groups):
-                batches = parquet.read_row_group(index).to_batches()
+                group = parquet.read_row_group(index)
+                if not group.schema.equals(schemas[file.schema_digest]):  # in its units of time
+                    group = group.cast(schemas[file.schema_digest])
+                batches = group.to_batches()
                 writer.write_table(_make_table(batches, schema, settings))
         return output.measure(file._replace(name=name, schema_digest=_digest_schema(schema)))
 

@@ -97,6 +97,8 @@ def _keep_undecided(
                 yield field.with_type(wrap_in_lists(pa.struct(children), depth))
         elif path in numbers and pa.types.is_timestamp(source):
             # The zone does not change the number, so files may differ in it.
-            yield field.with_metadata({SOURCE_TYPE: str(pa.timestamp(source.unit))})
+            yield field.with_metadata(
+                field.metadata | {SOURCE_TYPE: str(pa.timestamp(source.unit))}
+            )
         elif path in numbers and pa.types.is_temporal(source):
             yield field

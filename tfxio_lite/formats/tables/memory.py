@@ -35,13 +35,14 @@ class MemoryFormat(ExtendedFormat):
         self._first_row = 0
         no_rows = [pa.nulls(0, type_) for type_ in table.schema.types]
         self._schema = expand_batch(pa.RecordBatch.from_arrays(no_rows, schema=table.schema)).schema
+        self._stated_schema = table.schema.serialize()  # its extensions and metadata give shapes
         self._digest: bytes | None = None
         self._row_bytes = row_bytes = self._estimate_row_bytes()
         self._fragment_rows = max(1, min(_FRAGMENT_BYTES // row_bytes, _MOST_FRAGMENT_ROWS))
         self.size = max(row_bytes * len(table), 1)
 
     def schema(self, file: File) -> pa.Schema:
-        return self._schema
+        return pa.ipc.read_schema(self._stated_schema)
 
     def split(self, file: File) -> list[Fragment]:
         total = len(self._table)

@@ -15,8 +15,12 @@ from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.interface import Fragment, Size
 from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.tables.parquet_bounds import find_bounded_leaves, read_bounds
-from tfxio_lite.formats.tables.parquet_footers import can_read_statistics, read_footer
-from tfxio_lite.formats.tables.parquet_int96 import check_int96
+from tfxio_lite.formats.tables.parquet_footers import (
+    can_read_statistics,
+    read_footer,
+    remember_far_leaves,
+)
+from tfxio_lite.formats.tables.parquet_int96 import mend_times, read_far_times
 from tfxio_lite.formats.tables.parquet_leaves import Selection, select_leaves
 from tfxio_lite.formats.tables.parquet_sizes import (
     GroupPlan,
@@ -24,6 +28,7 @@ from tfxio_lite.formats.tables.parquet_sizes import (
     measure_varying,
     plan_group,
 )
+from tfxio_lite.formats.tables.parquet_times import find_int96_units, restore_units
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.storage.download import limit_read_ahead
 from tfxio_lite.storage.files import File, get_store, has_changed, make_changed_error
@@ -46,8 +51,8 @@ class ParquetFormat(ExtendedFormat):
     index_key = "parquet"
 
     def schema(self, file: File) -> pa.Schema:
-        with _open(file) as source:
-            return _OpenFile(file, source).schema
+        with _open(file, reads_ahead=False) as source:
+            return _OpenFile(file, source).find_written_schema()
 
     def split(self, file: File) -> list[Fragment]:
         footer = read_footer(file)
@@ -120,6 +125,7 @@ class _OpenFile:
 
     def __init__(self, file: File, source: pa.NativeFile) -> None:
         self.footer = read_footer(file)
+        self._file = file
         self._source = source
         self._is_remote = is_remote(get_store(file))
         if self._is_remote:
@@ -135,12 +141,37 @@ class _OpenFile:
         self, index: int, selection: Selection, threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
         """Yields a row group's chunks. With spare threads, Arrow decodes columns in parallel."""
-        group = self.footer.row_group(index)
-        if not group.num_rows:
+        if not self.footer.row_group(index).num_rows:
             return
         self.check_metadata(index, selection.varying_numbers)  # `plan_group` reads it
-        if numbers := self._find_int96_columns(selection):
-            check_int96(self._source, self.footer, index, numbers)
+        units = find_int96_units(self.footer, self.schema, selection)
+        far = read_far_times(self._source, self.footer, index, selection, units)
+        for chunk in self._read_chunks(index, selection, threads):
+            yield mend_times(chunk, selection, far)
+
+    def find_written_schema(self) -> pa.Schema:
+        """Returns the columns with their writer's units of time. Chunks are cast to those later."""
+        selection = select_leaves(self.schema, [(name,) for name in self.schema.names])
+        if not selection.times:
+            return self.schema
+        units = find_int96_units(self.footer, self.schema, selection)
+        far = remember_far_leaves(self._file, lambda: self._find_far_leaves(selection, units))
+        return restore_units(self.footer, self.schema, units, far)
+
+    def _find_far_leaves(self, selection: Selection, units: dict[int, str | None]) -> set[int]:
+        """Reads the INT96 leaves of no known unit, and returns those that nanoseconds get wrong."""
+        far: set[int] = set()
+        for index in range(self.footer.num_row_groups):
+            unknown = {n: unit for n, unit in units.items() if unit is None and n not in far}
+            if not unknown:
+                break
+            far.update(read_far_times(self._source, self.footer, index, selection, unknown))
+        return far
+
+    def _read_chunks(
+        self, index: int, selection: Selection, threads: SpareThreads
+    ) -> Iterator[pa.RecordBatch]:
+        group = self.footer.row_group(index)
         plan = plan_group(group, selection, threads.chunk_bytes if threads.is_one_of_many else None)
         if plan.dictionaries != self._dictionaries:
             self._dictionaries = plan.dictionaries
@@ -164,14 +195,6 @@ class _OpenFile:
         """
         if numbers:
             next(self._lazy_reader.iter_batches(0, [index], numbers, False), None)
-
-    def _find_int96_columns(self, selection: Selection) -> list[int]:
-        """Returns the selected leaves of the columns that have one in the INT96 form."""
-        describe = pq.ParquetSchema(self.footer).column
-        int96 = {n for n in selection.timestamps if describe(n).physical_type == "INT96"}
-        if not int96:
-            return []
-        return [n for column in selection.by_column if int96.intersection(column) for n in column]
 
     def _read_whole(self, index: int, selection: Selection, threads: SpareThreads) -> pa.Table:
         """Decodes a few columns at a time, so that Arrow holds the pages of only those."""

@@ -6,6 +6,7 @@ footer in memory until the garbage collector runs.
 
 import weakref
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 
 import pyarrow.parquet as pq
@@ -25,6 +26,7 @@ class _Footer:
 
     Attributes:
         is_sound: By leaf number, for those whose statistics have been checked.
+        far_leaves: The INT96 leaves that nanoseconds cannot hold, once they have been looked for.
     """
 
     total_bytes = 0
@@ -32,6 +34,7 @@ class _Footer:
     def __init__(self, metadata: pq.FileMetaData) -> None:
         self.metadata = metadata
         self.is_sound: dict[int, bool] = {}
+        self.far_leaves: set[int] | None = None
         self._num_bytes = metadata.serialized_size
         _Footer.total_bytes += self._num_bytes
 
@@ -56,6 +59,14 @@ def can_read_statistics(file: File, number: int) -> bool:
     if number not in footer.is_sound:
         footer.is_sound[number] = has_sound_statistics(footer.metadata, number)
     return footer.is_sound[number]
+
+
+def remember_far_leaves(file: File, find: Callable[[], set[int]]) -> set[int]:
+    """Returns a file's INT96 leaves that nanoseconds cannot hold. `find` is called only once."""
+    footer = _get_footer(file)
+    if footer.far_leaves is None:
+        footer.far_leaves = find()
+    return footer.far_leaves
 
 
 def _get_footer(file: File) -> _Footer:

@@ -21,7 +21,7 @@ class Leaf(NamedTuple):
     value_bytes: int  # decoded, without a string's text
     is_string: bool
     is_repeated: bool
-    is_timestamp: bool = False
+    is_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Selection:
         varying: The other leaves, which are strings or in lists.
         varying_names: The top-level columns that have a varying leaf.
         varying_numbers: The numbers of all the leaves to read in those columns.
-        timestamps: The numbers of the leaves that are timestamps.
+        times: The numbers of the leaves that are dates or times.
     """
 
     numbers: list[int]
@@ -44,7 +44,7 @@ class Selection:
     varying: list[Leaf]
     varying_names: list[str]
     varying_numbers: list[int]
-    timestamps: list[int]
+    times: list[int]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _select_leaves(key: _SchemaKey, columns: tuple[Path, ...]) -> Selection:
         varying=list(varying),
         varying_names=list(names),
         varying_numbers=[leaf.number for leaf, name in found if name in names],
-        timestamps=[leaf.number for leaf, _ in found if leaf.is_timestamp],
+        times=[leaf.number for leaf, _ in found if leaf.is_time],
     )
 
 
@@ -118,4 +118,4 @@ def _describe_leaf(number: int, type_: pa.DataType, is_repeated: bool) -> Leaf:
     except ValueError:  # it has no fixed width
         return Leaf(number, _OFFSET_BYTES, type_ != pa.null(), is_repeated)
     # Narrow values are widened to 8 bytes later, so they count for at least half of that.
-    return Leaf(number, max(width, 4), False, is_repeated, pa.types.is_timestamp(type_))
+    return Leaf(number, max(width, 4), False, is_repeated, pa.types.is_temporal(type_))

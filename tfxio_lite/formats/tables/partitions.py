@@ -76,7 +76,7 @@ class _Partitioned(ExtendedFormat):
             return pa.schema(own.field(f.name) if f.name in own.names else f for f in self._logged)
         values = _find_values(file, self._declared)
         keys = [pa.field(key, self._types[key]) for key in values if key not in own.names]
-        return pa.schema([*own, *keys])
+        return pa.schema([*own, *keys], own.metadata)
 
     def split(self, file: File) -> list[Fragment]:
         return self._format.split(file)

@@ -16,6 +16,7 @@ from tfxio_lite.encoding.columns import (
     prune_fields,
 )
 from tfxio_lite.encoding.native import TableExporter, import_batch
+from tfxio_lite.encoding.shapes import with_stated_shapes
 from tfxio_lite.encoding.types import encode_fields, without_metadata
 from tfxio_lite.encoding.unify import unify_file_schemas
 from tfxio_lite.errors import DataError, errors_name_file
@@ -185,12 +186,12 @@ def _read_fields(
 
     def read_schema(file: File) -> pa.Schema:
         with errors_name_file(file.path):
-            return format.schema(file)
+            return with_stated_shapes(format.schema(file)).remove_metadata()
 
     previous = None
     schemas = map_files(read_schema, files, REQUESTS if format.indexed else DOWNLOADS)
     for file, schema in zip(files, schemas, strict=True):
         with errors_name_file(file.path):
-            if previous is None or not schema.equals(previous):
+            if previous is None or not schema.equals(previous, check_metadata=True):
                 yield file.path, encode_fields(schema, limits)
         previous = schema
