@@ -12,7 +12,8 @@
 `types` and `tfmd` give the encoded schema of a table and of a TFMD schema, and `unify` merges such
 schemas. `casts` brings arrays into the encoding, `joining` brings batches under one schema, and
 `unwrapping` takes them out again, as `plain` does for a whole stream. `selecting` takes some of
-their columns. `columns` has the list and struct functions that all these use.
+their columns. `columns` has the list and struct functions that all these use. `shapes` finds the
+shapes in other libraries' metadata, and `decimals` makes numbers of long decimals.
 
 Three modules suit Arrow's types to a consumer: `native` to the C++ core, `layouts` to pyarrow's
 kernels, and `spark_types` to Spark.

@@ -18,12 +18,17 @@ from tfxio_lite.encoding.types import get_source_type
 def is_long_decimal(leaf: pa.Field) -> bool:
     """Returns whether an encoded field holds the text of decimals."""
     is_decimal = (leaf.metadata or {}).get(SOURCE_TYPE, b"").startswith(b"decimal")
-    return is_decimal and strip_list_types(leaf.type)[0] == pa.large_binary()
+    return bool(is_decimal and strip_list_types(leaf.type)[0] == pa.large_binary())
 
 
 def choose_number_type(leaf: pa.Field) -> pa.DataType:
     """Returns int64 for whole decimals, which are often ids that a float would change."""
-    return pa.float64() if get_source_type(leaf).scale else pa.int64()
+    return pa.float64() if _has_fraction(leaf) else pa.int64()
+
+
+def _has_fraction(leaf: pa.Field) -> bool:
+    source = get_source_type(leaf)
+    return source is not None and bool(source.scale)
 
 
 def parse_decimals(
@@ -44,7 +49,7 @@ def parse_fractions(batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch
     for index, field in enumerate(batch.schema):
         leaves = find_leaves([field])
-        if paths := [p for p, f in leaves if is_long_decimal(f) and get_source_type(f).scale]:
+        if paths := [p for p, f in leaves if is_long_decimal(f) and _has_fraction(f)]:
             column = parse_decimals(batch.column(index), field, paths, pa.float64())
             batch = batch.set_column(index, field.name, column)
     return batch
