@@ -82,7 +82,7 @@ def test_a_function_may_declare_its_iterator(io):
     batches = iter(loader.tf_dataset())
     take = tf.function(lambda each: next(each), [tf.data.IteratorSpec(batches.element_spec)])
     assert len(list_ids(take(batches) for _ in range(3))) == 3
-    with pytest.raises(ValueError, match="between epochs"):
+    with pytest.raises(ValueError, match="cannot tell how far"):
         loader.state_dict()
 
 
@@ -99,7 +99,7 @@ def test_a_state_is_refused_within_an_epoch_whose_batches_cannot_be_counted(io):
     for epoch, each in enumerate([dataset, strategy.experimental_distribute_dataset(dataset)], 1):
         batches = iter(each)
         list_ids(batches, 2)
-        with pytest.raises(ValueError, match="between epochs"):
+        with pytest.raises(ValueError, match="cannot tell how far"):
             loader.state_dict()
         assert len(list(batches)) == 298
         assert get_place(loader) == (epoch, 0)
