@@ -38,4 +38,4 @@ def _hash_ends(num_files: int, file: File) -> tuple[int, str]:
             end_bytes = _LEAST_END_BYTES
         head += stream.read(end_bytes - _LEAST_END_BYTES)
         stream.seek(max(file.size - end_bytes, min(end_bytes, file.size)))
-        return file.size, hashlib.sha256(head + stream.read(end_bytes)).hexdigest()
+        return file.size, hashlib.sha256(head + stream.read(end_bytes)).hexdigest()[:16]
