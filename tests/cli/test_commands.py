@@ -107,7 +107,8 @@ def test_check_reports_each_bad_file_and_a_stale_count(data, tmp_path):
     (folder / "wrong").write_bytes(frame(example(id=1))[:-1])
     faults = tfxio("check", folder, status=1).splitlines()
     assert len(faults) == 4
-    for text in "short has changed", "gone is gone", "other, record 0", "wrong, record 0, offset 0":
+    losses = "short: this file has become shorter", "gone: this file is gone"
+    for text in *losses, "other, record 0", "wrong, record 0, offset 0":
         assert any(text in fault for fault in faults)
 
 

@@ -349,10 +349,11 @@ def test_a_failed_batch_leaves_nothing_behind(tmp_path):
     assert rows_of(io, 2, start_batch=1) == [{"x": [3]}, {"x": None}]
 
 
-def test_the_example_reader_warns_of_sequences_and_open_reads_them(tmp_path):
+def test_the_example_reader_refuses_sequences_and_open_reads_them(tmp_path):
     path = write_tfrecord(tmp_path / "data", [sequence_example({"a": 1}, {"s": [2]})])
-    with pytest.warns(UserWarning, match="TFSequenceExampleRecord"):
-        assert rows_of(tl.TFExampleRecord(path)) == [{"a": [1]}]
+    with pytest.raises(tl.DataError, match="TFSequenceExampleRecord"):
+        rows_of(tl.TFExampleRecord(path))
+    assert rows_of(tl.TFExampleRecord(path, schema=schema_of({"a": "INT"}))) == [{"a": [1]}]
     assert rows_of(tl.open(path)) == [{"a": [1], SEQUENCE: {"s": [[2]]}}]
 
 

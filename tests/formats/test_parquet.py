@@ -192,12 +192,12 @@ def test_columns_are_matched_by_name(write, declared):
     files = [
         write({"a": pa.array([1], pa.int8()), "b": [10], "c": pa.nulls(1)}, "0.parquet"),
         write({"c": ["x"], "b": [20], "a": [2**40]}, "1.parquet"),
-        write({"d": [4]}, "2.parquet"),
+        write({"d": [4], "b": [30]}, "2.parquet"),
     ]
     schema = schema_of({"a": "INT", "b": "INT", "c": "BYTES", "d": "INT"}) if declared else None
     assert only_batch(files, schema).to_pydict() == {
         "a": [[1], [2**40], None],
-        "b": [[10], [20], None],
+        "b": [[10], [20], [30]],
         "c": [None, [b"x"], None],
         "d": [None, None, [4]],
     }
@@ -217,7 +217,7 @@ def test_the_fields_of_records_are_matched_by_name(write):
 @pytest.mark.parametrize("other", ["text", {"a": 1}, [[1]]], ids=str)
 def test_a_type_clash_names_both_files(write, other):
     files = [
-        write({"x": [1]}, "0.parquet"),
+        write({"x": [1], "y": [1]}, "0.parquet"),
         write({"y": [1]}, "1.parquet"),
         write({"x": [other]}, "2.parquet"),
     ]

@@ -125,9 +125,9 @@ def test_array_record_is_named(data_dir):
 
 
 def test_records_of_another_proto_name_their_reader(make, capsys):
-    folder = make({"a": records(1), "b": frame(field(3, b"text"))})
+    folder = make({"a": frame(field(3, b"text"))})
     for reader in tl.open, tl.TFExampleRecord:
-        with pytest.raises(tl.DataError, match="ProtoTFXIO"):
+        with pytest.warns(UserWarning, match="ProtoTFXIO"):
             rows_of(reader(folder))
     assert app(["check", str(folder), "--json"], standalone_mode=False) == 1
     assert "ProtoTFXIO" in capsys.readouterr().out
@@ -154,7 +154,7 @@ def test_several_tables_are_not_stacked(make, files):
 
 
 def test_ranking_lists_are_another_proto(data_dir):
-    with pytest.raises(tl.DataError, match="ProtoTFXIO"):
+    with pytest.warns(UserWarning, match="ProtoTFXIO"):
         tl.open(data_dir / "proto_records/train_elwc.tfrecord")
 
 

@@ -17,5 +17,5 @@ def test_the_counts_are_understood_in_a_copy(name, tmp_path):
     assert tl.open(folder)._source.catalog.counted
     assert ids(tl.open(folder)) == [1, 2, 3]
     max(folder.rglob("part-*")).unlink()
-    with pytest.warns(UserWarning, match="is gone, but .* counted 1 rows"):
-        assert tl.open(folder).NumRows() == 2
+    with pytest.raises(tl.DataError, match=r"is gone, but .* counted 1 rows"):
+        tl.open(folder).NumRows()

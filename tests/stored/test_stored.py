@@ -32,5 +32,5 @@ def test_the_sidecar_is_understood(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     assert tl.open(copy)._source.catalog.counted
     max(copy.glob("part-*")).unlink()
-    with pytest.warns(UserWarning, match="is gone, but .* counted 1 rows"):
-        assert tl.open(copy).NumRows() == 2
+    with pytest.raises(tl.DataError, match=r"is gone, but .* counted 1 rows"):
+        tl.open(copy).NumRows()

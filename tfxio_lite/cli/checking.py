@@ -18,7 +18,7 @@ from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.skips import get_skips
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.validating import validate_source
-from tfxio_lite.storage.sidecar import StaleCountWarning
+from tfxio_lite.storage.sidecar import LostRows, StaleCountWarning
 from tfxio_lite.tensors.adapter import TensorAdapter
 
 
@@ -73,11 +73,16 @@ def check_source(io: FileTFXIO, environment: str | None, progress: Callable[[int
 
 
 def _open_catalog(source: Source) -> tuple[Catalog, list[Exception]]:
-    """Returns a source's catalog, and the warnings that its stored row counts are stale."""
+    """Returns a source's catalog, and what shows that its stored row counts are stale."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", StaleCountWarning)
-        catalog = source.catalog
-    stale_counts: list[Exception] = []
+        stale_counts: list[Exception] = []
+        try:
+            catalog = source.catalog
+        except LostRows as error:  # the files that are left are checked all the same
+            assert source.files is not None
+            catalog = Catalog.of(source.files.files, source.shaping)
+            stale_counts += [error, *error.others]
     for warning in caught:
         if isinstance(warning.message, StaleCountWarning):
             stale_counts.append(warning.message)

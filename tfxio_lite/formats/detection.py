@@ -4,7 +4,7 @@ import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfxio_lite.errors import DataError
+from tfxio_lite.errors import DataError, warn
 from tfxio_lite.formats.companions import leave_out_companions, leave_out_temporary
 from tfxio_lite.formats.content import (
     TFRECORD,
@@ -26,13 +26,17 @@ _SAMPLED_FILES = 4
 _SAMPLED_GROUPS = 16  # of files that are named alike
 
 
+class OtherProtoWarning(UserWarning):
+    """Records that are read as tf.Examples seem to be messages of another type."""
+
+
 @dataclass(frozen=True)
 class DataScreen:
     """The Screen of a data set: leaves out what is not data, and refuses what cannot be read.
 
     Attributes:
         suffixes: Those of the user's Format, if one was chosen.
-        expects_examples: Whether to refuse records that are not tf.Examples.
+        expects_examples: Whether to warn of records that are not tf.Examples.
         split: The split to read, if one was chosen.
     """
 
@@ -56,7 +60,7 @@ class DataScreen:
             if match.is_folder:
                 refuse_gaps(own)
         if self.expects_examples:
-            refuse_other_protos(files)
+            warn_of_other_protos(files)
         return files
 
     def _choose(self, match: Match) -> Sequence[File]:
@@ -112,12 +116,12 @@ def _refuse_foreign_formats(sample: dict[File, Content], kind: Kind) -> None:
             )
 
 
-def refuse_other_protos(files: Sequence[File]) -> None:
-    """Raises if a sampled file starts with other messages, which would give rows without values."""
-    for group in group_by_suffix(files)[:_SAMPLED_GROUPS]:
-        for file in filter(has_other_protos, choose_sample(group)):
-            raise DataError(
-                "the records are not tf.Examples or tf.SequenceExamples; read other protobuf "
-                "messages with ProtoTFXIO, and any records with RawTfRecordTFXIO",
-                file=file.path,
-            )
+def warn_of_other_protos(files: Sequence[File]) -> None:
+    """Warns if none of the first records is a tf.Example. Protobuf would drop all their fields."""
+    first = next((file for file in files if file.size), None)
+    if first is not None and has_other_protos(first):
+        warn(
+            f"{first.path}: the records are not tf.Examples or tf.SequenceExamples; read other "
+            "protobuf messages with ProtoTFXIO, and any records with RawTfRecordTFXIO",
+            OtherProtoWarning,
+        )

@@ -12,7 +12,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypedDict, cast
 
@@ -43,7 +43,13 @@ class StaleCountWarning(UserWarning):
 
 
 class LostRows(DataError):
-    """A counted file is gone, or has become shorter."""
+    """A counted file is gone, or has become shorter.
+
+    Attributes:
+        others: The errors of the other such files.
+    """
+
+    others: Sequence["LostRows"] = ()
 
 
 class _Count(TypedDict):
@@ -88,31 +94,33 @@ def stored_counts(listed: FileSet) -> dict[int, int]:
     remote = any(is_remote(get_store(file)) for file in listed.files)
     # The first goes alone, so that the others find the shared sidecars loaded.
     found = [*map(find, folders[:1]), *overlap(find, folders[1:], remote)]
-    counts = {}
+    counts, losses = {}, []
     for files, stored in zip(by_folder.values(), found, strict=True):
         for index, file in files.items():
             entry = stored.entries.get(file.name)
             if entry and file.name in stored.matching:
                 counts[index] = entry["rows"]
             elif entry and file.size < entry["size"]:
-                _refuse_loss(file.path, entry, stored.place.path, "has become shorter")
+                losses.append(_make_loss(file.path, entry, stored.place.path, "has become shorter"))
             elif entry:
                 _warn(f"{file.path} has changed since {stored.place.path}; it is counted afresh")
-    _refuse_lost_files(listed, by_folder, found, load)
+    if losses := [*losses, *_find_lost_files(listed, by_folder, found, load)]:
+        losses[0].others = losses[1:]
+        raise losses[0]
     return counts
 
 
-def _refuse_lost_files(
+def _find_lost_files(
     listed: FileSet, by_folder: Mapping[str, Mapping[int, File]], found: list[_Stored], load: _Load
-) -> None:
-    """Raises for a counted file that the patterns would list, but that is gone."""
+) -> Iterator[LostRows]:
+    """Yields an error for each counted file that the patterns would list, but that is gone."""
     tops: dict[str, tuple[Store, str]] = {}  # by sidecar: its folder, as the user spells it
     for (folder, files), stored in zip(by_folder.items(), found, strict=True):
         store = get_store(next(iter(files.values())))
         for name in sorted(stored.entries.keys() - {file.name for file in files.values()}):
             path = join_path(folder, name)
             if listed.would_list(path) and not store.stat(path):
-                _refuse_loss(path, stored.entries[name], stored.place.path)
+                yield _make_loss(path, stored.entries[name], stored.place.path)
         if stored.entries and stored.place.path not in tops:
             top = folder.removesuffix("".join(f"/{name}" for name in stored.place.subfolder))
             # If the folder is a link, the sidecar's other subfolders are not beside it.
@@ -128,11 +136,11 @@ def _refuse_lost_files(
             # If one is there, the folder was only left out, as that of another split is.
             if not any(map(store.stat, wanted)):
                 for path in wanted:
-                    _refuse_loss(path, counted[path], sidecar_path)
+                    yield _make_loss(path, counted[path], sidecar_path)
 
 
-def _refuse_loss(path: str, entry: _Count, sidecar_path: str, what: str = "is gone") -> None:
-    raise LostRows(
+def _make_loss(path: str, entry: _Count, sidecar_path: str, what: str = "is gone") -> LostRows:
+    return LostRows(
         f"this file {what}, but {sidecar_path} counted {entry['rows']} rows in it. If that is "
         "meant, call SaveRowCounts() or delete those counts",
         file=path,
