@@ -18,4 +18,4 @@ def test_the_counts_are_understood_in_a_copy(name, tmp_path):
     assert ids(tl.open(folder)) == [1, 2, 3]
     max(folder.rglob("part-*")).unlink()
     with pytest.raises(tl.DataError, match=r"is gone, but .* counted 1 rows"):
-        tl.open(folder).NumRows()
+        tl.open(folder / "**").NumRows()

@@ -33,4 +33,4 @@ def test_the_sidecar_is_understood(folder, tmp_path):
     assert tl.open(copy)._source.catalog.counted
     max(copy.glob("part-*")).unlink()
     with pytest.raises(tl.DataError, match=r"is gone, but .* counted 1 rows"):
-        tl.open(copy).NumRows()
+        tl.open(copy / "*").NumRows()
