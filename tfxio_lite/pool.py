@@ -103,7 +103,7 @@ class Pool:
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     """A thread that is inside native code when the interpreter ends would abort the process."""
     for pool in list(_open_pools):
         pool.close()

@@ -198,7 +198,7 @@ def test_a_checkpoint_carries_an_unseeded_order_to_a_new_process(training):
 
 def test_exit_is_prompt_with_a_slow_map_half_read(training):
     *_, restarted = training
-    assert restarted["exited"] - restarted["ended"] < 8
+    assert restarted["exited"] - restarted["ended"] < 15  # TensorFlow alone may take 8 s
 
 
 def test_exit_is_prompt_with_an_iterator_half_read_under_prefetch(tmp_path):

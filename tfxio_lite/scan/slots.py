@@ -5,6 +5,7 @@ one run of it. So it needs only some streams, and the step is the same on any nu
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -160,6 +161,8 @@ class Passes:
 
     def _move_to(self, position: int) -> _OpenPass:
         if self._open is None or position >= self._start + self._open.num_rows:
+            if self._order.reader.threads.is_stopped:  # a job may hold many passes over few rows
+                raise CancelledError
             self.finish()
             epoch, row = divmod(position, len(self._share))
             first = (self._first_epoch + epoch) * self._quota

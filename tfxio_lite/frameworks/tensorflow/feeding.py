@@ -13,6 +13,7 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple, Protocol, TypeAlias
 
+from tfxio_lite import pool
 from tfxio_lite._native import _core
 from tfxio_lite.frameworks.identity import digest_to_bits
 
@@ -191,6 +192,7 @@ def _stop_all() -> None:
     threaded = dict(_threaded)
     for read in threaded.values():
         read.close()
+    pool.close_all()  # or each thread would wait for its next job
     for thread in threaded:
         if thread.is_alive():
             thread.join(_JOIN_SECONDS)
