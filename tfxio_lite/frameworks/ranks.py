@@ -45,11 +45,11 @@ def find_rank() -> Rank | None:
 def find_world() -> World | None:
     """Returns the world of torch.distributed, or else of JAX or tf.distribute, or else None."""
     world = find_torch_world() or _find_jax_world() or _find_tensorflow_world()
-    keras = sys.modules.get("keras.distribution")
+    keras = getattr(sys.modules.get("keras"), "distribution", None)
     if not (world and keras and (distribution := keras.distribution())):
         return world
-    mesh = distribution.device_mesh
-    num_models = mesh.shape[mesh.axis_names.index(distribution.batch_dim_name)]
+    mesh, (batch_axis,) = distribution.device_mesh, distribution.get_data_layout((1,)).axes
+    num_models = mesh.shape[mesh.axis_names.index(batch_axis)]
     return world._replace(rank=world.process.in_groups_of(max(world.process.size // num_models, 1)))
 
 

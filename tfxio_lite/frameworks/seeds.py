@@ -18,7 +18,7 @@ def draw_seed(framework: str | None = None) -> int:
     seed = None if framework == "torch" else draw_tensorflow_seed()
     if seed is not None:
         return seed
-    keras = sys.modules.get("keras.backend")
+    keras = getattr(sys.modules.get("keras"), "backend", None)
     is_for_jax = framework != "torch" and keras and keras.backend() == "jax"
     if (torch := sys.modules.get("torch")) and not is_for_jax:
         return int(torch.randint(2**63 - 1, (), device="cpu"))
