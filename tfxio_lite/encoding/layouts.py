@@ -7,7 +7,7 @@ refers to, so its size and its bytes say little about its own rows.
 import pyarrow as pa
 
 from tfxio_lite.encoding.casts import to_plain_array
-from tfxio_lite.encoding.columns import is_list, make_lists, split_lists
+from tfxio_lite.encoding.columns import is_list, list_fields, make_lists, split_lists
 
 _VIEWS = (pa.string_view(), pa.binary_view())
 _WRAPPERS = (pa.DictionaryType, pa.RunEndEncodedType, pa.BaseExtensionType)
@@ -42,7 +42,7 @@ def _has_views(type_: pa.DataType) -> bool:
         return _has_views(type_.storage_type)
     if isinstance(type_, (pa.RunEndEncodedType, *_LIST_VIEWS)) or type_ in _VIEWS:
         return True
-    return any(_has_views(type_.field(index).type) for index in range(type_.num_fields))
+    return any(_has_views(field.type) for field in list_fields(type_))
 
 
 def _is_simple(type_: pa.DataType) -> bool:

@@ -59,14 +59,14 @@ class Tally:
 
     def find_reached(self) -> Position:
         if self.source.is_exact or not self.count:
-            return self.find_after(self.count)
+            return self._find_counted()
         if self.has_ended:
             return self.source.progress.next
         raise ValueError(UNKNOWN_POSITION)
 
-    def find_after(self, count: int) -> Position:
-        """Returns the position after so many steps. An epoch's end is the start of the next."""
-        reached = self.start.advance(count)
+    def _find_counted(self) -> Position:
+        """Returns the position after `count` steps. An epoch's end is the start of the next."""
+        reached = self.start.advance(self.count)
         if not self.num_steps or reached.step < self.num_steps:
             return reached
         epochs, step = divmod(reached.step, self.num_steps) if self.source.repeats else (1, 0)
