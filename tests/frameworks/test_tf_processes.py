@@ -113,13 +113,21 @@ def convert_on_many_threads(io):
 
 
 def interrupted(tf, folder):
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    pressed = threading.Event()
+
+    def interrupt(*_):
+        pressed.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     convert_on_many_threads(source(folder))
     dataset = source(folder).TFDataset(batch_size=2, num_epochs=None)
     # Scalars, as TensorFlow 2.21 can crash if Ctrl-C comes while it reads a shape's dimensions.
     for step, _ in enumerate(dataset.map(lambda batch: batch["id"][0, 0])):
         if step == 5:
             report(ended=time.time())
+        if pressed.is_set():  # TensorFlow swallows about one in ten, over its own datasets too
+            signal.raise_signal(signal.SIGINT)
 
 
 def reader(tf, folder):
