@@ -16,7 +16,7 @@ from tfxio_lite.cli.commands import app
 from tfxio_lite.sources.files import get_file_source
 from tfxio_lite.storage.files import LocalStore
 
-from support.records import example, field, frame, rows_of, sequence_example
+from support.records import example, frame, rows_of, sequence_example
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -124,15 +124,6 @@ def test_array_record_is_named(data_dir):
         tl.open(data_dir / "layouts/array_record")
 
 
-def test_records_of_another_proto_name_their_reader(make, capsys):
-    folder = make({"a": frame(field(3, b"text"))})
-    for reader in tl.open, tl.TFExampleRecord:
-        with pytest.warns(UserWarning, match="ProtoTFXIO"):
-            rows_of(reader(folder))
-    assert app(["check", str(folder), "--json"], standalone_mode=False) == 1
-    assert "ProtoTFXIO" in capsys.readouterr().out
-
-
 def test_feature_lists_that_begin_late_name_their_reader(make):
     late = frame(sequence_example({"x": 1}, {"steps": [1, 2]}))
     folder = make({"a": records(*range(20_000)) + late})
@@ -151,11 +142,6 @@ def test_feature_lists_that_begin_late_name_their_reader(make):
 def test_several_tables_are_not_stacked(make, files):
     with pytest.raises(tl.DataError, match=rf"{list(files)[1]}: this seems to be another table"):
         rows_of(tl.open(make(files)))
-
-
-def test_ranking_lists_are_another_proto(data_dir):
-    with pytest.warns(UserWarning, match="ProtoTFXIO"):
-        tl.open(data_dir / "proto_records/train_elwc.tfrecord")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The commands and their arguments."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -39,7 +38,6 @@ from tfxio_lite.cli.source import (
 from tfxio_lite.cli.statistics import print_statistics
 from tfxio_lite.cli.terminal import make_console, print_json
 from tfxio_lite.errors import DataError, escape_text
-from tfxio_lite.formats.detection import OtherProtoWarning
 from tfxio_lite.sources.comparing import list_categorical
 from tfxio_lite.sources.writer import write
 from tfxio_lite.storage.urls import show_path
@@ -189,11 +187,10 @@ def check(
     if environment is not None and schema is None:
         raise ValueError("--environment needs a --schema")
     try:
-        with show_progress("rows", None) as progress, warnings.catch_warnings():
-            warnings.simplefilter("error", OtherProtoWarning)
+        with show_progress("rows", None) as progress:
             io = open_source(files, schema, format, split, option)
             report = check_source(io, environment, progress)
-    except (DataError, OtherProtoWarning) as error:  # the files cannot even be opened
+    except DataError as error:  # the files cannot even be opened
         report = Report(faults=[error])
     breaks_schema = any(strict or not finding.is_merely_new for finding in report.findings)
     passed = not report.faults and not breaks_schema

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfxio_lite.errors import DataError, warn
+from tfxio_lite.errors import DataError
 from tfxio_lite.formats.companions import leave_out_companions, leave_out_temporary
 from tfxio_lite.formats.content import (
     TFRECORD,
@@ -14,7 +14,7 @@ from tfxio_lite.formats.content import (
     group_by_suffix,
     identify,
 )
-from tfxio_lite.formats.records.sampling import has_other_protos, has_sequences
+from tfxio_lite.formats.records.sampling import has_sequences
 from tfxio_lite.formats.registry import list_formats
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.artifacts import choose_split
@@ -26,22 +26,16 @@ _SAMPLED_FILES = 4
 _SAMPLED_GROUPS = 16  # of files that are named alike
 
 
-class OtherProtoWarning(UserWarning):
-    """Records that are read as tf.Examples seem to be messages of another type."""
-
-
 @dataclass(frozen=True)
 class DataScreen:
     """The Screen of a data set: leaves out what is not data, and refuses what cannot be read.
 
     Attributes:
         suffixes: Those of the user's Format, if one was chosen.
-        expects_examples: Whether to warn of records that are not tf.Examples.
         split: The split to read, if one was chosen.
     """
 
     suffixes: tuple[str, ...] | None = None
-    expects_examples: bool = False
     split: str | None = None
 
     def __call__(self, matches: Sequence[Match]) -> list[File]:
@@ -59,8 +53,6 @@ class DataScreen:
             refuse_copies(own)
             if match.is_folder:
                 refuse_gaps(own)
-        if self.expects_examples:
-            warn_of_other_protos(files)
         return files
 
     def _choose(self, match: Match) -> Sequence[File]:
@@ -114,14 +106,3 @@ def _refuse_foreign_formats(sample: dict[File, Content], kind: Kind) -> None:
                 f"{', '.join(sorted(list_formats()))} (example and sequence_example are TFRecord)",
                 file=file.path,
             )
-
-
-def warn_of_other_protos(files: Sequence[File]) -> None:
-    """Warns if none of the first records is a tf.Example. Protobuf would drop all their fields."""
-    first = next((file for file in files if file.size), None)
-    if first is not None and has_other_protos(first):
-        warn(
-            f"{first.path}: the records are not tf.Examples or tf.SequenceExamples; read other "
-            "protobuf messages with ProtoTFXIO, and any records with RawTfRecordTFXIO",
-            OtherProtoWarning,
-        )

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.joining import cast_to_schema
@@ -17,6 +18,7 @@ from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.partitions import FolderValues, PartitionedRecords
 from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.sampling import refuse_other_protos
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.steps.step import run_steps
@@ -97,11 +99,30 @@ class FileDecoder:
         chunk = job.chunk
         if not isinstance(self.shaping.reader, RecordReader):  # a table got them as it was read
             return chunk
+        self._check_new_files(job)
         if not self._folder_values:
             return Records(chunk.spans, chunk.owners)
         files, row_files = np.unique(job.find_files(), return_inverse=True)
         values = FolderValues([self._folder_values[file] for file in files], row_files)
         return PartitionedRecords(chunk.spans, chunk.owners, values)
+
+    def _check_new_files(self, job: TracedChunk) -> None:
+        """Looks at the first record that it meets of each file, wherever the order puts that."""
+        if not self._is_unchecked.any():
+            return
+        row_files = job.find_files()
+        rows = np.flatnonzero(self._is_unchecked[row_files])
+        files, firsts = np.unique(row_files[rows], return_index=True)
+        for file, row in zip(files.tolist(), rows[firsts].tolist(), strict=True):
+            record = Records(job.chunk.spans[row : row + 1], job.chunk.owners)
+            refuse_other_protos(self.files[file], record)
+            self._is_unchecked[file] = False
+
+    @cached_property
+    def _is_unchecked(self) -> NDArray[np.bool_]:
+        """For each file, whether its records must be tf.Examples, and none has been looked at."""
+        assert isinstance(self.shaping.reader, RecordReader)
+        return np.full(len(self.files), self.shaping.reader.expects_examples)
 
     @cached_property
     def _folder_values(self) -> list[dict[str, str | None]]:

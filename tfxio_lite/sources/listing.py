@@ -17,13 +17,11 @@ if TYPE_CHECKING:
     from tfxio_lite.frameworks.beam.read import ReadBatches
 
 
-def to_file_set(
-    files: Files | FileSet, filesystem: Filesystem | None, *, expects_examples: bool = False
-) -> FileSet:
+def to_file_set(files: Files | FileSet, filesystem: Filesystem | None) -> FileSet:
     """Returns a constructor's files as a FileSet. `open` passes one that it has listed."""
     if isinstance(files, FileSet):
         return files
-    return FileSet(files, filesystem, screen=DataScreen(expects_examples=expects_examples))
+    return FileSet(files, filesystem, screen=DataScreen())
 
 
 def list_for_beam(source: Source) -> Source:

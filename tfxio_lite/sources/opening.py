@@ -7,7 +7,7 @@ from typing import Any, cast
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.encoding.tfmd import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.errors import describe_unknown
-from tfxio_lite.formats.detection import DataScreen, detect_format, warn_of_other_protos
+from tfxio_lite.formats.detection import DataScreen, detect_format
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.limits import Limits
@@ -78,8 +78,6 @@ def open(
     has_records = format in ("example", "sequence_example")
     if not has_records and reader_options.pop("on_corrupt", "error") != "error":
         raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
-    if has_records and not reader_options.get("raw_record_column_name"):
-        warn_of_other_protos(found.files)
     return _construct(found, format, tfmd or schema, reader_options)
 
 

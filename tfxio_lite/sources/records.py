@@ -76,7 +76,7 @@ class TFExampleRecord(RawFileTFXIO):
         filesystem: Filesystem | None = None,
         on_corrupt: str = "error",
     ) -> None:
-        files = to_file_set(file_pattern, filesystem, expects_examples=not raw_record_column_name)
+        files = to_file_set(file_pattern, filesystem)
         config = RecordConfig(EXAMPLES, raw_record_column_name, SkipLedger.of(on_corrupt))
         self._set_source(make_record_source(files, config, schema, limits), telemetry_descriptors)
 
@@ -113,7 +113,7 @@ class TFSequenceExampleRecord(RawFileTFXIO):
         filesystem: Filesystem | None = None,
         on_corrupt: str = "error",
     ) -> None:
-        files = to_file_set(file_pattern, filesystem, expects_examples=not raw_record_column_name)
+        files = to_file_set(file_pattern, filesystem)
         config = RecordConfig(SEQUENCE_EXAMPLES, raw_record_column_name, SkipLedger.of(on_corrupt))
         self._set_source(make_record_source(files, config, schema, limits), telemetry_descriptors)
 

@@ -26,6 +26,7 @@ from tfxio_lite.limits import Limits, describe_limit
 TYPES = {Kind.BYTES: pa.large_binary(), Kind.FLOAT: pa.float32(), Kind.INT: pa.int64()}
 KINDS = {type_: kind for kind, type_ in TYPES.items()}
 _IN_WORDS = {Kind.BYTES: "a bytes_list", Kind.FLOAT: "a float_list", Kind.INT: "an int64_list"}
+OTHER_READERS = "read other messages with ProtoTFXIO, and any records with RawTfRecordTFXIO"
 
 Specs: TypeAlias = list[tuple[bytes, Kind]]  # each feature's name and kind, for the core
 
@@ -141,7 +142,7 @@ class ExampleColumns:
             )
         elif failure.fault == Fault.MALFORMED:
             message = "tf.SequenceExample" if self._sequence_examples else "tf.Example"
-            where = "" if name is None else f" in feature {quote(name)}"
+            where = f"; {OTHER_READERS}" if name is None else f" in feature {quote(name)}"
             reason = f"the record is not a valid {message}: {failure.reason}{where}"
             return DamagedDataError(reason, row=failure.row, feature=name)
         else:

@@ -102,6 +102,11 @@ class RecordReader:
         return frozenset(() if schema is None else schema.names)
 
     @property
+    def expects_examples(self) -> bool:
+        """Whether records of another message would be lost, as no raw column keeps them."""
+        return isinstance(self.decoder, ExampleColumns) and self.raw_column is None
+
+    @property
     def index_key(self) -> object | None:
         # What is skipped depends on the decoder, and only reading it fills the ledger.
         return None if self.skipping else ("tfrecord", self.limits.max_record_bytes)

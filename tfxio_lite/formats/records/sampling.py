@@ -3,34 +3,50 @@
 import contextlib
 import re
 
-from tfxio_lite.encoding.columns import SEQUENCE, find_leaves
-from tfxio_lite.errors import DamagedDataError, DataError
+from tfxio_lite._native import Kind, _core
+from tfxio_lite.encoding.columns import SEQUENCE
+from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.records import tfrecord
 from tfxio_lite.formats.records.chunk import Records
-from tfxio_lite.formats.records.example import ExampleColumns
+from tfxio_lite.formats.records.example import OTHER_READERS, ExampleColumns
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
 
 _SAMPLED_RECORDS = 8
 _SAMPLED_BYTES = 2**17
+_BOUNDS = Limits().max_depth, Limits().max_features, Limits().max_cells
 _EMPTY_EXAMPLE = re.compile(rb"(\n\0|\x12\0)*")
 
 
-def has_other_protos(file: File) -> bool:
-    """Tells whether some first records hold something, but none of them is a tf.Example."""
-    records = _read_first_records(file, Limits()).to_arrow()[:_SAMPLED_RECORDS].to_pylist()
-    filled = [record for record in records if not _EMPTY_EXAMPLE.fullmatch(record)]
-    return bool(filled) and not any(map(_is_example, filled))
+def refuse_other_protos(file: File, record: Records) -> None:
+    """Raises a DataError if a file holds other messages, which would decode as empty rows.
+
+    Protobuf skips fields that it does not know, so one such record may be a tf.Example. The file's
+    first records decide, and they are read only if this `record` of it shows no feature.
+    """
+    if _shows_features(record):
+        return
+    first = _read_first_records(file, Limits())
+    sample = [first.slice(at, at + 1) for at in range(min(len(first), _SAMPLED_RECORDS))]
+    filled = [each for each in sample if not _EMPTY_EXAMPLE.fullmatch(each.to_arrow()[0].as_py())]
+    if filled and not any(map(_shows_features, filled)):
+        raise DataError(
+            f"the records are not tf.Examples or tf.SequenceExamples; {OTHER_READERS}",
+            file=file.path,
+        )
 
 
-def _is_example(record: bytes) -> bool:
-    try:
-        (batch,) = ExampleColumns(None, True, Limits()).decode(Records.of([record]), 1)
-    except DataError as error:
-        return not isinstance(error, DamagedDataError)
-    names = [path[-1] for path, _ in find_leaves(batch.schema) if path != (SEQUENCE,)]
-    return any(name.isprintable() for name in names)
+def _shows_features(record: Records) -> bool:
+    """A record that cannot be decoded counts too, as its reader will say what is wrong with it."""
+    for as_sequence in False, True:
+        found = _core.Decoder(as_sequence, None, None, *_BOUNDS).decode(record.spans, 1)
+        if isinstance(found, _core.Failure):
+            return not as_sequence
+        for name, kind in *found[0].features, *found[0].sequences:
+            if kind != Kind.NONE or (name and name.decode(errors="replace").isprintable()):
+                return True
+    return False
 
 
 def has_sequences(file: File, limits: Limits) -> bool:
