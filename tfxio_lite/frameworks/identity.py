@@ -23,7 +23,6 @@ def check_released(saved: int, progress: Progress, epoch: int) -> Released:
     """Returns the geometry of an earlier release's identity, or raises a ValueError."""
     read = progress.find_read()
     if not read.shares_steps:
-        progress.identity.check_released()
         identity = _identify_shard(progress, read.options, get_first_epoch(read.options, epoch))
         if saved != _UNCHECKED:
             check_identity(saved, identity)
@@ -47,7 +46,7 @@ def pack_released(geometry: Released, options: ReadOptions) -> int:
 
 
 def _identify_shard(progress: Progress, options: ReadOptions, first_epoch: int) -> Identity:
-    files, file_format, schema, tensors, steps = progress.identity.fingerprint
+    files, file_format, schema, tensors, steps = progress.identity.find_released()
     cuts_by_rows = bool(options.drop_final_batch) and options.num_shards > 1
     shard = options.num_shards, options.shard_index, cuts_by_rows
     shuffle = options.shuffle_buffer_size, options.shuffle_buffer_bytes, first_epoch

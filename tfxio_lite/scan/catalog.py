@@ -38,12 +38,22 @@ class Catalog:
     """The files of a source, and how they are read. It is also a mix of that one source.
 
     Its methods take a file as its number in `files`.
+
+    Attributes:
+        find_whole: If filters leave folders out, returns the catalog that has their files too.
     """
 
     first_files = (0,)
     weights = (Fraction(1),)
 
-    def __init__(self, index: Index, shaping: Shaping, masks: Masks | None = None) -> None:
+    def __init__(
+        self,
+        index: Index,
+        shaping: Shaping,
+        masks: Masks | None = None,
+        find_whole: "Callable[[], Catalog] | None" = None,
+    ) -> None:
+        self.find_whole = find_whole
         self.index = index
         self.files = index.files
         self.shaping = shaping

@@ -28,10 +28,10 @@ class RowsIdentity(Protocol):
 
     @property
     def fingerprint(self) -> Sequence[str]:
-        """What earlier releases compared."""
+        """Digests of all that decides the batches."""
 
-    def check_released(self) -> None:
-        """Raises a ValueError if the same fingerprint had other rows in earlier releases."""
+    def find_released(self) -> Sequence[str]:
+        """Returns what earlier releases compared. Raises a ValueError if they had other rows."""
 
     def describe(self, *, must_test_all: bool, num_threads: int | None) -> dict[str, object]:
         """Returns digests of the files, the format and the kept rows. Filters may be sampled."""
@@ -208,9 +208,8 @@ class Progress:
 
     def describe_released_data(self) -> dict[str, object]:
         """Returns the `data` of version 1 of a Loader's state."""
-        self.identity.check_released()
         names = "files", "format", "schema", "tensors", "steps", "rows"
-        values = *self.identity.fingerprint, self.find_read().rows.count_rows()
+        values = *self.identity.find_released(), self.find_read().rows.count_rows()
         return dict(zip(names, values, strict=True))
 
     def save(self, position: Position) -> dict[str, Any]:

@@ -6,7 +6,7 @@ here repeat that, for the rest of the saved iteration. tests/stored holds them t
 
 import bisect
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from tfxio_lite.scan.arithmetic import (
     divide_up,
     make_permutation,
 )
-from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.catalog import Catalog, ReadChunks
 from tfxio_lite.scan.geometry import Geometry
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.orders import Order, Pass, Stream
@@ -49,12 +49,14 @@ class Released(NamedTuple):
     def make_orders(
         self, rows: Scannable, readers: list[RowReader], options: ReadOptions
     ) -> list[Order]:
+        parts = [part.find_whole() if part.find_whole else part for part in rows.parts]
+        readers = list(map(_with_all_folders, readers, parts))
         if not options.shuffle or self.state is None:
             kind = _LaneOrder if options.shuffle else Order
             return [kind(each, Geometry(""), options, at, 1) for at, each in enumerate(readers)]
         saved = self.state["options"]
         buffer_bytes, quotas = saved["shuffle_buffer_bytes"], rows.find_quotas()
-        pieces = [_find_pieces(part, buffer_bytes) for part in rows.parts]
+        pieces = [_find_pieces(part, buffer_bytes) for part in parts]
         row_bytes = max(each.row_bytes for each in pieces)
         fitting = buffer_bytes // (2 * row_bytes)
         fewest = max(min(len(each.line) for each in pieces), 1)
@@ -72,6 +74,28 @@ class Released(NamedTuple):
             order.pieces, order.cuts = each.line, cuts[:, at]
             orders.append(order)
         return orders
+
+
+class _AllFolders(Catalog):
+    """Orders the files of a `whole` catalog, and reads those of them that filters have `kept`."""
+
+    def __init__(self, whole: Catalog, kept: Catalog) -> None:
+        vars(self).update(vars(whole))
+        self._kept = kept
+        self._numbers = {file.path: number for number, file in enumerate(kept.files)}
+
+    def plan_reads(self, ranges: Iterable[RowRange]) -> Iterator[ReadChunks]:
+        for rows in ranges:
+            if (number := self._numbers.get(self.files[rows.file].path)) is not None:
+                yield from self._kept.plan_reads([rows._replace(file=number)])
+
+
+def _with_all_folders(reader: RowReader, whole: Catalog) -> RowReader:
+    """Those releases gave every file a place in the order, even outside a filter on folders."""
+    if whole is reader.catalog:
+        return reader
+    catalog = _AllFolders(whole, reader.catalog)
+    return RowReader(catalog, reader.threads, reader.width, reader.ahead_bytes)
 
 
 def _cut_at_fragments(catalog: Catalog, rows: RowRange) -> list[RowRange]:

@@ -4,7 +4,7 @@ Tensors, derived columns, paths and times are no part of it.
 """
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfxio_lite.formats.records.skipping import add_up
 from tfxio_lite.hashing import digest
@@ -36,8 +36,9 @@ class SourceIdentity:
         found = self.source.fingerprint
         return found._replace(tensors=self.tensors or found.tensors)
 
-    def check_released(self) -> None:
+    def find_released(self) -> Fingerprint:
         check_released_splits(self.source)
+        return replace(self, source=self.source.map_parts(Source.with_all_folders)).fingerprint
 
     def describe(self, *, must_test_all: bool, num_threads: int | None) -> dict[str, object]:
         rows = self.source.scannable

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.encoding.tfmd import SchemaLike, asks_to_infer, load_schema
-from tfxio_lite.errors import describe_unknown
+from tfxio_lite.errors import DataError, describe_unknown
 from tfxio_lite.formats.detection import DataScreen, detect_format
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
 from tfxio_lite.formats.tables.format import Format
@@ -15,6 +17,7 @@ from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.tables import TableTFXIO
 from tfxio_lite.storage.artifacts import narrow_to_folders
+from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem
 
@@ -72,13 +75,24 @@ def open(
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
     if format is None:
-        format = detect_format(found.files, limits)
+        format = detect_format(_find_sound_files(found), limits)
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
     has_records = format in ("example", "sequence_example")
     if not has_records and reader_options.pop("on_corrupt", "error") != "error":
         raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
     return _construct(found, format, tfmd or schema, reader_options)
+
+
+def _find_sound_files(found: FileSet) -> Sequence[File]:
+    """A fault in some partitions is raised at first use, as a Filter may yet leave them out."""
+    try:
+        return found.files
+    except DataError:
+        for sample in found.sample_partitions():
+            with suppress(DataError, FileNotFoundError):
+                return sample.files
+        raise
 
 
 def _open_table(table: object, schema: SchemaLike, options: dict[str, Any]) -> FileTFXIO:

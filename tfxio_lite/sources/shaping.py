@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import SchemaError, quote
+from tfxio_lite.sources.folders import leave_out_folders
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.expressions import Expression, bind
+from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.origins import FilePath, RecordNumber
 from tfxio_lite.steps.step import Derive, Keep
@@ -26,6 +27,8 @@ _TRIED_ROWS = 64
 
 def add_filter(source: Source, predicate: Computation) -> Source:
     """Returns the source without the rows for which `predicate` is false or null."""
+    if isinstance(predicate, pc.Expression):
+        source = leave_out_folders(source, predicate)
     formula, type_ = _make_formula(source, predicate, "the predicate", is_mask=True)
     if type_ not in (pa.bool_(), pa.null()):
         raise SchemaError(f"the predicate must be true or false, but {predicate} gives {type_}")
@@ -76,7 +79,7 @@ def _make_formula(
 ) -> tuple[Expression | Function, pa.DataType]:
     """Returns a formula and the type of its values. A function is tried on the first rows."""
     if isinstance(computation, pc.Expression):
-        expression = bind(computation, source.find_columns(), _list_single_columns(source))
+        expression = source.bind(computation)
         return expression, expression.find_type()
     if not callable(computation):
         raise TypeError(
@@ -91,16 +94,6 @@ def _make_formula(
     if batch is None:
         batch = pa.RecordBatch.from_pylist([], source.find_columns())
     return function, function.call(batch).type
-
-
-def _list_single_columns(source: Source) -> set[str]:
-    """Returns the features that the TFMD schema gives one value at most."""
-    singles = set()
-    for feature in () if source.schema is None else source.schema.feature:
-        has_one = feature.HasField("shape") and all(dim.size == 1 for dim in feature.shape.dim)
-        if has_one or feature.value_count.max == 1:
-            singles.add(feature.name)
-    return singles.difference(source.derived_names)
 
 
 def _encode_field(source: Source, name: str, type_: pa.DataType) -> pa.Field:

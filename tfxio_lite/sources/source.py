@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.inference import infer_schema
@@ -25,6 +26,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
+from tfxio_lite.steps.expressions import Expression, bind
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
@@ -102,6 +104,12 @@ class Source:
         masks = Masks() if isinstance(step, Keep) else self.masks
         steps = (*self.steps, step)
         return self.keep_projection(replace(self, steps=steps, masks=masks, projection=None))
+
+    def with_all_folders(self) -> "Source":
+        """Returns a copy with the same rows, that also has the files which filters leave out."""
+        if self.files is None or not self.files.is_narrowed:
+            return self
+        return replace(self, files=self.files.whole, findings=Findings(), masks=Masks())
 
     def keep_projection(self, changed: "Source", named: Iterable[str] = ()) -> "Source":
         """Projects a changed copy to this one's tensors, those `named`, and any new ones."""
@@ -200,7 +208,11 @@ class Source:
         assert self.files is not None
         if self.findings.index is None:
             self.findings.index = self._make_index(self.files)
-        return Catalog(self.findings.index, self.shaping, self.masks)
+        find_whole = self._find_whole_catalog if self.files.is_narrowed else None
+        return Catalog(self.findings.index, self.shaping, self.masks, find_whole)
+
+    def _find_whole_catalog(self) -> Catalog:
+        return self.with_all_folders().catalog
 
     def _make_index(self, listed: FileSet) -> Index:
         """Raises a DataError if the files have lost rows since their counts were stored."""
@@ -227,6 +239,15 @@ class Source:
         if self.findings.columns is None:
             self.findings.columns = self.without_steps().unified_schema
         return derive_schema(self.findings.columns, self.steps)
+
+    def bind(self, expression: pc.Expression) -> Expression:
+        """Checks an expression against the columns that a next step can use."""
+        singles = set()  # the features that the TFMD schema gives one value at most
+        for feature in () if self.schema is None else self.schema.feature:
+            has_one = feature.HasField("shape") and all(dim.size == 1 for dim in feature.shape.dim)
+            if has_one or feature.value_count.max == 1:
+                singles.add(feature.name)
+        return bind(expression, self.find_columns(), singles - self.derived_names)
 
     def read_once(self, max_rows: int | None = None) -> Generator[pa.RecordBatch, None, None]:
         """Returns all rows in order, or the first `max_rows`, in batches of a handy size."""

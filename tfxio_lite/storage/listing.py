@@ -1,21 +1,26 @@
 """Turns paths, folders and globs into a frozen, sorted list of files."""
 
 import errno
+import operator
 import os
 import re
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
+from tfxio_lite.errors import DataError
 from tfxio_lite.storage import globs, lakehouse
 from tfxio_lite.storage.files import File, Store
 from tfxio_lite.storage.overlap import is_remote, overlap
+from tfxio_lite.storage.partitions import Partition, find_partition, parse_partition
 from tfxio_lite.storage.remote import Filesystem, RemoteStore
 from tfxio_lite.storage.routing import Router
-from tfxio_lite.storage.walking import Walker
+from tfxio_lite.storage.walking import UNFINISHED, Walker
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Sequence[PathLike]
+
+_SAMPLED_PARTITIONS = 8
 
 
 class Match(NamedTuple):
@@ -64,6 +69,7 @@ class FileSet:
         self.patterns = tuple(self._router.add(os.fsdecode(pattern)) for pattern in given)
         self.has_filesystem = self._router.has_filesystem
         self._screen = screen
+        self._tests: tuple[Callable[[Partition], bool], ...] = ()  # true of what is left out
 
     @cached_property
     def matches(self) -> tuple[Match, ...]:
@@ -74,9 +80,57 @@ class FileSet:
     @cached_property
     def files(self) -> tuple[File, ...]:
         """The files of each pattern in turn, sorted by path within each pattern."""
-        if self._screen:
-            return tuple(self._screen(self.matches))
-        return tuple(file for match in self.matches for file in match.files)
+        matches = [match._replace(files=self._keep(match.files)) for match in self.matches]
+        matches = [match for match in matches if match.files]
+        listed = tuple(file for match in matches for file in match.files)
+        if marker := next((file for file in listed if file.name == UNFINISHED), None):
+            raise DataError(
+                "the writing of this data set has not finished; run the job again to complete it",
+                file=os.path.dirname(marker.path),
+            )
+        return tuple(self._screen(matches)) if self._screen else listed
+
+    @property
+    def listed(self) -> Sequence[File]:
+        """The files before the screen, which may refuse them."""
+        return self._keep([file for match in self.matches for file in match.files])
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return list(dict.fromkeys(map(find_partition, self.listed)))
+
+    def without(self, test: Callable[[Partition], bool]) -> "FileSet":
+        """Returns the same listing, less the partitions of which `test` is true. It must pickle."""
+        return self._with_tests(*self._tests, test)
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self._tests)
+
+    @property
+    def whole(self) -> "FileSet":
+        return self._with_tests()
+
+    def sample_partitions(self) -> Iterator["FileSet"]:
+        """Yields a few partitions by themselves, from the first to the last."""
+        found = list(filter(None, self.partitions))
+        for partition in dict.fromkeys(
+            found[:: len(found) // _SAMPLED_PARTITIONS + 1] + found[-1:]
+        ):
+            yield self.without(partial(operator.ne, partition))
+
+    def _with_tests(self, *tests: Callable[[Partition], bool]) -> "FileSet":
+        other = self.with_patterns(self.patterns)
+        other.matches, other._tests = self.matches, tests  # noqa: SLF001
+        return other
+
+    def _keep(self, files: Sequence[File]) -> Sequence[File]:
+        if not self._tests:
+            return files
+        return [file for file in files if not self._is_left_out(find_partition(file))]
+
+    def _is_left_out(self, partition: Partition) -> bool:
+        return any(test(partition) for test in self._tests)
 
     @property
     def columns(self) -> lakehouse.Columns | None:
@@ -86,6 +140,8 @@ class FileSet:
 
     def would_list(self, path: str) -> bool:
         """Returns whether a file at this path, if there were one, would match a pattern."""
+        if self._is_left_out(parse_partition(path)):
+            return False
         path = path.replace(os.sep, "/")
         folders = [path[: slash.start()] for slash in re.finditer("/", path)]
         if not self._plain_paths.isdisjoint([path, *folders]):
@@ -106,12 +162,13 @@ class FileSet:
         # The router has seen these, or their folders, so their escapes must not be decoded again.
         other.patterns = tuple(patterns)
         other.has_filesystem = self.has_filesystem
-        other._router = self._router
+        other._router, other._tests = self._router, self._tests
         return other
 
     def with_store(self, store: Store) -> "FileSet":
         """Returns a FileSet that lists the same files afresh, through another store."""
         other = FileSet(self.patterns, store=store, screen=self._screen)
+        other._tests = self._tests
         return other.with_patterns(self.patterns)
 
     def get_store(self, pattern: str) -> Store:
@@ -128,6 +185,7 @@ class FileSet:
         columns = None
         for table in walker.tables:
             files, columns = lakehouse.keep_live_files(store, table, files, pattern)
+        files += walker.unfinished
         if by_path and not files:
             reason = "the latest version of the Delta table has no data file in"
             raise FileNotFoundError(errno.ENOENT, reason, pattern)

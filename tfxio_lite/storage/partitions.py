@@ -2,11 +2,23 @@
 
 import os
 from collections.abc import Container, Iterable
+from typing import TypeAlias
 from urllib.parse import unquote
 
 from tfxio_lite.storage.files import File, get_folders
 
+Partition: TypeAlias = tuple[tuple[str, str | None], ...]  # the keys and values of some folders
+
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def find_partition(file: File) -> Partition:
+    return tuple(find_listed_values(file).items())
+
+
+def parse_partition(path: str) -> Partition:
+    """Returns the values of all folders in the path of a file."""
+    return tuple(_parse_folders(os.path.dirname(os.path.normpath(path)).split(os.sep)).items())
 
 
 def find_listed_values(file: File) -> dict[str, str | None]:
@@ -21,8 +33,7 @@ def find_declared_values(file: File, declared: Container[str]) -> dict[str, str 
     """
     if "=" not in file.path:
         return {}
-    folders = os.path.dirname(os.path.normpath(file.path)).split(os.sep)
-    return {key: value for key, value in _parse_folders(folders).items() if key in declared}
+    return {key: value for key, value in parse_partition(file.path) if key in declared}
 
 
 def _parse_folders(folders: Iterable[str]) -> dict[str, str | None]:

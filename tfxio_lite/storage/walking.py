@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from tfxio_lite.errors import DataError, warn
+from tfxio_lite.errors import warn
 from tfxio_lite.storage import globs, lakehouse
 from tfxio_lite.storage.files import Entry, File, PrefixStore, Store, join_path, make_file
 from tfxio_lite.storage.overlap import is_remote, overlap
@@ -21,11 +21,12 @@ def is_hidden(name: str) -> bool:
 
 
 class Walker:
-    """Walks folders for one pattern, and notes the lakehouse tables that it passes through."""
+    """Walks folders for one pattern, and notes the tables and unfinished outputs on its way."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.tables: list[lakehouse.Table] = []
+        self.unfinished: list[File] = []
 
     def walk(self, entry: Entry, folders: tuple[str, ...]) -> Iterator[File]:
         """Yields a file itself, or the files below a folder. `folders` lead to the entry."""
@@ -34,7 +35,7 @@ class Walker:
             return
         if not folders:
             self._note(lakehouse.find_table_above(self._store, entry.path))
-        children = self._list_folder(entry.path, "*")
+        children = self._list_folder(entry.path, "*", folders)
         for child in children:
             if not child.is_folder:
                 yield from self.walk(child, folders)
@@ -72,7 +73,7 @@ class Walker:
         if step == "**":  # it stands for no folder, or for one and then "**" again
             yield from self._match(folder, rest or ["*"], folders)
             rest = steps
-        entries = self._list_folder(folder, step)
+        entries = self._list_folder(folder, step, folders)
         if rest:
             yield from self._descend(
                 entries, lambda entry: self._match(entry.path, rest, (*folders, entry.name))
@@ -82,14 +83,12 @@ class Walker:
             if not entry.is_folder:
                 yield make_file(entry, self._store, folders)
 
-    def _list_folder(self, folder: str, step: str) -> list[Entry]:
-        """Returns the entries that match one step of a glob. Refuses an unfinished output."""
+    def _list_folder(self, folder: str, step: str, folders: tuple[str, ...]) -> list[Entry]:
+        """Returns the entries that match one step of a glob."""
         entries = self._list_candidates(folder, step)
-        if any(entry.name == UNFINISHED for entry in entries):
-            raise DataError(
-                "the writing of this data set has not finished; run the job again to complete it",
-                file=folder,
-            )
+        if markers := [entry for entry in entries if entry.name == UNFINISHED]:
+            self.unfinished.append(make_file(markers[0], self._store, folders))
+            return []
         self._note(lakehouse.find_table(self._store, folder, entries))
         is_wild = step in ("*", "**")
         if not is_wild and (exact := [entry for entry in entries if entry.name == step]):

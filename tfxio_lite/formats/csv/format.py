@@ -158,10 +158,17 @@ class CsvFormat(ExtendedFormat):
         """Returns those of the file's columns that have a type, in the file's order."""
         multivalent = self.options.multivalent_columns
         return pa.schema(
-            (name, pa.large_list(self.types[name]) if name in multivalent else self.types[name])
-            for name in self.parser(file).names
-            if name in self.types
+            (name, pa.large_list(type_) if name in multivalent else type_)
+            for name, type_ in self._find_types(self.parser(file)).items()
         )
+
+    def _find_types(self, parser: Parser) -> dict[str, pa.DataType]:
+        """A named column that no inferred file had is text."""
+        return {
+            name: self.types.get(name, TEXT)
+            for name in parser.names
+            if name in self.types or not (self.declared or _UNNAMED.fullmatch(name))
+        }
 
     def read_with_threads(
         self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
@@ -173,12 +180,11 @@ class CsvFormat(ExtendedFormat):
     def cut(self, fragment: Fragment, columns: Sequence[Path]) -> Generator[TextRows, None, None]:
         """Yields a fragment's rows in runs, each ready to be parsed into these columns."""
         wanted = {path[0] for path in columns}
-        typed = wanted.intersection(self.types)
         raw_column = self.raw_column if self.raw_column in wanted else None
         is_block = isinstance(fragment, Block)
         with self._open_block(fragment) if is_block else self._open(fragment.file) as text:
             parser = text.parser
-            types = {name: self.types[name] for name in parser.names if name in typed}
+            types = {name: t for name, t in self._find_types(parser).items() if name in wanted}
             has_numbers = any(type_ != TEXT for type_ in types.values())
             # A block is known to hold whole rows.
             for rows in map(text.to_utf8, text.pieces) if is_block else text.cut_rows(self.limits):

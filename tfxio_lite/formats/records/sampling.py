@@ -16,7 +16,9 @@ from tfxio_lite.storage.files import File
 _SAMPLED_RECORDS = 8
 _SAMPLED_BYTES = 2**17
 _BOUNDS = Limits().max_depth, Limits().max_features, Limits().max_cells
-_EMPTY_EXAMPLE = re.compile(rb"(\n\0|\x12\0)*")
+_EMPTY_EXAMPLE = re.compile(rb"([\n\x12][\0\2\4\6\x08])*")  # even its names are empty
+# What a list of tf.Examples, or a message without the field, gives in place of a feature's name.
+_NO_NAME = re.compile(rb"(\n.+\x12.+)?", re.DOTALL)
 
 
 def refuse_other_protos(file: File, record: Records) -> None:
@@ -27,7 +29,7 @@ def refuse_other_protos(file: File, record: Records) -> None:
     """
     if _shows_features(record):
         return
-    first = _read_first_records(file, Limits())
+    first = read_first_records(file, Limits())
     sample = [first.slice(at, at + 1) for at in range(min(len(first), _SAMPLED_RECORDS))]
     filled = [each for each in sample if not _EMPTY_EXAMPLE.fullmatch(each.to_arrow()[0].as_py())]
     if filled and not any(map(_shows_features, filled)):
@@ -44,7 +46,7 @@ def _shows_features(record: Records) -> bool:
         if isinstance(found, _core.Failure):
             return not as_sequence
         for name, kind in *found[0].features, *found[0].sequences:
-            if kind != Kind.NONE or (name and name.decode(errors="replace").isprintable()):
+            if kind != Kind.NONE or not _NO_NAME.fullmatch(name):
                 return True
     return False
 
@@ -53,13 +55,13 @@ def has_sequences(file: File, limits: Limits) -> bool:
     """Tells whether any of the first records has a feature list."""
     decoder = ExampleColumns(None, True, limits, [(SEQUENCE,)])
     with contextlib.suppress(DataError):
-        if records := _read_first_records(file, limits):
+        if records := read_first_records(file, limits):
             (batch,) = decoder.decode(records, len(records))
             return bool(batch.num_columns and batch.schema.field(0).type.num_fields)
     return False
 
 
-def _read_first_records(file: File, limits: Limits) -> Records:
+def read_first_records(file: File, limits: Limits) -> Records:
     """Returns no records if reading fails, and leaves that for the reader to report."""
     with (
         contextlib.suppress(DataError, OSError),

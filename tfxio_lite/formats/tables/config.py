@@ -33,9 +33,11 @@ class TableConfig(ReaderConfig):
     ) -> TableReader:
         listed = list_table_files(files, declared)
         keys = frozenset(() if declared is None else declared.names)
-        format = with_partitions(
-            self.format, listed, keys, files.columns if files and listed else None
-        )
+        format = self.format
+        if files and listed:
+            # A key has one type, whichever folders a filter leaves.
+            keyed = files.whole.listed if files.is_narrowed else listed
+            format = with_partitions(format, keyed, keys, files.columns)
         return TableReader.of(format, listed, declared, limits)
 
     def describe(self) -> object:
