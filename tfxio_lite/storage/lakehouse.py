@@ -7,18 +7,15 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from tfxio_lite.errors import DataError, require
 from tfxio_lite.storage import globs
-from tfxio_lite.storage.files import Entry, File, LocalStore, Store, join_path
+from tfxio_lite.storage.files import Entry, File, LocalStore, Store, join_path, make_file
 from tfxio_lite.storage.overlap import is_remote, overlap
-
-if TYPE_CHECKING:
-    import deltalake
 
 _DELTA_LOG = "_delta_log"
 _SIDECARS = "_sidecars"
@@ -28,12 +25,8 @@ _ICEBERG_METADATA = "metadata"
 MARKER_NAMES = (*_MARKERS, _ICEBERG_METADATA)  # the folders that may show a table
 # With these, the live files hold exactly the table's rows, under the columns' own names.
 _HARMLESS_FEATURES = {
+    *("timestampNtz", "typeWidening", "v2Checkpoint", "vacuumProtocolCheck", "variantType"),
     "columnMapping",  # its mode decides
-    "timestampNtz",
-    "typeWidening",
-    "v2Checkpoint",
-    "vacuumProtocolCheck",
-    "variantType",
 }
 
 
@@ -114,7 +107,13 @@ def _read_log(store: Store, folder: str) -> tuple[list[str], Columns]:
     with _make_log_local(store, folder) as local:
         try:
             table = DeltaTable(local)
-            _refuse_features(table, folder)
+            features = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES
+            if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+                features.add("columnMapping")
+            if features:
+                words = re.sub("([A-Z])", r" \1", ", ".join(sorted(features))).lower()
+                reason = f"the Delta table uses {words}, so its files alone would give wrong rows"
+                raise DataError(f"{reason}; export its rows to Parquet first", file=folder)
             keys = frozenset(table.metadata().partition_columns)
             columns = Columns(pa.schema(table.schema().to_arrow()), keys)
             if not table.file_uris():
@@ -133,41 +132,22 @@ def _read_log(store: Store, folder: str) -> tuple[list[str], Columns]:
     return [unquote(path) for path in paths], columns
 
 
-def _refuse_features(table: "deltalake.DeltaTable", folder: str) -> None:
-    features = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES
-    if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
-        features.add("columnMapping")
-    if features:
-        words = sorted(re.sub("([A-Z])", r" \1", name).lower() + f" ({name})" for name in features)
-        raise DataError(
-            f"the Delta table uses {', '.join(words)}, so its files alone would give wrong rows; "
-            "export its rows to Parquet first",
-            file=folder,
-        )
-
-
 @contextlib.contextmanager
 def _make_log_local(store: Store, folder: str) -> Iterator[str]:
     """Gives a local folder with the table's log, as deltalake cannot use the user's filesystem."""
     if isinstance(store, LocalStore) and "%" not in folder:  # deltalake would decode "%20"
         yield folder
         return
-    log = join_path(folder, _DELTA_LOG)
-    entries = {each.name: each for each in store.children(log)}
-    checkpoints = [name for name in entries if _WHOLE_CHECKPOINT.fullmatch(name)]
-    first_version = max(checkpoints, default="").partition(".")[0]
-    needed = {
-        name: each for name, each in entries.items() if name[0].isdigit() and name >= first_version
-    }
-    if _SIDECARS in entries:  # the parts of checkpoints of version 2
-        parts = store.children(entries[_SIDECARS].path)
-        needed |= {f"{_SIDECARS}/{each.name}": each for each in parts}
+    log = {each.name: each for each in store.children(join_path(folder, _DELTA_LOG))}
+    first_version = max(filter(_WHOLE_CHECKPOINT.fullmatch, log), default="").partition(".")[0]
+    needed = {name: log[name] for name in log if name[0].isdigit() and name >= first_version}
+    if _SIDECARS in log:  # the parts of checkpoints of version 2
+        needed |= {f"{_SIDECARS}/{each.name}": each for each in store.children(log[_SIDECARS].path)}
     with tempfile.TemporaryDirectory() as local:
         os.makedirs(os.path.join(local, _DELTA_LOG, _SIDECARS))
         for name, entry in needed.items():
             if not entry.is_folder:
-                file = File(entry.path, entry.size, entry.modified, store)
                 target = os.path.join(local, _DELTA_LOG, name)
-                with file.open() as stream, open(target, "wb") as copy:
+                with make_file(entry, store).open() as stream, open(target, "wb") as copy:
                     shutil.copyfileobj(stream, copy)
         yield local
