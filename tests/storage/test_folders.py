@@ -95,14 +95,49 @@ def test_a_named_file_is_read(make):
         tl.open(folder)
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [("beam-temp-a-1f/0.a", records(1)), ("notes.txt", README)],
-)
-def test_temporary_and_doubtful_files_are_left_with_a_warning(make, name, content):
-    folder = make({"Split-train/a": records(1), f"Split-train/{name}": content})
+def test_the_folder_of_an_unfinished_job_is_left_with_a_warning(make):
+    folder = make({"Split-train/a": records(1), "Split-train/beam-temp-a-1f/0.a": records(1)})
     with pytest.warns(UserWarning, match="left out"):
         assert xs(tl.open(folder, split="train")) == [1]
+
+
+LOG = b"2024-05-06 07:00:00,123 started\n2024-05-06 07:00:01,456 done\n"
+DOCUMENT = b'{\n  "seed": 1\n}\n'
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.tfrecord": records(1), "notes.txt": README, "run.log": LOG, "args.json": DOCUMENT},
+        {"a.parquet": parquet(1), "vocab.txt": b"a\t3\nb\t2\n", "classes.json": b'["a", "b"]'},
+        {"a.jsonl": b'{"x": 1}\n', "notes.txt": README, "run.log": LOG},
+        {"a.csv": b"x\n1\n", "args.json": DOCUMENT, "requirements.txt": b"numpy\n"},
+        {"iris.data": b"x,y\n1,a\n", "iris.names": README, "SHA256SUMS": b"ab  iris.data\n"},
+    ],
+)
+def test_a_file_that_cannot_be_of_the_datas_format_is_left_out(make, files):
+    assert xs(tl.open(make(files))) == [1]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.csv": b"x\n1\n", "more.txt": b"2\n3\n"},
+        {"train.csv": b"x\n1\n", "run.log": LOG},
+        {"train.jsonl": b'{"x": 1}\n', "args.json": b'{"seed": 2}'},
+        {"train.jsonl": b'{"x": 1}\n', "more.json": b'{\n"x": 2\n}\n'},
+    ],
+)
+def test_a_file_that_may_hold_more_rows_is_named(make, files):
+    folder = make(files)
+    data, doubtful = files
+    with pytest.raises(tl.DataError, match=f"{doubtful}: .*more rows.*a list or a glob"):
+        tl.open(folder)
+    assert xs(tl.open(folder, split="train")) == xs(tl.open(folder / f"*{data[5:]}")) == [1]
+
+
+def test_a_json_file_of_one_row_is_data(make):
+    assert xs(tl.open(make({"a.jsonl": b'{"x": 1}\n', "b.json": b'{"x": 2}\n'}))) == [1, 2]
 
 
 @pytest.mark.parametrize("reader", [tl.open, tl.CsvTFXIO])
@@ -110,6 +145,8 @@ def test_temporary_and_doubtful_files_are_left_with_a_warning(make, name, conten
     ("files", "message"),
     [
         ({"a.csv": b"x\n1\n", "b.parquet": parquet(1)}, "a.csv is csv.*b.parquet is parquet"),
+        ({"a.parquet": parquet(1), "b.txt": b"x,y\n1,2\n"}, "a.parquet is parquet.*b.txt is csv"),
+        ({"a.jsonl": b'{"x": 1}\n', "b.json": b'[{"x": 2}]'}, "b.json is a JSON array"),
         ({"train.tfrecord": POINTER}, "train.tfrecord.*Git LFS pointer"),
         ({"a": b"ORC\x11\0\0"}, "is ORC.*parquet"),
     ],
@@ -321,6 +358,8 @@ def test_tables_whose_log_is_not_read_are_refused(make, monkeypatch, kind, name)
     [
         (["7/Split-train/a", "7/Split-eval/a"], "splits eval, train"),
         (["train_test_split/train.rec", "train_test_split/test.rec"], "splits test, train"),
+        (["train_data/train.rec", "train_data/test.rec"], "splits test, train"),
+        (["train/a.rec", "test.rec"], "splits test, train"),
         (["en/train.rec", "de/train.rec"], "folders de, en"),
         ([f"{v}/d-train.tfrecord-00000-of-00001" for v in ("1.0.0", "2.0.0")], "1.0.0, 2.0.0"),
     ],
@@ -348,6 +387,92 @@ def test_each_split_has_its_own_name(make, name, splits):
     assert [xs(tl.open(folder, split=split)) for split in splits] == [[0], [1], [2]][: len(splits)]
     with pytest.raises(FileNotFoundError, match=splits[0]):
         tl.open(folder, split="validation")
+
+
+def list_splits(make, names, splits):
+    """Returns the places in `names` of each split's files."""
+    folder = make({name: parquet(i) for i, name in enumerate(names.split())})
+    return {split: sorted(xs(tl.open(folder, split=split))) for split in splits}
+
+
+# What `load_dataset` of datasets 5.2.0 gives for these names.
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (
+            "my_train_file.pq my_test.pq testimonials.pq contest_2020.pq",
+            {"train": [0], "test": [1]},
+        ),
+        ("train.pq eval.pq", {"train": [0], "test": [1]}),
+        ("train.pq dev.pq val.pq valid.pq", {"validation": [1, 2, 3]}),
+        ("train1.pq train2.pq train_3.pq test1.pq", {"train": [0, 1, 2], "test": [3]}),
+        ("train.pq validation_matched.pq validation_mismatched.pq", {"validation": [1, 2]}),
+        ("train.clean.100.pq train.clean.360.pq test.clean.pq", {"train": [0, 1], "test": [2]}),
+        ("train-00000-of-00001.pq dev-00000-of-00001.pq", {"train": [0], "validation": [1]}),
+        ("c4-train.00000-of-00001.pq c4-validation.00000-of-00001.pq", {"validation": [1]}),
+        ("data/holdout-00000-of-00001.pq data/main-00000-of-00001.pq", {"holdout": [0]}),
+        ("data/train-00000-of-00001.pq data/test-00000-of-00001.pq train_few.pq", {"train": [0]}),
+        (
+            "data/train.clean.100-00000-of-00001.pq data/test.clean-00000-of-00001.pq",
+            {"test.clean": [1]},
+        ),
+        ("my_train_dir/a.pq train-2/a.pq my_test_dir/a.pq", {"train": [0, 1], "test": [2]}),
+        ("train/a.pq test/a.pq train_extra.pq", {"train": [0]}),
+        ("train/a.pq train/test_1.pq test/a.pq", {"train": [0, 1], "test": [2]}),
+        ("train/de/a.pq train/en/a.pq test/en/a.pq", {"train": [0, 1], "test": [2]}),
+    ],
+)
+def test_splits_have_the_files_that_hugging_face_gives_them(make, names, expected):
+    assert list_splits(make, names, expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("en/train/a.pq en/train_extra/a.pq", {"train": [0], "train_extra": [1]}),
+        ("eval.pq test.pq", {"eval": [0], "test": [1]}),
+        ("train.pq val.pq train_val.pq", {"train": [0], "validation": [1], "train_val": [2]}),
+        ("validation_matched.pq validation_mismatched.pq", {"validation_matched": [0]}),
+    ],
+)
+def test_a_name_of_its_own_keeps_a_file_apart_where_hugging_face_would_merge(make, names, expected):
+    assert list_splits(make, names, expected) == expected
+
+
+def test_each_folder_of_a_saved_dataset_dict_is_a_split(make):
+    """The splits are those that `load_from_disk` of datasets 5.2.0 gives."""
+    splits = ["holdout", "validation_matched", "validation_mismatched"]
+    folder = make({"dataset_dict.json": json.dumps({"splits": splits}).encode()})
+    names = " ".join(f"{split}/data-00000-of-00001.pq" for split in splits)
+    assert list(list_splits(make, names, splits).values()) == [[0], [1], [2]]
+    for split in None, "validation":
+        with pytest.raises(ValueError, match=".*".join(splits)):
+            tl.open(folder, split=split)
+
+
+def test_splits_have_the_files_that_tensorflow_datasets_gives_them(make):
+    """The names are those that tensorflow-datasets 4.9.10 writes."""
+    splits = ["train", "translate-train", "validation_matched", "test-dev", "test"]
+    make({"1.10.0/dataset_info.json": b"{}"})
+    folder = make(
+        {f"1.10.0/xnli-{s}.tfrecord-00000-of-00001": records(i) for i, s in enumerate(splits)}
+    )
+    assert [xs(tl.open(folder, split=split)) for split in splits] == [[0], [1], [2], [3], [4]]
+
+
+def test_a_file_that_a_card_lists_must_be_there(make):
+    card = b"""---
+configs:
+- config_name: default
+  data_files:
+  - {split: train, path: [a.rec, b.rec]}
+  - {split: test, path: c.rec}
+---
+"""
+    folder = make({"README.md": card, "a.rec": records(1), "c.rec": records(3)})
+    with pytest.raises(FileNotFoundError, match=r"lists b\.rec, which is missing"):
+        tl.open(folder, split="train")
+    assert xs(tl.open(folder, split="test")) == [3]
 
 
 def test_a_data_sets_card_says_which_files_each_split_has(make):

@@ -1,29 +1,70 @@
-"""Decides which of the listed files are data, and which format they have."""
+"""Decides which of the listed files are data, and their format. docs/files.md has the rules."""
 
+import contextlib
 import errno
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfxio_lite.errors import DataError
-from tfxio_lite.formats.companions import leave_out_companions, leave_out_temporary
-from tfxio_lite.formats.content import (
-    TFRECORD,
-    Content,
-    Kind,
-    choose_sample,
-    group_by_suffix,
-    identify,
-)
-from tfxio_lite.formats.records.sampling import has_sequences
-from tfxio_lite.formats.registry import list_formats
+from tfxio_lite.formats.records import sampling, tfrecord
+from tfxio_lite.formats.registry import find_by_magic, find_by_suffix, is_added, list_formats
+from tfxio_lite.formats.text_files import CONTROL_BYTE, DELIMITERS, is_zlib
 from tfxio_lite.limits import Limits
+from tfxio_lite.storage import shards
 from tfxio_lite.storage.artifacts import choose_split
+from tfxio_lite.storage.compression import BrokenStream, codec_of
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import Match
-from tfxio_lite.storage.shards import refuse_copies, refuse_gaps
 
-_SAMPLED_FILES = 4
-_SAMPLED_GROUPS = 16  # of files that are named alike
+_TFRECORD = "TFRecord"
+_JSON_ARRAY = "a JSON array"
+_POINTER = "a Git LFS pointer"
+
+_SAMPLED_BYTES = 2**16
+_SAMPLED_LINES = 8
+_FEW_FILES = 8  # of those that share a suffix
+_MOST_FILES = 64  # of all suffixes
+_FIRST_FILES = 4  # of TFRecord files, which are searched for feature lists
+_SUFFIX = re.compile(r"\.([a-z_]+\d{0,3})(?:[-_.]\d+(?:-of-\d+)?)?$")
+_CODEC_SUFFIX = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz|snappy|zlib|lz4)$")
+_JSON_KEY = re.compile(r'"([^"]*)"\s*:')
+# The likely format of a file whose content shows none. Its reader then says what is wrong.
+_HINTS = {"tfrecord": _TFRECORD, "tfrecords": _TFRECORD, "parquet": "parquet", "avro": "avro"}
+# Formats that have no reader here, by how their files start, and others by their suffix.
+_FOREIGN_STARTS = {
+    "ArrayRecord or Riegeli": rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
+    "ORC": rb"ORC",
+    "HDF5": rb"\x89HDF\r\n",
+    "NumPy (.npy)": rb"\x93NUMPY",
+    "zip (such as .npz, .xlsx or .pt)": rb"PK\x03\x04",
+    "tar (such as WebDataset)": rb"(?s).{257}ustar",
+}
+_FOREIGN_SUFFIXES = {"pkl": "pickle", "pickle": "pickle", "lance": "Lance", "mds": "MDS"}
+_FOREIGN_SUFFIXES |= {"sqlite": "SQLite", "db": "a database", "duckdb": "DuckDB", "xls": "Excel"}
+_WELL_KNOWN = re.compile(
+    r"(read_?me|licen[cs]e|copying|notice|citation|changelog|authors|(md5|sha\d+)sums|makefile)"
+    r"([-_][a-z][a-z0-9-]*)?(\.(txt|md|rst|cff))?"
+    r"|(dataset_(infos?|dict)|features|state|(.*[-_.])?(metadata|schema|stats|config))\.json"
+    r"|(.*\.labels|vocab|requirements)\.txt|thumbs\.db|.*_\$folder\$",
+    re.IGNORECASE,
+)
+_COMPANION_SUFFIXES = {
+    *("md", "markdown", "rst", "html", "htm", "pdf", "bib", "cff", "names"),
+    *("png", "jpg", "jpeg", "gif", "svg", "webp", "idx", "index", "tfindex", "tfidx"),
+    *("py", "pyc", "ipynb", "sh", "r", "sql", "yaml", "yml", "toml", "ini", "cfg"),
+    *("pbtxt", "proto", "desc", "avsc", "crc", "md5", "sha1", "sha256", "lock", "dvc"),
+}
+_DOUBTFUL_SUFFIXES = {"txt", "log", "json"}  # these hold rows as often as not
+
+
+class _Content(NamedTuple):
+    """The format that a file surely or only likely has, and its first lines if it is text."""
+
+    format: str | None
+    is_sure: bool = True
+    lines: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -31,7 +72,7 @@ class DataScreen:
     """The Screen of a data set: leaves out what is not data, and refuses what cannot be read.
 
     Attributes:
-        suffixes: Those of the user's Format, if one was chosen.
+        suffixes: Those of the user's Format, if one was chosen. Its rows may look like anything.
         split: The split to read, if one was chosen.
     """
 
@@ -39,33 +80,44 @@ class DataScreen:
     split: str | None = None
 
     def __call__(self, matches: Sequence[Match]) -> list[File]:
-        chosen = [choose_split(match, self._choose(match), self.split) for match in matches]
+        chosen = [self._choose(match) for match in matches]
         files = [file for own in chosen for file in own]
         sample = _identify_sample(files)
         for file, content in sample.items():
-            if content.kind == Kind.POINTER:
-                reason = "this is a Git LFS pointer, not the data; fetch that with `git lfs pull`"
+            if content.format == _POINTER:
+                reason = f"this is {_POINTER}, not the data; fetch that with `git lfs pull`"
                 raise DataError(reason, file=file.path)
         if self.suffixes is None:
-            _refuse_mixed_formats(sample)
-            _refuse_foreign_formats(sample, Kind.FOREIGN)
+            _find_common_format(sample, spared=_JSON_ARRAY)  # a row of CSV may start as one does
         for match, own in zip(matches, chosen, strict=True):
-            refuse_copies(own)
+            shards.refuse_copies(own)
             if match.is_folder:
-                refuse_gaps(own)
+                shards.refuse_gaps(own)
         return files
 
     def _choose(self, match: Match) -> Sequence[File]:
-        if match.is_named:
-            return match.files
-        is_spelt_out = match.is_glob and not match.pattern.endswith("*")  # such as "*.md"
-        files = match.files if is_spelt_out else leave_out_temporary(match.files)
-        if files := leave_out_companions(files, self.suffixes):
-            return files
-        if is_spelt_out:
-            return match.files
-        reason = f"no data file is among {match.files[0].name} and the like, in"
-        raise FileNotFoundError(errno.ENOENT, reason, match.pattern)
+        is_spelt_out = not (match.is_folder or match.pattern.endswith("*"))  # such as "*.md"
+        files = match.files if is_spelt_out else shards.leave_out_temporary(match.files)
+        # An empty file stays: it has no rows, and the list of files is part of what a seed orders.
+        suspects = [file for file in files if file.size and self._is_suspect(file)]
+        verdicts = _judge_all(suspects, files) if suspects and not match.is_named else {}
+        kept = [file for file in files if verdicts.get(file) is not False]
+        if not (kept or is_spelt_out):
+            reason = f"no data file is among {match.files[0].name} and the like, in"
+            raise FileNotFoundError(errno.ENOENT, reason, match.pattern)
+        chosen = choose_split(match, kept or files, self.split)
+        for file in chosen:
+            if verdicts.get(file, True) is None:
+                reason = f"this file may or may not hold more rows; move it away, {shards.REMEDY}"
+                raise DataError(reason, file=file.path)
+        return chosen
+
+    def _is_suspect(self, file: File) -> bool:
+        if self.suffixes is None:
+            return _is_companion(file) or _get_suffix(file) in _DOUBTFUL_SUFFIXES
+        if not self.suffixes:
+            return bool(_WELL_KNOWN.fullmatch(file.name))
+        return _is_companion(file) and not file.name.lower().endswith(self.suffixes)
 
 
 def detect_format(files: Sequence[File], limits: Limits) -> str:
@@ -73,36 +125,133 @@ def detect_format(files: Sequence[File], limits: Limits) -> str:
 
     Whatever is not recognised is taken for TFRecord, whose reader says what is wrong.
     """
-    sample = _identify_sample(files)
-    _refuse_foreign_formats(sample, Kind.ARRAY)
-    by_evidence = sorted(sample.values(), key=lambda each: each.kind not in (Kind.ROWS, Kind.TABLE))
-    name = next((content.format for content in by_evidence if content.format), TFRECORD)
-    if name != TFRECORD:
+    name = _find_common_format(_identify_sample(files))
+    if name != _TFRECORD:
         return name
-    first = [file for file in files if file.size][:_SAMPLED_FILES]
-    return "sequence_example" if any(has_sequences(file, limits) for file in first) else "example"
+    first = [file for file in files if file.size][:_FIRST_FILES]
+    has_lists = any(sampling.has_sequences(file, limits) for file in first)
+    return "sequence_example" if has_lists else "example"
 
 
-def _identify_sample(files: Sequence[File]) -> dict[File, Content]:
-    groups = group_by_suffix(files)[:_SAMPLED_GROUPS]
-    return {file: identify(file) for group in groups for file in choose_sample(group)}
-
-
-def _refuse_mixed_formats(sample: dict[File, Content]) -> None:
-    paths: dict[str | None, str] = {}
-    for file, content in sample.items():
-        if content.kind in (Kind.ROWS, Kind.TABLE, Kind.FOREIGN, Kind.ARRAY):
+def _find_common_format(sample: dict[File, _Content], spared: str | None = None) -> str:
+    """Raises a DataError for several formats, or for one that has no reader and is not `spared`."""
+    sure = {file: content for file, content in sample.items() if content.is_sure}
+    paths: dict[str, str] = {}
+    for file, content in (sure or sample).items():
+        if content.format:
             paths.setdefault(content.format, file.path)
     if len(paths) > 1:
         examples = ", ".join(f"{path} is {name}" for name, path in paths.items())
         raise DataError(f"the files have different formats: {examples}; choose some with a glob")
+    name = next(iter(paths), _TFRECORD)
+    if name not in (spared, _TFRECORD, *list_formats()):
+        raise DataError(
+            f"this file is {name}, which cannot be read; the formats are "
+            f"{', '.join(sorted(list_formats()))} (example and sequence_example are TFRecord)",
+            file=paths[name],
+        )
+    return name
 
 
-def _refuse_foreign_formats(sample: dict[File, Content], kind: Kind) -> None:
-    for file, content in sample.items():
-        if content.kind == kind:
-            raise DataError(
-                f"this file is {content.format}, which cannot be read; the formats are "
-                f"{', '.join(sorted(list_formats()))} (example and sequence_example are TFRecord)",
-                file=file.path,
-            )
+def _is_companion(file: File) -> bool:
+    return _get_suffix(file) in _COMPANION_SUFFIXES or bool(_WELL_KNOWN.fullmatch(file.name))
+
+
+def _judge_all(suspects: Sequence[File], files: Sequence[File]) -> dict[File, bool | None]:
+    """Returns whether each suspect is data, or None if that cannot be told."""
+    named = set(suspects)
+    data = _identify_sample(file for file in files if file not in named)
+    sample = _identify_sample(file for file in suspects if not _is_companion(file))
+    sample |= _identify_sample(file for file in suspects if _is_companion(file))
+    data |= {file: content for file, content in sample.items() if _has_rows(file, content)}
+    verdicts = {file: _judge(file, content, data) for file, content in sample.items()}
+    # A file that was not opened is data if one of its kind may be.
+    kinds = {file: (_get_suffix(file), _is_companion(file)) for file in suspects}
+    of_data = {kinds[file] for file, verdict in verdicts.items() if verdict is not False}
+    return {file: kind in of_data for file, kind in kinds.items()} | verdicts
+
+
+def _judge(file: File, content: _Content, data: dict[File, _Content]) -> bool | None:
+    """Compares one suspect with a sample of the files that surely are data."""
+    headers = [each.lines[:1] for each in data.values() if each.format == "csv" and each.lines]
+    if _has_rows(file, content) or content.lines[:1] in headers:
+        return True
+    if _is_companion(file):
+        return False
+    if (content.format or "csv") not in {each.format or "csv" for each in data.values()}:
+        return not data  # text, for one, is no part of a binary data set
+    if content.format != "jsonl":
+        return _get_suffix(file) in map(_get_suffix, data) or None
+    keys = {key for each in data.values() for key in _JSON_KEY.findall("".join(each.lines))}
+    is_row = len(content.lines) == 1 and not keys.isdisjoint(_JSON_KEY.findall(content.lines[0]))
+    return is_row or None
+
+
+def _has_rows(file: File, content: _Content) -> bool:
+    """Returns whether a suspect's content alone shows that it is data."""
+    if not (_is_companion(file) or _get_suffix(file) == "log"):
+        return content.is_sure
+    # The lines of a document, an index or a log may well look like a table.
+    return content.is_sure and content.format in {_TFRECORD, *list_formats()} - {"csv"}
+
+
+def _get_suffix(file: File) -> str:
+    """Returns a name's last suffix, without a shard's number or a codec, or "" if it has none."""
+    found = _SUFFIX.search(_CODEC_SUFFIX.sub("", file.name.lower()))
+    return found[1] if found else ""
+
+
+def _identify_sample(files: Iterable[File]) -> dict[File, _Content]:
+    """Identifies a few files of each suffix. A stray file is often the smallest or the largest."""
+    groups: dict[str, list[File]] = {}
+    for file in files:
+        if file.size:
+            groups.setdefault(_get_suffix(file), []).append(file)
+    sample: list[File] = []
+    for group in groups.values():
+        by_size = sorted(group, key=lambda file: file.size)
+        is_few = len(group) <= _FEW_FILES
+        sample += group if is_few else [group[0], by_size[0], by_size[-1], group[-1]]
+    return {file: _identify(file) for file in dict.fromkeys(sample[:_MOST_FILES])}
+
+
+def _identify(file: File) -> _Content:
+    """Reads the start of a file. Whatever fails here is left for the reader to report."""
+    start = b""
+    with contextlib.suppress(OSError, DataError, BrokenStream):
+        with file.open() as stream:
+            start = stream.read(_SAMPLED_BYTES)
+        if codec_of(start) not in (None, "zlib") or is_zlib(start):
+            with tfrecord.open_inflated(file) as stream:
+                start = stream.read(_SAMPLED_BYTES)
+    if tfrecord.starts_with_frame(start):
+        return _Content(_TFRECORD)
+    is_utf16 = start[:2] in (b"\xff\xfe", b"\xfe\xff")
+    # A frame's length has zero bytes, so even a damaged TFRecord file is not taken for text.
+    if is_utf16 or not CONTROL_BYTE.search(start):
+        return _identify_text(file, start.decode("utf-16" if is_utf16 else "utf-8-sig", "replace"))
+    by_magic, by_suffix = find_by_magic(start), find_by_suffix(file.name)
+    if is_added(by_suffix) and by_magic not in ("parquet", "avro"):  # none can take these over
+        return _Content(by_suffix)
+    foreign = (name for name, pattern in _FOREIGN_STARTS.items() if re.match(pattern, start))
+    name = by_magic or next(foreign, None) or _FOREIGN_SUFFIXES.get(_get_suffix(file)) or by_suffix
+    return _Content(name) if name else _Content(_HINTS.get(_get_suffix(file)), is_sure=False)
+
+
+def _identify_text(file: File, text: str) -> _Content:
+    lines = [line for line in text.splitlines() if line.strip()][:_SAMPLED_LINES]
+    suffix, by_suffix = _get_suffix(file), find_by_suffix(file.name)
+    if re.match(r"version https://\S+/spec/v1\r?\n(ext-.*\n)*oid sha256:", text):
+        return _Content(_POINTER)
+    if by_suffix and (suffix != "json" or is_added(by_suffix)):
+        return _Content(by_suffix, lines=lines)
+    if re.match(r"\s*\[\s*[{\[]", text):
+        return _Content(_JSON_ARRAY)
+    if re.match(r'\s*\{\s*["}]', text):  # one object may be a row, or a document
+        is_rows = len(lines) > 1 and lines[0].rstrip().endswith("}") and lines[1].startswith("{")
+        return _Content("jsonl", is_rows, lines)
+    if not re.match(r"\s*[^\s{\[<].*[\r\n]", text):
+        return _Content(by_suffix or _HINTS.get(suffix), is_sure=False, lines=lines)
+    counts = [{line.count(delimiter) for line in lines} for delimiter in DELIMITERS]
+    is_table = len(lines) > 1 and any(len(each) == 1 and each != {0} for each in counts)
+    return _Content("csv" if is_table else _HINTS.get(suffix, "csv"), is_table, lines)

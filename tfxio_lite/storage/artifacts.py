@@ -6,19 +6,19 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfxio_lite.errors import describe_unknown
-from tfxio_lite.storage import cards, tfds
+from tfxio_lite.errors import DataError, describe_unknown
+from tfxio_lite.storage import globs, tfds
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import FileSet, Match
 
 _PREFIX = "Split-"
+_CARD = "README.md"
 # The words that Hugging Face takes for a split, and the split that each stands for.
 _KEYWORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
-_HUGGING_FACE_SHARD = re.compile(r"([\w.]+)-\d{5}-of-\d{5}.*")
 
 
 class UnknownSplit(FileNotFoundError, ValueError):
@@ -28,8 +28,12 @@ class UnknownSplit(FileNotFoundError, ValueError):
 class _Place(NamedTuple):
     """A file's split, and the folders of the data set, configuration or version that it is of."""
 
-    split: str | None
-    data_set: tuple[str, ...] = ()
+    split: str
+    folders: tuple[str, ...]
+
+    @property
+    def data_set(self) -> str:
+        return "/".join(each for each in self.folders if "=" not in each and each != "data") or "."
 
 
 def narrow_to_folders(found: FileSet, split: str) -> FileSet:
@@ -40,7 +44,7 @@ def narrow_to_folders(found: FileSet, split: str) -> FileSet:
         entry = store.stat(pattern)
         children = list(store.children(pattern)) if entry and entry.is_folder else []
         folders = {child.name: child.path for child in children if child.is_folder}
-        has_card = any(child.name == cards.NAME for child in children)
+        has_card = any(child.name == _CARD for child in children)
         folder = folders.get(_PREFIX + split) or (None if has_card else folders.get(split))
         patterns.append(folder or pattern)
     return found.with_patterns(patterns)
@@ -56,80 +60,117 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
         return files
     if name.startswith(_PREFIX) if split is None else name in (split, _PREFIX + split):
         return files
-    listed = cards.list_splits(match, files)
-    places = {f: _Place(s) for s in listed for f in listed[s]} or _find_places(match, files)
-    names = sorted(listed or {place.split for place in places.values() if place.split})
-    if split is None:
-        chosen = list(places)
-        if len(names) > 1:
-            raise ValueError(
-                f"{match.pattern} holds the splits {', '.join(names)}; choose one with "
-                f'open(..., split="{"train" if "train" in names else names[0]}"), or read all '
-                'with a glob, such as "**"'
-            )
-    elif listed:
-        chosen = listed.get(split, [])
+    listed = _read_card(match)
+    places = {} if listed else _find_places(match, files)
+    names = sorted(listed or {place.split for place in places.values()})
+    if split is None and len(names) > 1:
+        raise ValueError(
+            f"{match.pattern} holds the splits {', '.join(names)}; choose one with open(..., "
+            f'split="{"train" if "train" in names else names[0]}"), or read all with the glob "**"'
+        )
+    if listed:
+        chosen = _list_files(match, files, listed.get(split or names[0], []))
     else:
-        chosen = _list_split(places, split)
+        chosen = list(files) if split is None else _list_split(files, places, split)
     if not chosen:
         known = names or sorted({folder for file in files for folder in get_folders(file)[:1]})
         reason = describe_unknown("split", split, known)
         raise UnknownSplit(errno.ENOENT, f"{reason}; in", match.pattern)
-    data_sets = {places[file].data_set for file in chosen if places[file].split}
-    if len(data_sets) > 1 and match.is_folder:
-        if not (split and (latest := tfds.find_latest(data_sets))):
-            raise ValueError(
-                f"{match.pattern} holds several data sets, configurations or versions; open one of "
-                f"its folders {', '.join(sorted('/'.join(each) or '.' for each in data_sets))}, or "
-                "read all with a glob"
-            )
-        chosen = [file for file in chosen if places[file].data_set == latest]
-    return sorted(chosen, key=lambda file: file.path)
+    data_sets = {places[file].data_set for file in chosen if file in places}
+    if len(data_sets) < 2 or not match.is_folder:
+        return chosen
+    if split and (latest := tfds.find_latest(data_sets)):
+        return [file for file in chosen if file in places and places[file].data_set == latest]
+    raise ValueError(
+        f"{match.pattern} holds several data sets, configurations or versions; open one of its "
+        f"folders {', '.join(sorted(data_sets))}, or read all with a glob"
+    )
 
 
-def _list_split(places: dict[File, _Place], split: str) -> list[File]:
-    """A split is known by its own name, by a folder's, or else by a word that stands for it."""
-    folders = {split, f"split={split}"}
-    return [
-        file
-        for file, place in places.items()
-        if place.split == split or not folders.isdisjoint(get_folders(file))
-    ] or [file for file, place in places.items() if _KEYWORDS.get(place.split or "") == split]
+def _list_split(files: Sequence[File], places: dict[File, _Place], split: str) -> list[File]:
+    """A split is known by a folder's name, its own, a word that stands for it, or a file's."""
+    folders = {split, _PREFIX + split, f"split={split}"}
+    names = {file: place.split for file, place in places.items()}
+    return (
+        [f for f in files if not folders.isdisjoint(get_folders(f))]
+        or [f for f in files if names.get(f) == split]
+        or [f for f in files if _KEYWORDS.get(names.get(f, "")) == split]
+        or [f for f in files if os.path.splitext(f.name)[0] == split]
+    )
 
 
 def _find_places(match: Match, files: Sequence[File]) -> dict[File, _Place]:
-    shards = tfds.find_splits(match.files)
-    prefixes = {
-        file: shard[1] for file in files if (shard := _HUGGING_FACE_SHARD.fullmatch(file.name))
-    }
-    # Shards with other names than splits have, such as part-00000-of-00002, are of no split.
-    has_splits = any(map(_find_keyword, prefixes.values()))
-    places = {}
+    """Goes by the first layout that shows several splits, or else by the first for each file."""
+    dictionaries = {get_folders(f) for f in match.files if f.name == "dataset_dict.json"}
+    stated = {f: _Place(s, get_folders(f)) for f, s in tfds.find_splits(match.files).items()}
+    by_folder, by_shard, by_word = {}, {}, {}
     for file in files:
         folders = get_folders(file)
-        named = [(at, name) for at, each in enumerate(folders) if (name := _name_folder(each))]
-        if file in shards:
-            at, split = len(folders), shards[file]
-        elif named:
-            at, split = next((each for each in named if _PREFIX in folders[each[0]]), named[-1])
-        elif file in prefixes and (has_splits or folders == ("data",)):
-            at, split = len(folders), prefixes[file]
-        else:
-            at, split = len(folders), _find_keyword(file.name) or ""
-        above = tuple(each for each in folders[:at] if "=" not in each and each != "data")
-        places[file] = _Place(split or None, above)
-    return places
-
-
-def _name_folder(folder: str) -> str | None:
-    """Returns the split that a folder holds, if any."""
-    if folder.startswith(_PREFIX):
-        return folder.removeprefix(_PREFIX)
-    keyword = None if "=" in folder else _find_keyword(folder)
-    return folder if keyword and "." in folder else keyword  # such as train.clean.100
+        for at, folder in enumerate(folders):
+            if folder.startswith(_PREFIX) or folders[:at] in dictionaries:
+                stated.setdefault(file, _Place(folder.removeprefix(_PREFIX), folders[:at]))
+            elif "=" not in folder and (word := _find_keyword(folder)):
+                by_folder[file] = _Place(folder if "." in folder else word, folders[:at])
+        if shard := re.match(r"([\w.]+)-\d{5}-of-\d{5}", file.name):
+            by_shard[file] = _Place(shard[1], folders)
+        if word := _find_keyword(file.name):
+            by_word[file] = _Place(word, folders)
+    if not any(_find_keyword(name) or folders == ("data",) for name, folders in by_shard.values()):
+        by_shard = {}  # such as part-00000-of-00002
+    for layout in stated, by_folder | stated, by_shard | stated, by_word | stated:
+        if len({place.split for place in layout.values()}) > 1:
+            return layout
+    return by_word | by_shard | by_folder | stated
 
 
 def _find_keyword(name: str) -> str | None:
     """Returns the word for a split in a name, unless it has several, as train_test_split does."""
     words = [word for word in re.split(r"[-._ 0-9]", name.lower()) if word in _KEYWORDS]
     return words[-1] if len({_KEYWORDS[word] for word in words}) == 1 else None
+
+
+def _read_card(match: Match) -> dict[str, list[str]]:
+    """Returns the globs of each split, if the folder has a Hugging Face card that lists them."""
+    card = next((f for f in match.files if f.name == _CARD and not get_folders(f)), None)
+    if not (card and match.is_folder):
+        return {}
+    with card.open() as stream:
+        head = re.match(r"(?s)---\s*\n(.*?)\n---", stream.read().decode("utf-8-sig", "replace"))
+    if not (head and re.search("(?m)^configs:", head[1])):
+        return {}
+    import yaml
+
+    splits: dict[str, list[str]] = {}
+    try:
+        configs = yaml.safe_load(head[1])["configs"]
+        defaults = [c for c in configs if c.get("default") or c["config_name"] == "default"]
+        config, *others = defaults or configs
+        if others or (config.get("data_dir") and not config.get("data_files")):
+            raise ValueError(
+                f"{match.pattern} holds the configurations "
+                f"{', '.join(str(each['config_name']) for each in configs)}; open the folder of "
+                f"one, or choose its files with a glob. {_CARD} lists them"
+            )
+        entries = config.get("data_files") or []
+        for entry in entries if isinstance(entries, list) else [entries]:
+            own = {"split": "train", "path": entry} if isinstance(entry, str) else entry
+            for path in own["path"] if isinstance(own["path"], list) else [own["path"]]:
+                glob = os.path.normpath(os.path.join(config.get("data_dir", ""), path))
+                splits.setdefault(str(own["split"]), []).append(glob)
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError) as error:
+        reason = f"its list of configs cannot be read ({error}); choose the files with a glob"
+        raise DataError(reason, file=card.path) from error
+    return splits
+
+
+def _list_files(match: Match, files: Sequence[File], patterns: Sequence[str]) -> list[File]:
+    """Returns the files that a card's globs match. Each must match one."""
+    paths = {file: "/".join([*get_folders(file), file.name]) for file in files}
+    found: set[File] = set()
+    for glob in patterns:
+        as_deep = [f for f in files if "**" in glob or paths[f].count("/") == glob.count("/")]
+        if not (own := [f for f in as_deep if globs.matches(paths[f], glob.replace("**/", "*"))]):
+            reason = f"{_CARD} lists {glob}, which is missing; fetch it, or give a glob; in"
+            raise FileNotFoundError(errno.ENOENT, reason, match.pattern)
+        found.update(own)
+    return [file for file in files if file in found]

@@ -1,6 +1,5 @@
 """The layout of TensorFlow Datasets: `name/1.0.0/name-train.tfrecord-00000-of-00002`."""
 
-import itertools
 import json
 import os
 import re
@@ -18,15 +17,10 @@ _FRAME_BYTES = 16
 
 
 class Counts(NamedTuple):
-    """The rows of some shards, by index into the files, as dataset_info.json has them.
+    """The rows of some shards, by index into the files, as dataset_info.json has them."""
 
-    Attributes:
-        sure: Those of splits whose size is as it was.
-        doubtful: The others, which only counting can confirm.
-    """
-
-    sure: dict[int, int]
-    doubtful: dict[int, int]
+    sure: dict[int, int]  # of splits whose size is as it was
+    doubtful: dict[int, int]  # which only counting can confirm
 
 
 def find_splits(files: Sequence[File]) -> dict[File, str]:
@@ -37,18 +31,17 @@ def find_splits(files: Sequence[File]) -> dict[File, str]:
     """
     stems = {file: shard["stem"] for file in files if (shard := _SHARD.fullmatch(file.name))}
     has_info = any(file.name == _INFO for file in files)
-    columns = zip(*(stem.split("-")[:-1] for stem in stems.values()), strict=False)
-    shared = list(itertools.takewhile(lambda words: len(set(words)) == 1, columns))
-    num_words = 1 if has_info else max(len(shared), 1)
+    shared = os.path.commonprefix(list(stems.values()))  # noqa: RUF071 (these are not paths)
+    num_words = 1 if has_info else max(shared.count("-"), 1)
     return {file: stem.split("-", num_words)[-1] for file, stem in stems.items()}
 
 
-def find_latest(folders: Collection[tuple[str, ...]]) -> tuple[str, ...] | None:
+def find_latest(folders: Collection[str]) -> str | None:
     """Returns the latest of some folders, if they are the versions of one data set."""
-    are_versions = all(each and re.fullmatch(r"\d+\.\d+\.\d+", each[-1]) for each in folders)
-    if not are_versions or len({each[:-1] for each in folders}) > 1:
+    parents, versions = zip(*map(os.path.split, folders), strict=True)
+    if len(set(parents)) > 1 or not all(re.fullmatch(r"\d+\.\d+\.\d+", v) for v in versions):
         return None
-    return max(folders, key=lambda each: tuple(map(int, each[-1].split("."))))
+    return max(folders, key=lambda each: tuple(map(int, os.path.basename(each).split("."))))
 
 
 def read_counts(files: Sequence[File]) -> Counts:
