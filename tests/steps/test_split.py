@@ -65,6 +65,33 @@ def test_a_row_stays_on_its_side_whatever_its_path_file_or_format(tmp_path):
         assert [i for i in hold_out(more) if i < 600] == expected
 
 
+@pytest.mark.parametrize("schema", [None, {"id": "INT"}, {"id": "INT", "day": "INT"}])
+@pytest.mark.parametrize("city", ["Oslo", "a%20b", "007", "__HIVE_DEFAULT_PARTITION__"])
+def test_a_row_stays_on_its_side_wherever_the_path_ends(tmp_path, monkeypatch, city, schema):
+    schema = schema and schema_of(schema)
+    top = tmp_path / "lr=0.1" / "d"
+    folder = top / "day=1" / f"city={city}"
+    open_table(folder, user=USERS)
+    expected = hold_out(tl.open(top, schema))
+    monkeypatch.chdir(folder)
+    for path in folder.parent, folder, folder / "part.parquet", top / "*/*/*", "part.parquet", ".":
+        assert hold_out(tl.open(path, schema)) == expected
+    for format in "parquet", "tfrecord":
+        tl.write(tl.open(top, schema), tmp_path / format, format)
+        assert hold_out(tl.open(tmp_path / format)) == expected
+
+
+def test_partitions_split_as_the_table_that_pyarrow_made_them_of(tmp_path):
+    table = pa.table({"id": USERS, "day": [i // 100 for i in USERS]})
+    pq.write_to_dataset(table, tmp_path / "d", ["day"])
+    days = sorted((tmp_path / "d").iterdir())
+    expected = hold_out(tl.open(table))
+    assert hold_out(tl.open(days)) == expected
+    assert [i for day in days for i in hold_out(tl.open(day))] == expected
+    tl.write(tl.open(days[0]), tmp_path / "out" / "day=0", "parquet")
+    assert hold_out(tl.open(tmp_path / "out" / "day=0")) == [i for i in expected if i < 100]
+
+
 @pytest.mark.parametrize("format", ["parquet", "tfrecord"])
 def test_a_row_stays_on_its_side_after_a_write(tmp_path, format):
     io = open_table(

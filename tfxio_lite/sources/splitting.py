@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
+from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.options import ONE_PASS, check_integer
 from tfxio_lite.scan.read import choose_batch_size, scan
+from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.masks import Masks
@@ -48,7 +50,8 @@ def split_source(
 
     def make_formula(part: Source) -> InSplit:
         units = tuple(_find_key_unit(part, name) for name in names or ())
-        return InSplit(names, seed, depth, units, part.config.raw_column)
+        adds_folders = not names and _has_folder_columns(part)
+        return InSplit(names, seed, depth, units, part.config.raw_column, adds_folders)
 
     def add_step(part: Source, low: float, high: float) -> Source:
         step = Keep(replace(make_formula(part), low=low, high=high))
@@ -129,6 +132,11 @@ def _find_bounds(shares: Mapping[str, float]) -> dict[str, _Bounds]:
     return {name: bounds[name] for name in shares}
 
 
+def _has_folder_columns(part: Source) -> bool:
+    """Tells whether the opened path decides which folders give columns. A schema would instead."""
+    return isinstance(part.config, TableConfig) and part.schema is None and part.columns is None
+
+
 def _find_key_unit(part: Source, name: str) -> str | None:
     """Checks a key's column, and returns what it counts if it holds times."""
     schema = part.find_columns()
@@ -152,10 +160,10 @@ def _check_not_split_before(part: Source, formula: InSplit, bounds: Collection[_
     is_hit = np.zeros(_BINS, np.bool_)
     num_rows = 0
     # Damage is reported when the splits are read.
-    with suppress(DataError), closing(_read_keys(part, formula.inputs)) as batches:
-        for batch in batches:
-            is_hit[(formula.find_fractions(batch) * _BINS).astype(np.int64)] = True
-            num_rows += len(batch)
+    with suppress(DataError), closing(_hash_rows(part, formula)) as batches:
+        for fractions in batches:
+            is_hit[(fractions * _BINS).astype(np.int64)] = True
+            num_rows += len(fractions)
             is_enough = is_hit.sum() >= _ENOUGH_KEYS or num_rows >= _ENOUGH_ROWS
             fills_all = not _find_empty_share(is_hit, bounds)
             if is_enough and fills_all and not _is_lopsided(is_hit, bounds):
@@ -168,11 +176,18 @@ def _check_not_split_before(part: Source, formula: InSplit, bounds: Collection[_
             )
 
 
-def _read_keys(part: Source, names: Sequence[str] | None) -> Generator[pa.RecordBatch, None, None]:
-    """Yields what a split hashes, in small batches and on one thread, which reads nothing ahead."""
+def _hash_rows(part: Source, formula: InSplit) -> Generator[NDArray[np.float64], None, None]:
+    """Yields the rows' hashes, in small batches and on one thread, which reads nothing ahead."""
+    names = formula.inputs
     rows = part.project(None).select([(n,) for n in names]) if names else part.without_steps()
-    batch_size = min(choose_batch_size(rows.catalog), _BATCH_ROWS)
-    yield from scan(rows.catalog, ONE_PASS._replace(batch_size=batch_size, num_threads=1))
+    catalog = rows.catalog
+
+    def hash_job(job: TracedChunk, batch_size: int) -> list[NDArray[np.float64]]:
+        batch = catalog.decoder.decode_whole(job)
+        return [formula.find_fractions(batch, job.find_origins(catalog.files))]
+
+    batch_size = min(choose_batch_size(catalog), _BATCH_ROWS)
+    yield from scan(catalog, ONE_PASS._replace(batch_size=batch_size, num_threads=1), hash_job)
 
 
 def _is_lopsided(is_hit: NDArray[np.bool_], bounds: Collection[_Bounds]) -> bool:

@@ -1,7 +1,10 @@
 """Tells which split a row is in, by a hash. Users rely on it: see tests/stored/splits-v1.json."""
 
+import itertools
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +22,8 @@ from tfxio_lite.encoding.columns import (
 from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
 from tfxio_lite.steps.step import Origins
 from tfxio_lite.steps.value_hashes import Hashes, hash_as_stored, hash_values
+from tfxio_lite.storage.files import File
+from tfxio_lite.storage.partitions import find_declared_values
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class InSplit:
         depth: Gives a split of a split another hash, or it would leave one side empty.
         units: For each of the key's columns, what it counts if it holds times.
         raw_column: The column of serialized records, which only repeats the others.
+        adds_folders: Whether the `key=value` folders directly above a file count as columns even
+            where the opened path ends below them, so that `d` and `d/day=1` split a file alike.
         hashes_storage: Whether the key is hashed as it was when version 1 of a position was saved.
     """
 
@@ -39,19 +46,22 @@ class InSplit:
     depth: int
     units: tuple[str | None, ...] = ()
     raw_column: str | None = None
+    adds_folders: bool = False
     low: float = 0.0
     high: float = 1.0
     hashes_storage: bool = False
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
-        fractions = self.find_fractions(batch)
+        fractions = self.find_fractions(batch, origins)
         return pa.array((self.low <= fractions) & (fractions < self.high))
 
     def describe(self) -> object:
         return "split", self.inputs, (self.seed, self.depth), self.low, self.high
 
-    def find_fractions(self, batch: pa.RecordBatch) -> NDArray[np.float64]:
+    def find_fractions(self, batch: pa.RecordBatch, origins: Origins) -> NDArray[np.float64]:
         """Returns each row's hash, as a number from 0 up to 1."""
+        if self.adds_folders:
+            batch = _add_folder_columns(batch, origins)
         hashes = np.full(len(batch), digest_integers(self.seed, self.depth), np.uint64)
         for part in self._hash_key(batch) if self.inputs else [self._hash_rows(batch)]:
             hashes = scramble(hashes + scramble(part + GOLDEN))
@@ -79,6 +89,26 @@ class InSplit:
                 salt = digest_integers(*path.removeprefix(f"{SEQUENCE}.").encode())
                 sums += np.where(np.diff(splits), scramble(hashes + salt), np.uint64(0))
         return sums
+
+
+def _add_folder_columns(batch: pa.RecordBatch, origins: Origins) -> pa.RecordBatch:
+    """Adds a column of text for each key of the nearest folders that is not a column yet."""
+    indices, slots = np.unique(origins.file_indices, return_inverse=True)
+    by_file = [_find_nearest_values(origins.files[index]) for index in indices]
+    for key in {key for values in by_file for key in values}.difference(batch.schema.names):
+        texts = [(values.get(key) or "").encode(errors="surrogateescape") for values in by_file]
+        batch = batch.append_column(key, pa.array(texts, pa.large_binary()).take(slots))
+    return batch
+
+
+def _find_nearest_values(file: File) -> dict[str, str | None]:
+    """Returns the values of the unbroken run of `key=value` folders that ends at a file.
+
+    A folder further up, as in `lr=0.1/data`, is about something else.
+    """
+    folders = os.path.normpath(file.path).split(os.sep)[:-1]
+    nearest = itertools.takewhile(lambda folder: "=" in folder[1:], reversed(folders))
+    return find_declared_values(file, {unquote(folder.partition("=")[0]) for folder in nearest})
 
 
 def _hash_lists(splits: Int64s, hashes: Hashes) -> Hashes:
