@@ -177,7 +177,7 @@ def test_no_row_of_a_replacement_comes_out_in_the_middle_of_a_read(remote):
 def test_an_etag_is_kept_from_the_listing():
     with Store({f"b/{n}": frame(example(id=n)) for n in range(40)}) as store:
         store.headers = {"ETag": '"old"'}
-        source = tl.open([f"http://{store.address}/b/{n}" for n in range(40)], format="example")
+        source = tl.open([f"http://{store.address}/b/{n}" for n in range(40)])
         store.headers = {"ETag": '"new"'}
         with pytest.raises(tl.DataError, match="has changed"):
             ids(source)

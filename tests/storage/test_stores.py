@@ -93,6 +93,18 @@ def test_counting_large_records_takes_few_requests():
         assert len(store.requests) < 25
 
 
+# Each row group is one range. pyarrow hides S3's answer to it, so one more request checks the file.
+@pytest.mark.parametrize(("way", "most"), [("http", 8), ("s3", 16)])
+def test_checking_that_a_file_is_unchanged_takes_few_requests(way, most):
+    with Store({"b/a": parquet({"id": range(8)}, row_group_size=1)}) as store:
+        store.headers = {"ETag": '"1"'}
+        source = tl.open(store.url("b/a") if way == "s3" else f"http://{store.address}/b/a")
+        assert ids(source) == list(range(8))
+        store.requests.clear()
+        assert ids(source) == list(range(8))
+        assert len(store.requests) <= most
+
+
 @pytest.mark.parametrize("scheme", ["s3", "http"])
 @pytest.mark.parametrize(("status", "error"), [(403, PermissionError), (404, FileNotFoundError)])
 def test_a_lasting_failure_is_not_retried(scheme, status, error, monkeypatch):

@@ -47,10 +47,13 @@ def make_entry(path: str, info: Mapping[str, Any]) -> Entry:
     """Returns fsspec's description of a file or folder as an Entry with the given path."""
     if info["type"] == "directory":
         return Entry(path, is_folder=True)
-    tag = next((str(info[name]) for name in _TAGS if info.get(name)), None)
-    # Azure quotes an ETag in a header and not in a listing, and a proxy may mark one as weak.
-    tag = tag and tag.removeprefix("W/").strip('"')
+    tag = next((clean_tag(str(info[name])) for name in _TAGS if info.get(name)), None)
     return Entry(path, is_folder=False, size=info["size"], modified=_find_time(info), tag=tag)
+
+
+def clean_tag(tag: str) -> str:
+    """Drops an ETag's quotes, which Azure's listings lack, and a proxy's mark of a weak one."""
+    return tag.removeprefix("W/").strip('"')
 
 
 def _find_time(info: Mapping[str, Any]) -> int | None:

@@ -4,9 +4,9 @@ import datetime
 import errno
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ from tfxio_lite.storage.files import (
     Entry,
     File,
     check_unchanged,
+    get_tag,
     join_path,
     make_changed_error,
     make_entry,
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 Filesystem: TypeAlias = Union["fs.FileSystem", "fsspec.AbstractFileSystem"]
 
 _FIRST_PID = os.getpid()
-_inherited: list[fs.FileSystem] = []  # never freed, as that would end the parent's connections
+_inherited: list[object] = []  # never freed, as that would end the parent's connections
+_MOST_HANDLES = 2**13
 
 
 def allow_many_requests() -> None:
@@ -60,12 +62,18 @@ class RemoteStore(ArrowStore):
         self._filesystem = filesystem
         self._pid = _FIRST_PID  # a filesystem that is given after a fork may be from before it
         self._root = root
+        # Opening a file on S3 takes a request. A handle holds no connection, so threads share it.
+        self._s3_handles: dict[tuple[str, int, int | None], pa.NativeFile] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_s3_handles": {}}
 
     @property
     def filesystem(self) -> fs.FileSystem:
         """This process's client. Processes that shared one would read each other's replies."""
         if self._pid != os.getpid():
-            _inherited.append(self._filesystem)
+            _inherited.append((self._filesystem, self._s3_handles))
+            self._s3_handles = {}
             # One that cannot be pickled cannot be made again.
             with suppress(pickle.PicklingError, TypeError, AttributeError):
                 self._filesystem = pickle.loads(pickle.dumps(self._filesystem))
@@ -76,6 +84,10 @@ class RemoteStore(ArrowStore):
     def wrapped(self) -> "fsspec.AbstractFileSystem":
         """The fsspec filesystem inside `filesystem`, or None."""
         return getattr(getattr(self.filesystem, "handler", None), "fs", None)
+
+    @property
+    def _is_s3(self) -> bool:
+        return bool(getattr(self.filesystem, "base_fs", self.filesystem).type_name == "s3")
 
     @staticmethod
     def for_url(url: Url) -> "RemoteStore":
@@ -137,10 +149,10 @@ class RemoteStore(ArrowStore):
         inner = self.translate(file.path)
         if self.wrapped:
             self.wrapped.invalidate_cache(inner)
-        if getattr(self.filesystem, "base_fs", self.filesystem).type_name != "s3":
+        if not self._is_s3:
             return self._look_up(file.path)
-        with self.filesystem.open_input_file(inner) as source:  # only this shows the ETag
-            size, headers = source.size(), source.metadata()
+        handle = self._open_on_s3(file)  # only this shows the ETag
+        size, headers = handle.size(), handle.metadata()
         time = headers.get("Last-Modified", b"").decode().replace("Z", "+00:00")
         modified = int(datetime.datetime.fromisoformat(time).timestamp()) * 10**9 if time else None
         return Entry(file.path, False, size, modified, headers.get("ETag", b"").decode() or None)
@@ -150,12 +162,23 @@ class RemoteStore(ArrowStore):
         inner = self.translate(file.path)
         if self.wrapped:  # pyarrow would first ask `isfile`, which is false after any failure
             return pa.PythonFile(self.wrapped.open(inner, "rb"), "r")
-        if self.filesystem.type_name != "s3":
+        if not self._is_s3:
             return self.filesystem.open_input_file(inner)
-        from pyarrow import dataset  # only its fragments open a file without asking for its size
+        handle = self._s3_handles.get((file.path, file.size, file.modified))
+        return self._open_on_s3(file) if handle is None else handle
 
-        format = dataset.IpcFileFormat()
-        return format.make_fragment(inner, self.filesystem, file_size=file.size).open()
+    def disconnect(self, source: pa.NativeFile) -> None:
+        """Gives up what `connect` returned."""
+        if not self._is_s3:
+            with suppress(OSError):
+                source.close()
+
+    def _open_on_s3(self, file: File) -> pa.NativeFile:
+        handle = self.filesystem.open_input_file(self.translate(file.path))
+        if len(self._s3_handles) >= _MOST_HANDLES:
+            self._s3_handles.clear()
+        self._s3_handles[file.path, handle.size(), file.modified] = handle
+        return handle
 
     def children(self, folder: str) -> Iterator[Entry]:
         return iter(retry(lambda: self._list(folder), "list", folder))
@@ -202,7 +225,7 @@ class HttpStore(RemoteStore):
 
     def _look_up(self, path: str) -> Entry:
         info = self.wrapped.info(self.translate(path))
-        size = len(self.fetch(path, None, None)) if info["size"] is None else info["size"]
+        size = len(self.fetch(path)[0]) if info["size"] is None else info["size"]
         return fsspec_listing.make_entry(path, {**info, "size": size})
 
     def fetch_version(self, file: File) -> Entry:
@@ -210,15 +233,28 @@ class HttpStore(RemoteStore):
         size = file.size if info["size"] is None else info["size"]  # the read will show it
         return fsspec_listing.make_entry(file.path, {**info, "size": size})
 
-    def fetch_size(self, path: str) -> int | None:
-        """Returns a file's size, if the server states one."""
-        size: int | None = self.wrapped.info(self.translate(path))["size"]
-        return size
+    def fetch(self, path: str, wanted: range | None = None) -> tuple[bytes, Mapping[str, str]]:
+        """Returns a range, or the whole file from a server that knows no ranges, and the headers.
 
-    def fetch(self, path: str, start: int | None, stop: int | None) -> bytes:
-        """Returns a range, or the whole file from a server that knows no ranges."""
-        headers = {**self.wrapped.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
-        return bytes(self.wrapped.cat_file(self.translate(path), start, stop, headers=headers))
+        It uses fsspec's session itself, as fsspec's own calls drop the headers.
+        """
+        from fsspec.asyn import sync
+
+        client = self.wrapped
+        headers = {**client.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
+        if wanted is not None:
+            headers["Range"] = f"bytes={wanted.start}-{wanted.stop - 1}"
+
+        async def get() -> tuple[bytes, Mapping[str, str]]:
+            session = await client.set_session()
+            url = client.encode_url(self.translate(path))
+            async with session.get(url, **{**client.kwargs, "headers": headers}) as answer:
+                content = await answer.read()
+                answer.raise_for_status()
+                return content, answer.headers
+
+        content, answered = sync(client.loop, get)
+        return content, answered
 
     def open(self, file: File) -> BinaryIO:
         return _HttpDownload(self, file).to_stream()
@@ -249,7 +285,6 @@ class _Download(Download):
             if self._has_failed:  # as a range past the end of a shorter file does
                 self._check()
             offset, data = self._request(size)
-            self._check()
             if not data:
                 raise ConnectionError("no bytes came")
         except Exception:
@@ -263,17 +298,18 @@ class _Download(Download):
         check_unchanged(self._file, self._store.fetch_version(self._file))
 
     def _request(self, size: int) -> tuple[int, bytes]:
-        """Returns an offset, and bytes from there that include the one at the position."""
+        """Returns an offset, and checked bytes from there that include the one at the position."""
         if self._source is None:
             self._source = self._store.connect(self._file)
             if self._source.size() != self._file.size:
                 raise make_changed_error(self._file)
-        return self._position, self._source.read_at(size, self._position)
+        data = self._source.read_at(size, self._position)
+        self._check()
+        return self._position, data
 
     def _disconnect(self) -> None:
         if self._source is not None:
-            with suppress(OSError):
-                self._source.close()
+            self._store.disconnect(self._source)
         self._source = None
 
 
@@ -283,12 +319,24 @@ class _HttpDownload(_Download):
     _store: HttpStore
 
     def _request(self, size: int) -> tuple[int, bytes]:
-        path = self._file.path
-        data = self._store.fetch(path, self._position, self._position + size)
-        if len(data) == self._file.size:
-            return 0, data
-        # A server may send less than the range. Only the file's size tells that from a change.
-        is_part = 0 < len(data) < size and self._store.fetch_size(path) == self._file.size
-        if len(data) != size and not is_part:
+        wanted = range(self._position, self._position + size)
+        data, headers = self._store.fetch(self._file.path, wanted)
+        is_whole = len(data) == self._file.size
+        # A server may send less than the range, so only the size that it states shows a change.
+        _, is_range, stated = headers.get("Content-Range", "").partition("/")
+        if not is_range and not is_whole:
             raise make_changed_error(self._file)
-        return self._position, data
+        if stated.isdigit() and int(stated) != self._file.size:
+            raise make_changed_error(self._file)
+        if not (self._shows_listed_tag(headers) and (stated.isdigit() or not is_range)):
+            self._check()
+        return 0 if is_whole else self._position, data
+
+    def _shows_listed_tag(self, headers: Mapping[str, str]) -> bool:
+        """Returns False if an answer leaves the version open. Another ETag is a DataError."""
+        etag = fsspec_listing.clean_tag(headers.get("ETag", ""))
+        if get_tag(self._file) in (None, etag, headers.get("Last-Modified")):
+            return True
+        if etag:
+            raise make_changed_error(self._file)
+        return False
