@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import pickle
 import threading
 from pathlib import Path
@@ -84,6 +85,7 @@ class Memory(FileSystem):
 
     objects: dict[str, bytes] = {}  # noqa: RUF012
     fuse = -1
+    time = 0.0  # of every object
 
     class Stream(io.BytesIO):
         def read(self, size):
@@ -103,7 +105,7 @@ class Memory(FileSystem):
         return path in self.objects
 
     def metadata(self, path):
-        return FileMetadata(path, len(self.objects[path]))
+        return FileMetadata(path, len(self.objects[path]), self.time)
 
     def _list(self, prefix):
         return [self.metadata(path) for path in self.objects if path.startswith(prefix)]
@@ -308,6 +310,24 @@ def test_a_file_that_changes_or_vanishes_after_listing_is_named(tmp_path):
     Path(path).unlink()
     with pytest.raises(Exception, match=f"no such file on this worker.*{path}"):
         collect(source.BeamSource())
+
+
+def test_a_local_file_replaced_at_the_same_size_is_named(tmp_path):
+    read = tl.open(path := write_tfrecord(tmp_path / "a", [example(id=1)])).BeamSource()
+    os.utime(write_tfrecord(path, [example(id=2)]), (1, 1))
+    with pytest.raises(Exception, match=f"{path}: the file has changed"):
+        collect(read)
+
+
+def test_a_file_of_a_custom_scheme_replaced_at_the_same_size_is_named(objects, monkeypatch):
+    monkeypatch.setattr(Memory, "time", 1.7e9 + 0.25)
+    objects["memory://b/a"] = frame(example(id=1))
+    source = tl.TFExampleRecord("memory://b/*", schema=SCHEMA)
+    first, second = source.BeamSource(), source.BeamSource()
+    assert ids(collect(first)) == [1]
+    objects["memory://b/a"], Memory.time = frame(example(id=2)), 1.7e9 + 0.5
+    with pytest.raises(Exception, match="memory://b/a: the file has changed"):
+        collect(second)
 
 
 def test_sources_adapters_and_configs_pickle(tmp_path):

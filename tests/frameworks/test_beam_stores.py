@@ -155,6 +155,22 @@ def test_a_file_replaced_at_the_same_size_after_it_was_planned_is_named(store):
         read_ids(read)
 
 
+@pytest.mark.parametrize("pattern", ["a", "*"])
+@pytest.mark.parametrize("way", ["s3", "gs"])
+def test_a_file_replaced_at_the_same_size_and_time_before_any_read_is_named(
+    store, monkeypatch, way, pattern
+):
+    store.objects["bucket/a"] = frame(example(id=1))
+    bucket, _ = reach(way, store, monkeypatch)
+    beam.Pipeline(FnApiRunner(), PipelineOptions([]))
+    source = tl.TFExampleRecord(f"{bucket}/{pattern}", schema=SCHEMA)
+    first, second = source.BeamSource(), source.BeamSource()
+    assert read_ids(first) == [1]
+    store.objects["bucket/a"], store.headers = frame(example(id=2)), {"ETag": "2"}
+    with pytest.raises(Exception, match=f"{bucket}/a: the file has changed"):
+        read_ids(second)
+
+
 @pytest.mark.parametrize("end", ["", "/"])
 @pytest.mark.parametrize("way", ["s3", "gs"])
 def test_a_whole_bucket_is_read(store, monkeypatch, way, end):

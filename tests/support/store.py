@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import time
+import zlib
 from urllib.parse import parse_qs, unquote
 
 
@@ -62,6 +63,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         content = store.objects.get(f"{name}?{query}", store.objects.get(name))
         if content is None:
             return self.answer(404 if "/" in name or "." in name else 200)
+        generation = parse_qs(query).get("ifGenerationMatch")
+        if generation and generation != [str(zlib.crc32(content))]:
+            return self.answer(412)
         if store.is_streaming or not wanted:
             return self.answer(200, content)
         start, last, *_ = *map(int, re.findall(r"\d+", wanted)), len(content)
@@ -77,6 +81,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             name.partition("/")[2]: {
                 "name": name.partition("/")[2],
                 "size": len(content),
+                "generation": zlib.crc32(content),
                 "updated": "2020-01-01T00:00:00.000Z",
             }
             for name, content in sorted(self.server.objects.items())
@@ -88,7 +93,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def list_objects(self, bucket, query):
         prefix = query.get("prefix", [""])[0]
         self.server.prefixes.append((prefix, "delimiter" not in query))
-        entries = {}
+        entries, tag = {}, self.server.headers.get("ETag", 1)
         for name, content in sorted(self.server.objects.items()):
             if name.startswith(f"{bucket}/{prefix}"):
                 rest = name.removeprefix(f"{bucket}/{prefix}")
@@ -97,7 +102,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                     f"<CommonPrefixes><Prefix>{prefix}{first}/</Prefix></CommonPrefixes>"
                     if slash
                     else f"<Contents><Key>{prefix}{first}</Key><Size>{len(content)}</Size>"
-                    "<LastModified>2020-01-01T00:00:00.000Z</LastModified><ETag>1</ETag></Contents>"
+                    "<LastModified>2020-01-01T00:00:00.000Z</LastModified>"
+                    f"<ETag>{tag}</ETag></Contents>"
                 )
         body = f"<KeyCount>{len(entries)}</KeyCount>{''.join(entries.values())}"
         return f"<ListBucketResult>{body}</ListBucketResult>".encode()
@@ -105,7 +111,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def answer(self, status, body=b"", extent=None):
         self.send_response_only(status)
         if "Boto" in self.headers.get("User-Agent", ""):  # Beam's client needs these
-            self.send_header("ETag", "1")
+            if "ETag" not in self.server.headers:
+                self.send_header("ETag", "1")
             self.send_header("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT")
             self.send_header("Content-Type", "application/octet-stream")
         for name, value in self.server.headers.items():

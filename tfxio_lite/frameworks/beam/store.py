@@ -1,17 +1,28 @@
 """Files through Beam's FileSystems, which hold a pipeline's credentials and custom schemes."""
 
+import calendar
 import errno
-import io
 import itertools
+import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO, cast
 
 from tfxio_lite.errors import require
-from tfxio_lite.frameworks.beam.downloads import S3Download, StreamDownload
-from tfxio_lite.storage.files import Entry, File, make_changed_error
+from tfxio_lite.frameworks.beam.downloads import (
+    GcsDownload,
+    S3Download,
+    StreamDownload,
+    describe_s3,
+    get_status,
+    split_bucket,
+)
+from tfxio_lite.storage.files import Entry, File, LocalStore, check_unchanged
 from tfxio_lite.storage.listing import FileSet
+from tfxio_lite.storage.retries import retry
 from tfxio_lite.storage.urls import is_url
 
 beam = require("apache_beam", "beam")
@@ -32,10 +43,37 @@ def _choose_options() -> Any:
     return _find_options() or beam.options.pipeline_options.PipelineOptions([])
 
 
-def _find_sizes(pattern: str, limit: int | None = None) -> dict[str, int]:
-    """Returns the sizes of the files that match one of Beam's globs, by path."""
+def _match(pattern: str, limit: int | None = None) -> list[Entry]:
+    """Returns the files that match one of Beam's globs."""
     (result,) = _FILE_SYSTEMS.match([pattern], [limit])
-    return {found.path: found.size_in_bytes for found in result.metadata_list}
+    return [
+        Entry(found.path, False, found.size_in_bytes, _find_time(found))
+        for found in result.metadata_list
+    ]
+
+
+def _find_time(found: Any) -> int | None:
+    """Returns the time in Beam's FileMetadata in nanoseconds, as every machine would."""
+    if not is_url(found.path):
+        return os.stat(found.path).st_mtime_ns  # Beam's float is too coarse to be compared with it
+    seconds = found.last_updated_in_seconds
+    if seconds and found.path.startswith("azfs://"):
+        # Beam has passed it through the local time zone, which is an hour off in summer.
+        seconds = calendar.timegm(time.localtime(seconds + time.timezone))
+    return round(seconds * 10**9) if seconds else None
+
+
+def _check_unchanged(file: File) -> None:
+    """Raises DataError unless Beam gives a file the size and the time that it was listed with."""
+    found = _FILE_SYSTEMS.get_filesystem(file.path).metadata(file.path)
+    check_unchanged(file, Entry(file.path, False, found.size_in_bytes, _find_time(found)))
+
+
+def _describe_blob(blob: Any) -> Entry:
+    path = f"gs://{blob.bucket.name}/{blob.name}"
+    return Entry(
+        path, False, blob.size, round(blob.updated.timestamp() * 10**9), str(blob.generation)
+    )
 
 
 def awaits_options(files: FileSet) -> bool:
@@ -59,6 +97,7 @@ class BeamStore:
 
     def __init__(self) -> None:
         self._s3: Any = None
+        self._gcs: Any = None
 
     def __reduce__(self) -> tuple[type["BeamStore"], tuple[()]]:
         return BeamStore, ()
@@ -68,25 +107,47 @@ class BeamStore:
             return None
         # Asked for a bucket as if it were a file, Beam retries for minutes.
         may_be_file = not (path.endswith("/") or _BUCKET.fullmatch(path))
-        size = self._find_size(path) if may_be_file else None
-        if not size and self._list(path.rstrip("/") + "/", limit=1):
+        file = self._find_file(path) if may_be_file else None
+        if not (file and file.size) and self._list(path.rstrip("/") + "/", limit=1):
             return Entry(path, True)
-        if size is None and not path.startswith(_CLOUDS) and _FILE_SYSTEMS.exists(path):
+        if file is None and not path.startswith(_CLOUDS) and _FILE_SYSTEMS.exists(path):
             return Entry(path, False)  # an empty folder
-        return None if size is None else Entry(path, False, size)
+        return file
 
-    def _find_size(self, path: str) -> int | None:
-        if not path.startswith("s3://"):
-            return _find_sizes(path).get(path)
-        with self._using_s3(path) as s3:
-            return int(s3.size(path)) if s3.exists(path) else None
+    def _find_file(self, path: str) -> Entry | None:
+        bucket, key = split_bucket(path)
+        if path.startswith("s3://"):
+            with self._using_s3(path) as s3:
+                try:
+                    return describe_s3(path, s3.head_object(Bucket=bucket, Key=key))
+                except s3.exceptions.ClientError as error:
+                    if get_status(error) == 404:
+                        return None
+                    raise
+        if path.startswith("gs://"):
+            blob = retry(lambda: self._get_bucket(bucket).get_blob(key), "look up", path)
+            return blob and _describe_blob(blob)
+        return next((found for found in _match(path) if found.path == path), None)
 
-    def _list(self, prefix: str, limit: int | None = None) -> dict[str, int]:
-        """Returns the sizes of the files, at any depth, whose paths start with a prefix."""
-        if not prefix.startswith("s3://"):
-            return _find_sizes(prefix + "**", limit)
-        with self._using_s3(prefix) as s3:
-            return dict(itertools.islice(s3.list_files(prefix), limit))
+    def _list(self, prefix: str, limit: int | None = None) -> list[Entry]:
+        """Returns the files, at any depth, whose paths start with a prefix.
+
+        Beam's own listings of S3 and GCS would leave out the ETags and the generations.
+        """
+        bucket, start = split_bucket(prefix)
+        if prefix.startswith("s3://"):
+            with self._using_s3(prefix) as s3:
+                pages = s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=start)
+                found = (each for page in pages for each in page.get("Contents", ()))
+                entries = (describe_s3(f"s3://{bucket}/{each['Key']}", each) for each in found)
+                try:
+                    return list(itertools.islice(entries, limit))
+                except s3.exceptions.NoSuchBucket:
+                    return []
+        if prefix.startswith("gs://"):
+            list_blobs = partial(self._get_bucket(bucket).list_blobs, limit, prefix=start)
+            return retry(lambda: list(map(_describe_blob, list_blobs())), "list", prefix)
+        return _match(prefix + "**", limit)
 
     def children(self, folder: str) -> Iterator[Entry]:
         return self.list_prefix(folder, "")
@@ -98,34 +159,45 @@ class BeamStore:
         if prefix and filesystem.has_dirs() and not filesystem.exists(start):
             return iter(())
         entries = {}
-        for path, size in self._list(start + prefix).items():
-            name, slash, _ = path.removeprefix(start).partition("/")
+        for file in self._list(start + prefix):
+            name, slash, _ = file.path.removeprefix(start).partition("/")
             if name:
-                entries[name] = Entry(start + name, bool(slash), size)
+                entries[name] = Entry(start + name, True) if slash else file
         return iter(entries.values())
 
     def open(self, file: File) -> BinaryIO:
         if file.path.startswith("s3://"):
             with self._using_s3(file.path) as s3:
-                return S3Download(file, s3.client.client).to_stream()
-        stream = _open_stream(file.path)
-        if stream.seek(0, io.SEEK_END) != file.size:
-            stream.close()
-            raise make_changed_error(file)
-        stream.seek(0)
-        return StreamDownload(file, stream).to_stream() if is_url(file.path) else stream
+                return S3Download(file, s3).to_stream()
+        if file.path.startswith("gs://"):
+            bucket, key = split_bucket(file.path)
+            return GcsDownload(file, self._get_bucket(bucket).blob(key)).to_stream()
+        if not is_url(file.path):
+            if not os.path.exists(file.path):
+                raise FileNotFoundError(errno.ENOENT, "no such file on this worker", file.path)
+            return LocalStore().open(file)
+        stream = _FILE_SYSTEMS.open(file.path, compression_type=_AS_STORED)
+        return StreamDownload(file, stream, _check_unchanged).to_stream()
 
     @contextmanager
     def _using_s3(self, path: str) -> Iterator[Any]:
-        """Gives Beam's S3 client. Its filesystem needs a pipeline, and makes one for each call."""
-        s3io = require("apache_beam.io.aws.s3io", "beam")
+        """Gives Beam's boto3 client. Its filesystem needs a pipeline, and makes one a call."""
         if self._s3 is None:
-            self._s3 = s3io.S3IO(options=_choose_options())
+            s3io = require("apache_beam.io.aws.s3io", "beam")
+            self._s3 = s3io.S3IO(options=_choose_options()).client.client
+        errors = require("botocore.exceptions", "beam")
         try:
             yield self._s3
-        except s3io.messages.S3ClientError as error:
-            number = errno.EACCES if error.code in (401, 403) else errno.EIO
-            raise OSError(number, f"cannot look up ({error.message})", path) from error
+        except (errors.ClientError, errors.BotoCoreError) as error:
+            number = errno.EACCES if get_status(error) in (401, 403) else errno.EIO
+            raise OSError(number, f"cannot look up ({error})", path) from error
+
+    def _get_bucket(self, name: str) -> Any:
+        """Returns a bucket of Beam's GCS client."""
+        if self._gcs is None:
+            gcsio = require("apache_beam.io.gcp.gcsio", "beam")
+            self._gcs = gcsio.GcsIO(pipeline_options=_choose_options()).client
+        return self._gcs.bucket(name)
 
     def create(self, path: str) -> BinaryIO:
         return cast(BinaryIO, _FILE_SYSTEMS.create(path, compression_type=_AS_STORED))
@@ -136,13 +208,3 @@ class BeamStore:
     def remove(self, path: str) -> None:
         if found := self.stat(path):
             _FILE_SYSTEMS.delete([path + "/" if found.is_folder else path])
-
-
-def _open_stream(path: str) -> BinaryIO:
-    if path.startswith("gs://"):  # its buffer is inside the stream, and only here can it be set
-        gcsio = require("apache_beam.io.gcp.gcsio", "beam")
-        gcs = gcsio.GcsIO(pipeline_options=_choose_options())
-        return cast(BinaryIO, gcs.open(path, read_buffer_size=1))
-    if "://" not in path and not _FILE_SYSTEMS.exists(path):
-        raise FileNotFoundError(errno.ENOENT, "no such file on this worker", path)
-    return cast(BinaryIO, _FILE_SYSTEMS.open(path, compression_type=_AS_STORED))
