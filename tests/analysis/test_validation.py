@@ -3,6 +3,7 @@
 import fastavro
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from google.protobuf import text_format
@@ -71,6 +72,24 @@ def test_files_may_differ_in_their_types_and_folders_give_columns(tmp_path):
         (tmp_path / f"label={label}").mkdir()
         pq.write_table(pa.table({"age": [age]}), tmp_path / f"label={label}/rows.parquet")
     assert list_reasons(tl.open(tmp_path, SCHEMA).Validate()) == [("age", "UNEXPECTED_DATA_TYPE")]
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_table_shows_new_columns_and_wrong_types_after_steps(tmp_path, format):
+    table = pa.table({"age": [-1, 1, -2, 5], "label": ["1", "1", "yes", "0"], "new": [1] * 4})
+    write = pq.write_table if format == "parquet" else pyarrow.csv.write_csv
+    write(table, tmp_path / f"rows.{format}")
+    io = tl.open(tmp_path, SCHEMA).Filter(pc.field("age") != -1)
+    found = io.Validate()
+    assert list_reasons(found) == [
+        ("age", "INT_TYPE_SMALL_INT"),
+        ("label", "UNEXPECTED_DATA_TYPE"),
+        ("new", "SCHEMA_NEW_COLUMN"),
+    ]
+    assert "record 2: " in found.anomaly_info["age"].description
+    changed = io.WithColumns({"age": pc.scalar(2) - pc.field("age")}).Validate().anomaly_info
+    assert sorted(changed) == ["age", "label", "new"]
+    assert 'record 3: feature "age" holds -3' in changed["age"].description
 
 
 def test_filters_mixes_and_tables_in_memory(tmp_path):

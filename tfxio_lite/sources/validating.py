@@ -1,7 +1,8 @@
 """Reads a source's rows as their files have them, whatever the schema says, for a Validator."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -29,9 +30,10 @@ from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.partitions import with_partitions
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.options import ONE_PASS
+from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.rows import Cursor, TracedChunk, errors_name_origin
 from tfxio_lite.sources.source import Findings, Source
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping
@@ -100,11 +102,15 @@ def _choose_file_reader(
             SEQUENCE_EXAMPLES.description,
         )
         return lambda index: _scan_file(catalog.of_file(index), None if has_kinds else _cast)
-    if isinstance(config, CsvFilesConfig) and not source.steps:
+    if source.steps:  # they were planned for the source's own schema, so they run by themselves
+        read = _choose_file_reader(source.without_steps(), schema)
+        derived = source.derived_names.intersection(feature.name for feature in schema.feature)
+        return lambda index: _add_derived(_keep(read(index), source, index), source, index, derived)
+    if isinstance(config, CsvFilesConfig):
         types = parsed_types(to_arrow_schema(schema, allow_untyped=True))
         csv = CsvFormat(config.options, types, declared=True, limits=source.limits)
         return lambda index: _read_csv(csv, files[index])
-    if isinstance(config, TableConfig) and not source.steps:
+    if isinstance(config, TableConfig):
         keys = frozenset(feature.name for feature in schema.feature)
         format = with_partitions(config.format, files, keys)
 
@@ -113,8 +119,44 @@ def _choose_file_reader(
             return _scan_file(Catalog.of([files[index]], Shaping.of(reader)), _cast)
 
         return read_table
-    # A table's filters and formulas were planned for the columns that the source reads.
     return lambda index: _scan_file(source.catalog.of_file(index), _cast)
+
+
+def _keep(results: Iterable[Rows | DataError], source: Source, file: int) -> Iterator[Rows]:
+    """Yields those rows of a table's file that the source's filters keep."""
+    mask = source.catalog.find_mask(file)
+    if mask and not mask.count:
+        return
+    for rows in results:
+        assert isinstance(rows, Rows)  # only sequences give errors
+        if mask is None:
+            yield rows
+        elif len(rows.batch):
+            start = int(rows.records[0])
+            if len(kept := mask.list_kept(start, start + len(rows.batch))):
+                yield replace(rows, batch=rows.batch.take(kept), records=rows.records[kept])
+
+
+def _add_derived(
+    results: Iterable[Rows], source: Source, file: int, names: Collection[str]
+) -> Iterator[Rows]:
+    """Gives the kept rows of a file some derived columns, in place of any of the same name."""
+    if not names:
+        yield from results
+        return
+    catalog = source.select([(name,) for name in names]).catalog.of_file(file)
+    with closing(catalog.read(RowRange(0))) as chunks:
+        cursor = Cursor(chunks)
+        for rows in results:
+            if not len(rows.batch):
+                continue
+            chunk = TracedChunk.concat(list(cursor.iterate(len(rows.batch))))
+            with errors_name_origin(catalog.files, chunk.origins):
+                derived = catalog.decoder.decode_whole(chunk)
+            batch = rows.batch.select([n for n in rows.batch.schema.names if n not in names])
+            for name in names:
+                batch = batch.append_column(derived.field(name), derived[name])
+            yield replace(rows, batch=batch)
 
 
 def _scan_file(catalog: Catalog, convert: Convert | None) -> Iterator[Rows | DataError]:
