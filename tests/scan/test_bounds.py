@@ -83,7 +83,7 @@ def test_a_few_files_of_small_rows_do_not_stand_for_the_others(tmp_path):
     ids = [range(300) if file in (0, 20, 40) else [300, 301] * 150 for file in range(41)]
     folder = write_files(tmp_path / "rows", "csv.gz", ids, lambda i: 10 if i < 300 else 40_000)
     rows, megabytes = measure("Loader", 2**24, 16, folder)
-    assert rows == 12_300 and megabytes < 400
+    assert rows == 12_300 and megabytes < 290
 
 
 @pytest.mark.slow

@@ -22,9 +22,12 @@ def cut_at_line_ends(pieces: Iterable[bytes], limits: Limits) -> Iterator[bytes]
         # A carriage return at the very end may be half of a line break.
         end = max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1
         if end:
-            yield b"".join([rest, memoryview(piece)[:end]])
-            rest.clear()
-        rest += piece[end:]
+            lines = b"".join([rest, memoryview(piece)[:end]])
+            rest = bytearray(piece[end:])
+            del piece  # or each open file would hold its text twice
+            yield lines
+        else:
+            rest += piece
         _check_row_size(len(rest), limits)
     if last := end_last_line(bytes(rest)):
         yield last

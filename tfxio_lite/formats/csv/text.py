@@ -39,14 +39,17 @@ def read_text(stream: BinaryIO, encoding: str | None) -> tuple[int | None, Itera
 
 
 def _read_pieces(start: bytes, stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
-    pieces: Iterator[bytes] = itertools.chain([start], iter(lambda: stream.read(BLOCK_BYTES), b""))
+    is_short = len(start) < BLOCK_BYTES
+    rest = iter(lambda: stream.read(BLOCK_BYTES), b"")
+    pieces: Iterator[bytes] = itertools.chain(iter([start]), rest)
     if encoding is not None and encoding != RAW:
         pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
     try:
         first = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
-        if len(start) < BLOCK_BYTES:  # a short file's last line is needed to guess its layout
+        if is_short:  # a short file's last line is needed to guess its layout
             first = end_last_line(first + b"".join(pieces))
         yield first
+        del start, first  # a shuffle has many files open, and each would hold on to these
         yield from pieces
     except UnicodeError as error:
         raise DataError(
