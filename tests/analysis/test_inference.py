@@ -116,7 +116,7 @@ def test_records_without_files_cannot_infer():
 
 def test_every_real_file_that_reads_gives_tensors_and_statistics(data_dir):
     patterns = "**/*.parquet", "**/*.avro", "tfx_taxi/external/*/*", "sequence_example/**/*.gz"
-    checked = 0
+    checked, refused = 0, []
     for path in sorted({path for pattern in patterns for path in data_dir.glob(pattern)}):
         if path.name.startswith("large_string_map"):  # 2 GB once it is read
             continue
@@ -132,7 +132,9 @@ def test_every_real_file_that_reads_gives_tensors_and_statistics(data_dir):
                 batches = list(tl.open(path, "infer").NumpyBatches(batch_size=rows + 1))
             except tl.DataError as error:
                 assert "has a null item" in str(error), path
+                refused.append(path.stem)
                 continue
         assert len(batches) == bool(rows), path
         checked += 1
-    assert checked > 55
+    assert checked > 60
+    assert set(refused) <= {"list_columns"}  # whose second row is [None, 1]
