@@ -238,13 +238,21 @@ def test_an_integer_is_not_rounded_to_match_another_files_floats(write):
 def test_batches_are_exact_across_files_and_row_groups(tmp_path, write, batch_size, drop):
     for index, ids in enumerate([range(10), [], [10], range(11, 41)]):
         write({"id": pa.array(ids, pa.int64())}, f"{index}.parquet", row_group_size=3)
-    (tmp_path / "00.parquet").touch()
+    (tmp_path / "000000_0").touch()  # as Hive leaves for an empty bucket
     io = tl.ParquetTFXIO(str(tmp_path))
     batches = io.RecordBatches(batch_size=batch_size, drop_final_batch=drop)
     expected = [list(range(41))[at : at + batch_size] for at in range(0, 41, batch_size)]
     expected = [ids for ids in expected if len(ids) == batch_size or not drop]
     assert [batch["id"].flatten().to_pylist() for batch in batches] == expected
     assert io.NumRows() == 41
+
+
+@pytest.mark.parametrize("format", ["parquet", "avro", "arrow"])
+def test_a_table_that_was_cut_to_no_bytes_is_named(tmp_path, write, format):
+    write({"id": [1]}, "a.parquet")
+    (cut := tmp_path / f"b.{format}").touch()
+    with pytest.raises(tl.DataError, match=f"b.{format}: the file has no bytes"):
+        tl.open(tmp_path if format == "parquet" else cut, format=format).NumRows()
 
 
 def assert_compact(array: pa.Array) -> None:

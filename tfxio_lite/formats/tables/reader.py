@@ -33,6 +33,7 @@ from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, map_files
 
 _TEXT_BLOCK_FACTOR = 4
+_NEVER_EMPTY = (".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class TableReader:
         format: Format, files: Sequence[File], declared: pa.Schema | None, limits: Limits
     ) -> "TableReader":
         """Returns a reader of the `declared` schema, or else of the columns of all the files."""
+        _refuse_emptied(files)
         files = [file for file in files if file.size]
         if declared is None:
             fields = list(_read_fields(format, files, limits))
@@ -177,6 +179,17 @@ class TableReader:
     @cached_property
     def _exporter(self) -> TableExporter:
         return TableExporter(self.layout, self.schema)
+
+
+def _refuse_emptied(files: Sequence[File]) -> None:
+    """These formats have a header even without rows. Hive's empty files have no suffix."""
+    for file in files:
+        if not file.size and file.name.lower().endswith(_NEVER_EMPTY):
+            raise DataError(
+                "the file has no bytes, not even its format's header, so it was cut or is not "
+                "written yet; restore it, or choose the other files with a list or a glob",
+                file=file.path,
+            )
 
 
 def _read_fields(
