@@ -81,6 +81,13 @@ def test_a_row_stays_on_its_side_wherever_the_path_ends(tmp_path, monkeypatch, c
         assert hold_out(tl.open(tmp_path / format)) == expected
 
 
+@pytest.mark.parametrize("schema", [None, "infer"])
+def test_csv_stays_on_its_side_wherever_the_path_ends(tmp_path, schema):
+    (tmp_path / "day=1").mkdir()
+    (tmp_path / "day=1/a.csv").write_text("id\n" + "".join(f"{user}\n" for user in USERS))
+    assert hold_out(tl.open(tmp_path / "day=1", schema)) == hold_out(tl.open(tmp_path))
+
+
 def test_partitions_split_as_the_table_that_pyarrow_made_them_of(tmp_path):
     table = pa.table({"id": USERS, "day": [i // 100 for i in USERS]})
     pq.write_to_dataset(table, tmp_path / "d", ["day"])
@@ -203,13 +210,14 @@ def test_a_key_has_one_side_in_all_sources_of_a_mix(tmp_path, sample_key):
     assert splits["train"].Split(SHARES, "user")["eval"].NumRows()
 
 
-def test_splits_that_give_a_key_two_sides_cannot_be_mixed(tmp_path):
+@pytest.mark.parametrize("key", ["user", None])
+def test_splits_that_give_a_key_two_sides_cannot_be_mixed(tmp_path, key):
     whole = open_table(tmp_path / "rows", user=USERS)
     sample = whole.Split({"in": 1, "out": 1})["in"]
-    one, other = (io.Split(SHARES, "user")["train"] for io in (whole, sample))
+    one, other = (io.Split(SHARES, key)["train"] for io in (whole, sample))
     with pytest.raises(ValueError, match="mix the sources first"):
         tl.mix([one, other], [1, 1])
-    assert tl.mix([one, one.Split(SHARES, "user")["train"]], [1, 1]).NumRows()
+    assert tl.mix([one, one.Split(SHARES, key)["train"]], [1, 1]).NumRows()
 
 
 @pytest.mark.parametrize("key", [None, "id"])

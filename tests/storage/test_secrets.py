@@ -41,6 +41,13 @@ def describe_failure(*arguments, **keywords):
     return "".join(traceback.format_exception(raised.value))
 
 
+@pytest.mark.parametrize("status", [400, 403])
+def test_options_after_an_apostrophe_are_in_no_error(store, status):
+    store.status = status
+    url = f"http://{store.address}/b/d/part?name=UTF-8''O'x&key=HUSH"
+    assert "HUSH" not in describe_failure(url)
+
+
 @pytest.mark.parametrize("login", LOGINS)
 def test_an_http_login_is_in_no_repr_and_no_error(store, login):
     url = f"http://{login}@{store.address}/b/d/part?key=HUSH"

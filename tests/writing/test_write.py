@@ -325,6 +325,14 @@ def test_a_used_up_iterator_replaces_nothing(tmp_path, start):
     assert pq.read_table(out)["x"].to_pylist() == [2, 3]
 
 
+def test_a_source_of_a_used_up_stream_replaces_nothing(tmp_path):
+    reader, out = pa.table({"x": [1, 2, 3]}).to_reader(), tmp_path / "out"
+    tl.write(tl.open(reader), out, "parquet")
+    with pytest.raises(ValueError, match="used up"):
+        tl.write(tl.open(reader), out, "parquet", overwrite=True)
+    assert pq.read_table(out)["x"].to_pylist() == [1, 2, 3]
+
+
 def test_an_empty_table_replaces_an_output(tmp_path):
     table, out = pa.table({"x": [1, 2, 3]}), tmp_path / "out"
     tl.write(table, out, "parquet")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -52,6 +52,7 @@ class MemoryTFXIO(FileTFXIO):
         if not asks_to_infer(schema):  # a wrong path must not use up a stream
             schema = load_schema(schema, limits)
         rows = _to_arrow(table)
+        self.is_empty_stream = not len(rows) and not isinstance(table, Sized)
         with errors_name_file(PATH):
             format = MemoryFormat(rows)
         files = FileSet(PATH, store=MemoryStore(format.size, format.find_digest))

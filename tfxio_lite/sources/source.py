@@ -56,6 +56,7 @@ class Source:
         files: Where the rows are. None stands for records that a Beam pipeline already holds.
         config: The format and its options. It makes the reader; see `formats/*/config.py`.
         schema: The TFMD schema, if there is one.
+        is_inferred: Whether that was inferred from these rows.
         limits: Size limits on the input.
         columns: The only columns to read; None is all of them.
         stated_tensors: The tensors of a format that states its own, in place of inferred ones.
@@ -71,6 +72,7 @@ class Source:
     config: ReaderConfig
     schema: schema_pb2.Schema | None = None
     limits: Limits = field(default_factory=Limits)
+    is_inferred: bool = False
     columns: tuple[str, ...] | None = None
     stated_tensors: Mapping[str, Representation] | None = None
     chosen_tensors: Mapping[str, Representation] = field(default_factory=dict)
@@ -84,10 +86,11 @@ class Source:
 
     def with_schema(self, schema: SchemaLike) -> "Source":
         """Returns a copy with a TFMD schema, the one at a path, or one inferred from all rows."""
-        if asks_to_infer(schema) and self.files is not None:
+        if is_inferred := asks_to_infer(schema) and self.files is not None:
             batches = limit_features(self.read_once(), self.limits, joining=False)
             schema = infer_schema(batches, self.config.raw_column)
-        return replace(self, schema=load_schema(schema, self.limits), findings=Findings())
+        loaded = load_schema(schema, self.limits)
+        return replace(self, schema=loaded, is_inferred=is_inferred, findings=Findings())
 
     def with_config(self, config: ReaderConfig) -> "Source":
         """Returns a copy with another config for the same rows. The two share their row counts."""

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
-from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.options import ONE_PASS, check_integer
 from tfxio_lite.scan.read import choose_batch_size, scan
@@ -70,19 +69,21 @@ def split_source(
 def check_splits_agree(parts: Sequence[Source]) -> None:
     """Raises a ValueError if sources were split alike, but earlier splits changed one's hash."""
     # For each key, seed and bounds: the depths at which a source has been split so.
-    found: dict[InSplit, set[frozenset[int]]] = defaultdict(set)
+    found: dict[object, set[frozenset[int]]] = defaultdict(set)
     for part in parts:
         depths = defaultdict(set)
         for split in _list_splits(part):
-            depths[replace(split, depth=0, units=(), raw_column=None)].add(split.depth)
-        for split, own in depths.items():
-            if split.inputs and any(map(own.isdisjoint, found[split])):
+            # Without a key, only sources of the same files are sure to share rows.
+            key = split.inputs or (part.files and part.files.files)
+            depths[key, split.seed, split.low, split.high].add(split.depth)
+        for alike, own in depths.items():
+            if any(map(own.isdisjoint, found[alike])):
                 raise ValueError(
-                    f"two sources were split alike by {', '.join(map(quote, split.inputs))}, but "
-                    "an earlier Split of one gives a key another side in each, so held-out keys "
-                    "would be trained on; mix the sources first, and then Split the mix"
+                    "two sources were split alike, but an earlier Split of one gives a key or a "
+                    "row another side in each, so held-out rows would be trained on; mix the "
+                    "sources first, and then Split the mix"
                 )
-            found[split].add(frozenset(own))
+            found[alike].add(frozenset(own))
 
 
 def check_released_splits(source: Source) -> None:
@@ -134,7 +135,8 @@ def _find_bounds(shares: Mapping[str, float]) -> dict[str, _Bounds]:
 
 def _has_folder_columns(part: Source) -> bool:
     """Tells whether the opened path decides which folders give columns. A schema would instead."""
-    return isinstance(part.config, TableConfig) and part.schema is None and part.columns is None
+    has_schema = part.schema is not None and not part.is_inferred
+    return isinstance(part.whole_reader, TableReader) and not has_schema and part.columns is None
 
 
 def _find_key_unit(part: Source, name: str) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.graph import TFRecordToTensorTFXIO
+from tfxio_lite.sources.memory import MemoryTFXIO
 from tfxio_lite.sources.mixing import MixedTFXIO
 from tfxio_lite.sources.tfxio import TFXIO, get_limits, read_once
 from tfxio_lite.storage.listing import PathLike
@@ -76,4 +77,6 @@ def _get_rows(source: object) -> Rows:
     # A fingerprint holds the options of a user's Format, but cannot hold its code.
     runs_user_code = isinstance(value.config, TableConfig) and not value.config.built_in_name
     description = None if runs_user_code else (value.fingerprint, value.limits)
-    return FileRows(value.files, value.catalog, description)
+    rows = FileRows(value.files, value.catalog, description)
+    rows.is_empty_stream = isinstance(source, MemoryTFXIO) and source.is_empty_stream
+    return rows

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+"  # one letter is a Windows drive
-_URL_IN_TEXT = re.compile(rf"""({_SCHEME})://?([^\s'"]+)""")  # pathlib drops one of the slashes
+# pathlib drops one of the slashes. An apostrophe ends a URL only if it also ends the word.
+_URL_IN_TEXT = re.compile(rf"""({_SCHEME})://?([^\s"]+?)(?='[,.:;)\]]*(?:\s|$)|[\s"]|$)""")
 _OPTIONS = re.compile(r"\?[^?/=]*=[^?]*$")  # a question mark without them is a wildcard
 
 # A password may hold any character, even a slash or an "@".

@@ -26,10 +26,12 @@ class Rows:
         identity: A digest that changes whenever the rows may have, or None if there is none.
             With it, a resumed job skips the written rows, and need not compare them.
         files: The files that they are read from, if known. Then they can be read more than once.
+        is_empty_stream: Whether those files stand for a stream that gave no rows.
     """
 
     identity: str | None = None
     files: FileSet | None = None
+    is_empty_stream = False
 
     def __init__(self, source: Any) -> None:  # whatever the user passed to `write`
         if isinstance(source, str | bytes | os.PathLike):
@@ -46,7 +48,7 @@ class Rows:
     def may_be_used_up(self) -> bool:
         """Tells whether it gives no batch, unless it is a table or files, which can be empty."""
         if self.files is not None or self._is_table:
-            return False
+            return self.is_empty_stream
         first = list(itertools.islice(self._batches, 1))
         self._batches = itertools.chain(first, self._batches)
         return not first
