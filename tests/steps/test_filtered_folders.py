@@ -143,3 +143,22 @@ def test_a_key_has_the_type_that_all_folders_give_it(tmp_path):
         pq.write_table(pa.table({"id": [1]}), tmp_path / f"key={key}" / "a.parquet")
     table = tl.open(tmp_path).Filter(pc.field("key") == "7").ToTable()
     assert table["key"].to_pylist() == [[b"7"]]
+
+
+@pytest.mark.parametrize("day", [0, 9])
+def test_splits_in_another_day_play_no_part(tmp_path, day):
+    write_day(tmp_path, 2, "csv"), write_day(tmp_path, 3, "csv")
+    write_day(tmp_path, day, "csv", "train"), write_day(tmp_path, day, "csv", "test")
+    assert ids(open_days(tmp_path, "csv")) == ROWS
+    with pytest.raises(ValueError, match="splits test, train"):
+        ids(tl.open(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["{}.csv", "{0}/date={0}/a.csv"])
+def test_splits_above_the_days_are_refused_at_once(tmp_path, name):
+    write_day(tmp_path, 2, "csv")
+    for path in (tmp_path / name.format(split) for split in ("train", "test")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("id\n1\n")
+    with pytest.raises(ValueError, match="splits test, train"):
+        tl.open(tmp_path)

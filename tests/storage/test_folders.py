@@ -125,6 +125,7 @@ def test_a_file_that_cannot_be_of_the_datas_format_is_left_out(make, files):
         {"train.csv": b"x\n1\n", "more.txt": b"2\n3\n"},
         {"train.csv": b"x\n1\n", "run.log": LOG},
         {"train.jsonl": b'{"x": 1}\n', "args.json": b'{"seed": 2}'},
+        {"train.jsonl": b'{"x": 1}\n', "manifest.json": b'{"x": 7, "files": 3}'},
         {"train.jsonl": b'{"x": 1}\n', "more.json": b'{\n"x": 2\n}\n'},
     ],
 )
@@ -173,6 +174,10 @@ def test_feature_lists_that_begin_late_name_their_reader(make):
     "files",
     [
         {"X.csv": b"a,b\n1,2\n", "y.csv": b"label\n1\n"},
+        {"X_train.csv": b",a\n0,1\n", "y_train.csv": b",label\n0,1\n"},
+        {"X_train.csv": b"id,a\n0,1\n", "y_train.csv": b"id,label\n0,1\n"},
+        {"sample_submission.csv": b"id,t\n9,0\n", "train.csv": b"id,a,b,t\n1,2,3,4\n"},
+        {"data/a.csv": b"a,task\n1,2\n", "meta/tasks.csv": b"task\n2\n"},
         {"data/0.csv": b"a,b,episode\n1,2,0\n", "meta/episodes.csv": b"episode,length\n0,1\n"},
     ],
 )
@@ -360,6 +365,10 @@ def test_tables_whose_log_is_not_read_are_refused(make, monkeypatch, kind, name)
         (["train_test_split/train.rec", "train_test_split/test.rec"], "splits test, train"),
         (["train_data/train.rec", "train_data/test.rec"], "splits test, train"),
         (["train/a.rec", "test.rec"], "splits test, train"),
+        (["train/a.rec", "train_extra/a.rec"], "splits train, train_extra"),
+        (["val_matched/a.rec", "val_mismatched/a.rec"], "splits val_matched, val_mismatched"),
+        (["7/Split-train/a", "8/Split-train/a"], "folders 7, 8"),
+        (["v1/train.rec", "v2/train.rec"], "folders v1, v2"),
         (["en/train.rec", "de/train.rec"], "folders de, en"),
         ([f"{v}/d-train.tfrecord-00000-of-00001" for v in ("1.0.0", "2.0.0")], "1.0.0, 2.0.0"),
     ],
@@ -403,6 +412,12 @@ def list_splits(make, names, splits):
             "my_train_file.pq my_test.pq testimonials.pq contest_2020.pq",
             {"train": [0], "test": [1]},
         ),
+        ("train-00000-of-00001.pq train-extra.pq test-00000-of-00001.pq", {"train": [0, 1]}),
+        (
+            "train_0-00000-of-00001.pq train_1-00000-of-00001.pq test_0-00000-of-00001.pq",
+            {"train": [0, 1], "test": [2]},
+        ),
+        ("train.parquet/part-0.pq val.parquet/part-0.pq", {"train": [0], "validation": [1]}),
         ("train.pq eval.pq", {"train": [0], "test": [1]}),
         ("train.pq dev.pq val.pq valid.pq", {"validation": [1, 2, 3]}),
         ("train1.pq train2.pq train_3.pq test1.pq", {"train": [0, 1, 2], "test": [3]}),
@@ -499,14 +514,26 @@ def test_shards_may_count_from_one(make):
     assert xs(tl.open(make({f"a-{i}-of-2.rec": records(i) for i in (1, 2)}))) == [1, 2]
 
 
-@pytest.mark.parametrize("name", ["a.csv.bak", "a.csv~", "a.csv.tmp", "a.csv.orig"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("a.csv.bak", "a.csv~", "a.csv.tmp", "a.csv.orig", "a.bak", "a.csv.BAK", "a.csv.bak2"),
+        *("a.csv.bak.gz", "a.csv.save", "#a.csv#", "a.csv.bak.1"),
+    ],
+)
 def test_a_backup_or_draft_of_a_file_is_left_out(make, name):
     assert xs(tl.open(make({"a.csv": b"x\n1\n", name: b"x\n2\n"}))) == [1]
 
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("a.csv.gz", "copy of a.csv"), ("a (1).csv", "copy of a.csv"), ("b.csv.crdownload", "still")],
+    [
+        *((name, "copy of a.csv") for name in ("a.csv.gz", "a (1).csv", "a(1).csv")),
+        *(
+            (f"b.csv.{tail}", "still")
+            for tail in ("crdownload", "filepart", "6eF5b5da", "bz2.part")
+        ),
+    ],
 )
 def test_a_copy_or_an_unfinished_file_is_refused(make, name, words):
     rows = b"x,y\n1,2\n"
@@ -514,3 +541,77 @@ def test_a_copy_or_an_unfinished_file_is_refused(make, name, words):
     with pytest.raises(tl.DataError, match=words):
         tl.open(folder)
     assert xs(tl.open(folder / "?.csv")) == [1]
+
+
+def test_the_original_of_a_backup_may_be_compressed_but_not_empty(make):
+    folder = make({"a.csv.gz": gzip.compress(b"x\n1\n"), "a.csv.bak": b"x\n1\n"})
+    assert xs(tl.open(folder)) == [1]
+    with pytest.raises(tl.DataError, match=r"b\.csv\.part.*still on its way"):
+        tl.open(make({"b.csv": b"", "b.csv.part": b"x\n2\n"}))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("x.parquet-0000{}-of-00002", "x.parquet.0000{}-of-00002", "part-{}.snappy.parquet"),
+        *("x.parquet.{}", "x.parquet.00{}", "x.parquet.2024-01-0{}", "x.parquet.part{}"),
+        *("x.csv.new{}.parquet", "window{}-00000-of-00001.parquet", "{}/x-00000-of-00001.parquet"),
+        *("2024-01-0{}/training_data.parquet", "day{}/ab_test.parquet", "train_{}/a.parquet"),
+    ],
+)
+def test_numbered_and_dated_names_are_parts_of_one_data_set(make, name):
+    assert xs(tl.open(make({name.format(i): parquet(i) for i in (0, 1)}))) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train-00000-of-00001.pq", "train-00000-of-00002.pq", "train-00001-of-00002.pq"],
+        ["train-00000-of-00001-aaaa.pq", "train-00000-of-00001-bbbb.pq"],
+    ],
+)
+def test_shards_of_two_runs_are_refused(make, names):
+    folder = make({name: parquet(1) for name in names})
+    with pytest.raises(tl.DataError, match=f"{names[1]}: this shard and {names[0]}"):
+        tl.open(folder, split="train")
+    assert len(xs(tl.open(folder / "*.pq"))) == len(names)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"april.csv": b"x\n1\n", "may.csv": b"x,a,b\n2,0,0\n"},
+        {"april.csv": b"x,a,b\n1,0,0\n", "may.csv": b"x,a,c\n2,0,0\n"},
+        {"2023/a.csv": b"x,a\n1,0\n", "2024/a.csv": b"x,b\n2,0\n"},
+    ],
+)
+def test_the_columns_of_one_table_may_grow_or_differ(make, files):
+    assert xs(tl.open(make(files))) == [1, 2]
+
+
+def test_a_folder_with_a_splits_name_may_hold_several(make):
+    folder = make({"train/train.pq": parquet(1), "train/val.pq": parquet(2)})
+    assert xs(tl.open(folder / "train", split="train")) == [1]
+    assert xs(tl.open(folder, split="train")) == [1, 2]  # as datasets has it
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ("data_files: data/**/train.pq", [0, 1]),
+        ("data_files: '**/a.pq'", [3]),
+        ("data_files: data/**.pq", [0, 1, 2]),
+        ("data_dir: data/x", [1]),
+    ],
+)
+def test_a_card_chooses_files_by_whole_names(make, entry, expected):
+    names = ["data/train.pq", "data/x/train.pq", "data/x/pretrain.pq", "a.pq", "data.pq"]
+    make({"README.md": f"---\nconfigs:\n- config_name: default\n  {entry}\n---\n".encode()})
+    folder = make({name: parquet(i) for i, name in enumerate(names)})
+    assert sorted(xs(tl.open(folder, split="train"))) == expected
+
+
+def test_a_row_of_json_under_a_well_known_name_is_read(make):
+    folder = make({f"{n}.json": b'{"x": %d}' % i for i, n in enumerate(["0", "1", "user_stats"])})
+    make({"run_stats.json": b'{"x": 7, "seconds": 3}'})
+    assert xs(tl.open(folder)) == xs(tl.open(folder / "*.json")) == [0, 1, 2]

@@ -28,7 +28,6 @@ _FEW_FILES = 8  # of those that share a suffix
 _MOST_FILES = 64  # of all suffixes
 _FIRST_FILES = 4  # of TFRecord files, which are searched for feature lists
 _SUFFIX = re.compile(r"\.([a-z_]+\d{0,3})(?:[-_.]\d+(?:-of-\d+)?)?$")
-_CODEC_SUFFIX = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz|snappy|zlib|lz4)$")
 _JSON_KEY = re.compile(r'"([^"]*)"\s*:')
 # The likely format of a file whose content shows none. Its reader then says what is wrong.
 _HINTS = {"tfrecord": _TFRECORD, "tfrecords": _TFRECORD, "parquet": "parquet", "avro": "avro"}
@@ -74,10 +73,12 @@ class DataScreen:
     Attributes:
         suffixes: Those of the user's Format, if one was chosen. Its rows may look like anything.
         split: The split to read, if one was chosen.
+        split_folders: The patterns that were found to be that split, whatever their files' names.
     """
 
     suffixes: tuple[str, ...] | None = None
     split: str | None = None
+    split_folders: frozenset[str] = frozenset()
 
     def __call__(self, matches: Sequence[Match]) -> list[File]:
         chosen = [self._choose(match) for match in matches]
@@ -92,12 +93,14 @@ class DataScreen:
         for match, own in zip(matches, chosen, strict=True):
             shards.refuse_copies(own)
             if match.is_folder:
-                shards.refuse_gaps(own)
+                shards.refuse_broken_series(own)
         return files
 
     def _choose(self, match: Match) -> Sequence[File]:
         is_spelt_out = not (match.is_folder or match.pattern.endswith("*"))  # such as "*.md"
-        files = match.files if is_spelt_out else shards.leave_out_temporary(match.files)
+        files = match.files
+        if not is_spelt_out:
+            files = shards.leave_out_temporary(files, self._has_known_suffix)
         # An empty file stays: it has no rows, and the list of files is part of what a seed orders.
         suspects = [file for file in files if file.size and self._is_suspect(file)]
         verdicts = _judge_all(suspects, files) if suspects and not match.is_named else {}
@@ -105,12 +108,16 @@ class DataScreen:
         if not (kept or is_spelt_out):
             reason = f"no data file is among {match.files[0].name} and the like, in"
             raise FileNotFoundError(errno.ENOENT, reason, match.pattern)
-        chosen = choose_split(match, kept or files, self.split)
+        is_split = match.pattern in self.split_folders
+        chosen = kept if is_split else choose_split(match, kept or files, self.split)
         for file in chosen:
             if verdicts.get(file, True) is None:
                 reason = f"this file may or may not hold more rows; move it away, {shards.REMEDY}"
                 raise DataError(reason, file=file.path)
         return chosen
+
+    def _has_known_suffix(self, file: File) -> bool:
+        return self.suffixes is not None or _is_companion(file) or bool(find_by_suffix(file.name))
 
     def _is_suspect(self, file: File) -> bool:
         if self.suffixes is None:
@@ -164,7 +171,9 @@ def _judge_all(suspects: Sequence[File], files: Sequence[File]) -> dict[File, bo
     sample = _identify_sample(file for file in suspects if not _is_companion(file))
     sample |= _identify_sample(file for file in suspects if _is_companion(file))
     data |= {file: content for file, content in sample.items() if _has_rows(file, content)}
-    verdicts = {file: _judge(file, content, data) for file, content in sample.items()}
+    rows = data or {file: each for file, each in sample.items() if not _is_companion(file)}
+    keys = {key for each in rows.values() for key in _JSON_KEY.findall("".join(each.lines))}
+    verdicts = {f: _is_row(f, each, keys) or _judge(f, each, data) for f, each in sample.items()}
     # A file that was not opened is data if one of its kind may be.
     kinds = {file: (_get_suffix(file), _is_companion(file)) for file in suspects}
     of_data = {kinds[file] for file, verdict in verdicts.items() if verdict is not False}
@@ -180,11 +189,14 @@ def _judge(file: File, content: _Content, data: dict[File, _Content]) -> bool | 
         return False
     if (content.format or "csv") not in {each.format or "csv" for each in data.values()}:
         return not data  # text, for one, is no part of a binary data set
-    if content.format != "jsonl":
-        return _get_suffix(file) in map(_get_suffix, data) or None
-    keys = {key for each in data.values() for key in _JSON_KEY.findall("".join(each.lines))}
-    is_row = len(content.lines) == 1 and not keys.isdisjoint(_JSON_KEY.findall(content.lines[0]))
-    return is_row or None
+    return (content.format != "jsonl" and _get_suffix(file) in map(_get_suffix, data)) or None
+
+
+def _is_row(file: File, content: _Content, keys: set[str]) -> bool:
+    """Returns whether a file is one line of JSON with only the data's keys, as a schema also is."""
+    if content.format != "jsonl" or file.name.endswith(("schema.json", "features.json")):
+        return False
+    return len(content.lines) == 1 and set() < set(_JSON_KEY.findall(content.lines[0])) <= keys
 
 
 def _has_rows(file: File, content: _Content) -> bool:
@@ -197,7 +209,7 @@ def _has_rows(file: File, content: _Content) -> bool:
 
 def _get_suffix(file: File) -> str:
     """Returns a name's last suffix, without a shard's number or a codec, or "" if it has none."""
-    found = _SUFFIX.search(_CODEC_SUFFIX.sub("", file.name.lower()))
+    found = _SUFFIX.search(shards.CODEC_SUFFIX.sub("", file.name.lower()))
     return found[1] if found else ""
 
 

@@ -66,7 +66,7 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
     if not any(key in text for partition in files.partitions for key, _ in partition):
         return source
     for sample in files.sample_partitions():
-        with suppress(DataError, SchemaError, FileNotFoundError):  # the next one may be sound
+        with suppress(ValueError, FileNotFoundError):  # the next one may be sound
             sampled = _with_files(source, sample)
             formula = sampled.bind(expression)
             break

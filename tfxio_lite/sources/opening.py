@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any, cast
 
 from tfxio_lite.encoding.columns import SEQUENCE
@@ -17,8 +19,9 @@ from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.tables import TableTFXIO
 from tfxio_lite.storage.artifacts import narrow_to_folders
-from tfxio_lite.storage.files import File
+from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import Files, FileSet
+from tfxio_lite.storage.partitions import find_partition
 from tfxio_lite.storage.remote import Filesystem
 
 _SOURCE_OPTIONS = {"limits", "telemetry_descriptors"}  # all others go to a Format's constructor
@@ -71,7 +74,8 @@ def open(
     screen = DataScreen(_get_added_suffixes(format), split=split)
     found = FileSet(cast(Files, files), filesystem, screen=screen)
     if split is not None:
-        found = narrow_to_folders(found, split)
+        given, found = found.patterns, narrow_to_folders(found, split)
+        found.screen = replace(screen, split_folders=frozenset(found.patterns).difference(given))
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
     if format is None:
@@ -88,11 +92,23 @@ def _find_sound_files(found: FileSet) -> Sequence[File]:
     """A fault in some partitions is raised at first use, as a Filter may yet leave them out."""
     try:
         return found.files
-    except DataError:
-        for sample in found.sample_partitions():
-            with suppress(DataError, FileNotFoundError):
-                return sample.files
+    except ValueError as error:
+        if isinstance(error, DataError) or not _has_splits_above_partitions(found):
+            for sample in found.sample_partitions():
+                with suppress(ValueError, FileNotFoundError):
+                    return sample.files
         raise
+
+
+def _has_splits_above_partitions(found: FileSet) -> bool:
+    """Returns whether the splits or data sets may lie where no Filter can leave them out."""
+    try:
+        with suppress(DataError, FileNotFoundError):
+            _ = found.without(bool).files  # those of no partition
+    except ValueError:
+        return True
+    folders = (get_folders(file) for file in found.listed if find_partition(file))
+    return len({tuple(takewhile(lambda name: "=" not in name, each)) for each in folders}) > 1
 
 
 def _open_table(table: object, schema: SchemaLike, options: dict[str, Any]) -> FileTFXIO:

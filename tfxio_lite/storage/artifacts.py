@@ -13,6 +13,13 @@ from tfxio_lite.storage.listing import FileSet, Match
 
 _PREFIX = "Split-"
 _CARD = "README.md"
+_ALL_SPLITS = ""  # stands for them where a card gives only their folder
+_TABLE_SUFFIX = re.compile(r"\.(parquet|[ct]sv|jsonl?|avro|tfrecords?)$")  # of Spark's folders
+_SHARD = r"-\d{5}-of-\d{5}"
+# Folders that divide one data set. A number with dots, or after a "v", is a version.
+_PARTITION = re.compile(
+    r"data|.*=.*|(year|month|week|day|date|hour|part|batch|shard|chunk)?[\d_:T -]+|\d{4}(\.\d\d)+"
+)
 # The words that Hugging Face takes for a split, and the split that each stands for.
 _KEYWORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -26,14 +33,11 @@ class UnknownSplit(FileNotFoundError, ValueError):
 
 
 class _Place(NamedTuple):
-    """A file's split, and the folders of the data set, configuration or version that it is of."""
+    """Where a file belongs."""
 
     split: str
-    folders: tuple[str, ...]
-
-    @property
-    def data_set(self) -> str:
-        return "/".join(each for each in self.folders if "=" not in each and each != "data") or "."
+    data_set: str  # or configuration, or version
+    word: str = ""  # which finds the split in place of its name, as "train" finds my_train_dir
 
 
 def narrow_to_folders(found: FileSet, split: str) -> FileSet:
@@ -56,11 +60,11 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
     Without a `split`, a glob gives all of its files, and a folder must hold no more than one.
     """
     name = os.path.basename(match.pattern.rstrip("/"))
-    if split is None and not match.is_folder:
-        return files
-    if name.startswith(_PREFIX) if split is None else name in (split, _PREFIX + split):
+    if name == f"{_PREFIX}{split}" if split else name.startswith(_PREFIX) or not match.is_folder:
         return files
     listed = _read_card(match)
+    if _ALL_SPLITS in listed:
+        files = _list_files(match, files, listed.pop(_ALL_SPLITS))
     places = {} if listed else _find_places(match, files)
     names = sorted(listed or {place.split for place in places.values()})
     if split is None and len(names) > 1:
@@ -72,6 +76,8 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
         chosen = _list_files(match, files, listed.get(split or names[0], []))
     else:
         chosen = list(files) if split is None else _list_split(files, places, split)
+    if name == split and not (chosen and len(names) > 1):
+        return files  # the folder is the split, as its files do not tell it from another
     if not chosen:
         known = names or sorted({folder for file in files for folder in get_folders(file)[:1]})
         reason = describe_unknown("split", split, known)
@@ -90,40 +96,55 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
 def _list_split(files: Sequence[File], places: dict[File, _Place], split: str) -> list[File]:
     """A split is known by a folder's name, its own, a word that stands for it, or a file's."""
     folders = {split, _PREFIX + split, f"split={split}"}
-    names = {file: place.split for file, place in places.items()}
+    own_name = re.compile(rf"{re.escape(split)}({_SHARD}.*|\.[^.]*)?")
+    words = {file: place.word or place.split for file, place in places.items()}
     return (
-        [f for f in files if not folders.isdisjoint(get_folders(f))]
-        or [f for f in files if names.get(f) == split]
-        or [f for f in files if _KEYWORDS.get(names.get(f, "")) == split]
-        or [f for f in files if os.path.splitext(f.name)[0] == split]
+        [f for f in files if folders & {_TABLE_SUFFIX.sub("", each) for each in get_folders(f)}]
+        or [f for f in files if words.get(f) == split]
+        or [f for f in files if _KEYWORDS.get(words.get(f, "")) == split]
+        or [f for f in files if own_name.fullmatch(f.name)]
     )
 
 
 def _find_places(match: Match, files: Sequence[File]) -> dict[File, _Place]:
     """Goes by the first layout that shows several splits, or else by the first for each file."""
     dictionaries = {get_folders(f) for f in match.files if f.name == "dataset_dict.json"}
-    stated = {f: _Place(s, get_folders(f)) for f, s in tfds.find_splits(match.files).items()}
+    stated = {f: _Place(s, _join(get_folders(f))) for f, s in tfds.find_splits(match.files).items()}
     by_folder, by_shard, by_word = {}, {}, {}
     for file in files:
         folders = get_folders(file)
         for at, folder in enumerate(folders):
             if folder.startswith(_PREFIX) or folders[:at] in dictionaries:
-                stated.setdefault(file, _Place(folder.removeprefix(_PREFIX), folders[:at]))
-            elif "=" not in folder and (word := _find_keyword(folder)):
-                by_folder[file] = _Place(folder if "." in folder else word, folders[:at])
-        if shard := re.match(r"([\w.]+)-\d{5}-of-\d{5}", file.name):
-            by_shard[file] = _Place(shard[1], folders)
-        if word := _find_keyword(file.name):
-            by_word[file] = _Place(word, folders)
-    if not any(_find_keyword(name) or folders == ("data",) for name, folders in by_shard.values()):
-        by_shard = {}  # such as part-00000-of-00002
+                above = "/".join(each for each in folders[:at] if "=" not in each) or "."
+                stated.setdefault(file, _Place(folder.removeprefix(_PREFIX), above))
+            elif "=" not in folder and (word := find_keyword(folder)):
+                name = _drop_numbers(_TABLE_SUFFIX.sub("", folder))
+                by_folder[file] = _Place(name, _join(folders[:at]), "" if "." in name else word)
+        if shard := re.match(rf"([\w.]+){_SHARD}", file.name):
+            name = shard[1] if folders == ("data",) else _drop_numbers(shard[1])
+            by_shard[file] = _Place(name, _join(folders))
+        if word := find_keyword(file.name):
+            by_word[file] = _Place(word, _join(folders))
+    sharded = {get_folders(file) for file in by_shard}
+    if ("data",) not in sharded and not any(find_keyword(each.split) for each in by_shard.values()):
+        by_shard, sharded = {}, set()  # such as part-00000-of-00002
+    by_shard = {f: place for f, place in by_word.items() if get_folders(f) in sharded} | by_shard
     for layout in stated, by_folder | stated, by_shard | stated, by_word | stated:
         if len({place.split for place in layout.values()}) > 1:
             return layout
     return by_word | by_shard | by_folder | stated
 
 
-def _find_keyword(name: str) -> str | None:
+def _join(folders: Sequence[str]) -> str:
+    return "/".join(each for each in folders if not _PARTITION.fullmatch(each)) or "."
+
+
+def _drop_numbers(name: str) -> str:
+    """train_1 is a part of train, but train.clean.100 is a split of its own."""
+    return name if "." in name else re.sub(r"[-_ ]*\d+", "", name) or name
+
+
+def find_keyword(name: str) -> str | None:
     """Returns the word for a split in a name, unless it has several, as train_test_split does."""
     words = [word for word in re.split(r"[-._ 0-9]", name.lower()) if word in _KEYWORDS]
     return words[-1] if len({_KEYWORDS[word] for word in words}) == 1 else None
@@ -145,13 +166,13 @@ def _read_card(match: Match) -> dict[str, list[str]]:
         configs = yaml.safe_load(head[1])["configs"]
         defaults = [c for c in configs if c.get("default") or c["config_name"] == "default"]
         config, *others = defaults or configs
-        if others or (config.get("data_dir") and not config.get("data_files")):
+        if others:
             raise ValueError(
                 f"{match.pattern} holds the configurations "
                 f"{', '.join(str(each['config_name']) for each in configs)}; open the folder of "
                 f"one, or choose its files with a glob. {_CARD} lists them"
             )
-        entries = config.get("data_files") or []
+        entries = config.get("data_files") or {"split": _ALL_SPLITS, "path": "**"}
         for entry in entries if isinstance(entries, list) else [entries]:
             own = {"split": "train", "path": entry} if isinstance(entry, str) else entry
             for path in own["path"] if isinstance(own["path"], list) else [own["path"]]:
@@ -165,11 +186,10 @@ def _read_card(match: Match) -> dict[str, list[str]]:
 
 def _list_files(match: Match, files: Sequence[File], patterns: Sequence[str]) -> list[File]:
     """Returns the files that a card's globs match. Each must match one."""
-    paths = {file: "/".join([*get_folders(file), file.name]) for file in files}
     found: set[File] = set()
     for glob in patterns:
-        as_deep = [f for f in files if "**" in glob or paths[f].count("/") == glob.count("/")]
-        if not (own := [f for f in as_deep if globs.matches(paths[f], glob.replace("**/", "*"))]):
+        own = [f for f in files if globs.matches_steps([*get_folders(f), f.name], glob.split("/"))]
+        if not own:
             reason = f"{_CARD} lists {glob}, which is missing; fetch it, or give a glob; in"
             raise FileNotFoundError(errno.ENOENT, reason, match.pattern)
         found.update(own)

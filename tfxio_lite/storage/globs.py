@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import re
+from collections.abc import Sequence
 
 WILDCARD = re.compile(r"[*?\[]")
 
@@ -12,6 +13,18 @@ _ESCAPE_OR_SET = re.compile(r"\\(.)|\[[!^]?\]?[^\]]*\]")
 def matches(name: str, glob: str) -> bool:
     """Returns whether a name matches a glob. Beyond fnmatch, it knows `[^a]` and `\\*`."""
     return fnmatch.fnmatchcase(name, _ESCAPE_OR_SET.sub(_to_fnmatch, glob))
+
+
+def matches_steps(names: Sequence[str], steps: Sequence[str]) -> bool:
+    """Returns whether the names along a path match the steps of a glob, one by one."""
+    if not (names and steps):
+        return not (names or steps)
+    step, *rest = steps
+    if expansions := expand_step(step):
+        return any(matches_steps(names, expansion + rest) for expansion in expansions)
+    if step == "**":
+        return matches_steps(names, rest or ["*"]) or matches_steps(names[1:], steps)
+    return matches(names[0], step) and matches_steps(names[1:], rest)
 
 
 def _to_fnmatch(found: re.Match[str]) -> str:

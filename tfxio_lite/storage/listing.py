@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage import globs, lakehouse
-from tfxio_lite.storage.files import File, Store
+from tfxio_lite.storage.files import File, Store, make_file
 from tfxio_lite.storage.overlap import is_remote, overlap
 from tfxio_lite.storage.partitions import Partition, find_partition, parse_partition
 from tfxio_lite.storage.remote import Filesystem, RemoteStore
@@ -68,7 +68,7 @@ class FileSet:
         self._router = Router(store if filesystem is None else RemoteStore(filesystem))
         self.patterns = tuple(self._router.add(os.fsdecode(pattern)) for pattern in given)
         self.has_filesystem = self._router.has_filesystem
-        self._screen = screen
+        self.screen = screen
         self._tests: tuple[Callable[[Partition], bool], ...] = ()  # true of what is left out
 
     @cached_property
@@ -88,7 +88,7 @@ class FileSet:
                 "the writing of this data set has not finished; run the job again to complete it",
                 file=os.path.dirname(marker.path),
             )
-        return tuple(self._screen(matches)) if self._screen else listed
+        return tuple(self.screen(matches)) if self.screen else listed
 
     @property
     def listed(self) -> Sequence[File]:
@@ -158,7 +158,7 @@ class FileSet:
 
     def with_patterns(self, patterns: Sequence[str]) -> "FileSet":
         """Returns a FileSet of other paths on the filesystems that this one has used."""
-        other = FileSet(os.sep, screen=self._screen)
+        other = FileSet(os.sep, screen=self.screen)
         # The router has seen these, or their folders, so their escapes must not be decoded again.
         other.patterns = tuple(patterns)
         other.has_filesystem = self.has_filesystem
@@ -167,7 +167,7 @@ class FileSet:
 
     def with_store(self, store: Store) -> "FileSet":
         """Returns a FileSet that lists the same files afresh, through another store."""
-        other = FileSet(self.patterns, store=store, screen=self._screen)
+        other = FileSet(self.patterns, store=store, screen=self.screen)
         other._tests = self._tests
         return other.with_patterns(self.patterns)
 
@@ -178,19 +178,19 @@ class FileSet:
     def _list(self, pattern: str) -> Match:
         store = self.get_store(pattern)
         entry = store.stat(pattern)  # a name with brackets is itself before it is a glob
+        if entry and not entry.is_folder:
+            return Match(pattern, [make_file(entry, store)], is_named=True, is_glob=False)
         walker = Walker(store)
-        found = walker.walk(entry, ()) if entry else walker.glob(pattern)
+        found = walker.walk(entry.path, ["**"]) if entry else walker.glob(pattern)
         by_path = {file.path: file for file in found}  # two "**" can reach a file in two ways
         files = [by_path[path] for path in sorted(by_path)]
         columns = None
         for table in walker.tables:
             files, columns = lakehouse.keep_live_files(store, table, files, pattern)
         files += walker.unfinished
-        if by_path and not files:
-            reason = "the latest version of the Delta table has no data file in"
-            raise FileNotFoundError(errno.ENOENT, reason, pattern)
         if not files:
             reason = "no data file is in the folder" if entry else "no file matches"
+            if by_path:
+                reason = "the latest version of the Delta table has no data file in"
             raise FileNotFoundError(errno.ENOENT, reason, pattern)
-        is_named = entry is not None and not entry.is_folder
-        return Match(pattern, files, is_named, is_glob=entry is None, columns=columns)
+        return Match(pattern, files, is_named=False, is_glob=entry is None, columns=columns)

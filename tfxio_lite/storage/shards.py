@@ -2,35 +2,48 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.files import File
 
 _SHARD = re.compile(r"(?P<prefix>.*\D|)(?P<number>\d+)-of-(?P<total>\d+)(?P<suffix>.*)")
-_UNFINISHED = re.compile(
-    r"\.(te?mp|tempstate\d*|_COPYING_|inprogress|incomplete|crdownload|gstmp|partial)$"
-    r"|(?<=[a-z])\.part$"
+_CODECS = "gz|gzip|zst|zstd|bz2|xz|lz4|zip|snappy|zlib|deflate"
+CODEC_SUFFIX = re.compile(rf"\.({_CODECS})$")
+_DATA = r"\.([ct]sv|txt|(nd)?jsonl?|parquet|pq|avro|arrow|feather|tfrecords?|rec)(?![a-z])"
+_ORDINARY = rf"{_CODECS}|log|train|val|valid|validation|dev|test|eval|(part|shard|chunk)?[\d_:T-]+"
+# In both, the first group is the name of the file that this one is a backup or a draft of.
+_UNKNOWN_TAIL = re.compile(
+    rf"(?i)(.*{_DATA}[^.]*(\.({_ORDINARY}))*)(?!.*{_DATA})\.(?!({_ORDINARY}|\d+-of-\d+)(\.|$)).*"
 )
-_BACKUP = re.compile(r"(\.(bak|backup|old|orig)|~)$")
+_TEMPORARY = re.compile(
+    r"(?i)#?(.+?)(~|#|(?<=[a-z])\.part|\.(bak\d*|backup|old|orig|te?mp|tempstate\d*|_COPYING_"
+    r"|inprogress|incomplete|(cr)?download|gstmp|partial|filepart))"
+)
 _CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # of a Hugging Face data set's steps
-_COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz|lz4|zip|snappy)$")
-_COPIED = re.compile(r"( \(\d+\)| - Copy| copy( \d+)?)(?=(\.[^/]*)?$)")
+_COPIED = re.compile(r"( ?\(\d+\)| - Copy| copy( \d+)?)(?=(\.[^/]*)?$)")
 REMEDY = "or choose the files with a list or a glob"
 
 
-def leave_out_temporary(files: Sequence[File]) -> list[File]:
-    """Leaves out backups and drafts of other files. Refuses a file that is still on its way."""
-    paths = {file.path for file in files}
-    kept = []
+def leave_out_temporary(files: Sequence[File], is_known: Callable[[File], bool]) -> list[File]:
+    """Leaves out backups and drafts of other files, and refuses those whose original is not there.
+
+    Args:
+        is_known: Whether a name's end has a meaning, even after the suffix of some data.
+    """
+    originals = {}
     for file in files:
-        original = _BACKUP.sub("", _UNFINISHED.sub("", file.path))
-        if (original != file.path and original in paths) or _CACHE.fullmatch(file.name):
-            continue
-        if _UNFINISHED.search(file.path):
-            reason = f"this file seems to be still on its way; wait for it, delete it, {REMEDY}"
-            raise DataError(reason, file=file.path)
-        kept.append(file)
+        name = CODEC_SUFFIX.sub("", file.name)
+        found = _UNKNOWN_TAIL.fullmatch(name)
+        if found := found if found and not is_known(file) else _TEMPORARY.fullmatch(name):
+            originals[file] = file.path.removesuffix(file.name) + CODEC_SUFFIX.sub("", found[1])
+    kept = [file for file in files if file not in originals and not _CACHE.fullmatch(file.name)]
+    paths = {CODEC_SUFFIX.sub("", file.path) for file in kept if file.size} if originals else set()
+    paths |= {os.path.splitext(path)[0] for path in paths}  # a.bak is of a.csv
+    for file, original in originals.items():
+        if original not in paths:
+            reason = "by its name, this file is a backup or still on its way; wait for it, rename"
+            raise DataError(f"{reason} it, {REMEDY}", file=file.path)
     return kept
 
 
@@ -38,20 +51,26 @@ def refuse_copies(files: Sequence[File]) -> None:
     """Raises a DataError for a file beside its compressed form, or beside a copy of itself."""
     sizes = {file.path: file.size for file in files}
     for path, size in sizes.items():
-        plain, copied = _COMPRESSED.sub("", path), _COPIED.sub("", path)
+        plain, copied = CODEC_SUFFIX.sub("", path), _COPIED.sub("", path)
         original = copied if copied != path and sizes.get(copied) == size else plain
         if size and original != path and original in sizes:
             reason = f"this seems to be a copy of {os.path.basename(original)}; move it, {REMEDY}"
             raise DataError(reason, file=path)
 
 
-def refuse_gaps(files: Sequence[File]) -> None:
-    """Raises a DataError if some shards of a `-0000i-of-0000N` series are not there."""
+def refuse_broken_series(files: Sequence[File]) -> None:
+    """Raises a DataError if a `-0000i-of-0000N` series has a gap, or was written twice."""
     series: dict[tuple[str, str], dict[tuple[str, int], re.Match[str]]] = {}
+    firsts: dict[tuple[str, str], re.Match[str]] = {}
     for file in files:
         if shard := _SHARD.fullmatch(file.name):
-            place = os.path.dirname(file.path), int(shard["number"])
-            series.setdefault((shard["prefix"], shard["total"]), {})[place] = shard
+            folder, number = os.path.dirname(file.path), int(shard["number"])
+            shards = series.setdefault((shard["prefix"], shard["total"]), {})
+            other = firsts.setdefault((folder, shard["prefix"]), shard)
+            if (folder, number) in shards or other["total"] != shard["total"]:
+                reason = f"this shard and {other[0]} are of two runs; move one run's away, {REMEDY}"
+                raise DataError(reason, file=file.path)
+            shards[folder, number] = shard
     for (prefix, total), shards in series.items():
         if len(shards) == len({number for _, number in shards}) == int(total):
             continue  # which may be one series over several folders

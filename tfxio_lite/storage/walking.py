@@ -1,7 +1,7 @@
 """Finds the files below a folder, or those that match a glob, one folder at a time."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from tfxio_lite.errors import warn
@@ -28,26 +28,10 @@ class Walker:
         self.tables: list[lakehouse.Table] = []
         self.unfinished: list[File] = []
 
-    def walk(self, entry: Entry, folders: tuple[str, ...]) -> Iterator[File]:
-        """Yields a file itself, or the files below a folder. `folders` lead to the entry."""
-        if not entry.is_folder:
-            yield make_file(entry, self._store, folders)
-            return
-        if not folders:
-            self._note(lakehouse.find_table_above(self._store, entry.path))
-        children = self._list_folder(entry.path, "*", folders)
-        for child in children:
-            if not child.is_folder:
-                yield from self.walk(child, folders)
-        yield from self._descend(children, lambda child: self.walk(child, (*folders, child.name)))
-
-    def _descend(
-        self, entries: list[Entry], find: Callable[[Entry], Iterator[File]]
-    ) -> Iterator[File]:
-        """Yields what is found in each of the entries that is a folder."""
-        folders = [entry for entry in entries if entry.is_folder]
-        for files in overlap(lambda entry: list(find(entry)), folders, is_remote(self._store)):
-            yield from files
+    def walk(self, root: str, steps: list[str]) -> Iterator[File]:
+        """Yields the files below a folder that match `steps`. With `**` those are all."""
+        self._note(lakehouse.find_table_above(self._store, root))
+        return self._match(root, steps, ())
 
     def glob(self, pattern: str) -> Iterator[File]:
         """Yields the files that match a glob. pyarrow has none, so this lists folder by folder."""
@@ -60,8 +44,7 @@ class Walker:
             entry = self._store.stat(root)
             if not entry or not entry.is_folder:
                 return
-        self._note(lakehouse.find_table_above(self._store, root))
-        yield from self._match(root, steps, ())
+        yield from self.walk(root, steps)
 
     def _match(self, folder: str, steps: list[str], folders: tuple[str, ...]) -> Iterator[File]:
         """Yields the files below a folder that match `steps`, the rest of a glob."""
@@ -70,18 +53,18 @@ class Walker:
             for expansion in expansions:
                 yield from self._match(folder, expansion + rest, folders)
             return
-        if step == "**":  # it stands for no folder, or for one and then "**" again
-            yield from self._match(folder, rest or ["*"], folders)
-            rest = steps
+        if step == "**" and rest:  # it stands for no folder, or for one and then "**" again
+            yield from self._match(folder, rest, folders)
         entries = self._list_folder(folder, step, folders)
-        if rest:
-            yield from self._descend(
-                entries, lambda entry: self._match(entry.path, rest, (*folders, entry.name))
-            )
-            return
-        for entry in entries:
-            if not entry.is_folder:
-                yield make_file(entry, self._store, folders)
+        if not rest:
+            yield from (make_file(e, self._store, folders) for e in entries if not e.is_folder)
+        if below := steps if step == "**" else rest:
+            for files in overlap(
+                lambda entry: list(self._match(entry.path, below, (*folders, entry.name))),
+                [entry for entry in entries if entry.is_folder],
+                is_remote(self._store),
+            ):
+                yield from files
 
     def _list_folder(self, folder: str, step: str, folders: tuple[str, ...]) -> list[Entry]:
         """Returns the entries that match one step of a glob."""

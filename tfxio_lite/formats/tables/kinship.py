@@ -1,32 +1,39 @@
 """Tells the files of one table, whose columns may differ a little, from files of several."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import is_pandas_index
 from tfxio_lite.errors import DataError
+from tfxio_lite.storage.artifacts import find_keyword
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.partitions import find_listed_values
+
+_NUMBER = re.compile(r"[a-f-]*\d[\da-f-]*")  # or a date, or a UUID
 
 
 def refuse_other_tables(files: Sequence[File], fields: Mapping[str, list[pa.Field]]) -> None:
     """Raises a DataError for a file that would only add rows of nulls to the files before it.
 
-    In their folder, it must share a column with them. In another, as a data set's tables of
-    metadata are, it must share most of its own or of theirs.
+    It must share most of its columns and of theirs. One is enough if its path differs from one of
+    theirs only in numbers, or if columns were only added or dropped within a folder. That does not
+    hold between a split and a file of no split, such as train.csv and sample_submission.csv.
 
     Args:
         fields: By path, those of each file that has others than the file before it.
     """
     known: set[str] = set()
-    folders = set()
+    all_series, groups = set(), set()
     for file in files:
-        own = fields.get(file.path, [])
-        names = {field.name for field in own if not is_pandas_index(field.name)}
+        own = [field.name for field in fields.get(file.path, [])]
+        names = {n for n in own if not (is_pandas_index(n) or re.fullmatch(r"unnamed_\d+", n))}
         names -= find_listed_values(file).keys()
-        folder = tuple(name for name in get_folders(file) if "=" not in name)
-        fewest = 1 if folder in folders else min(len(names), len(known)) // 2 + 1
+        folder = _NUMBER.sub("", "/".join(name for name in get_folders(file) if "=" not in name))
+        series, group = (folder, _NUMBER.sub("", file.name)), (folder, not find_keyword(file.name))
+        is_kin = series in all_series or (group in groups and (names <= known or known <= names))
+        fewest = 1 if is_kin else max(len(names), len(known)) // 2 + 1
         if names and known and len(names & known) < fewest:
             raise DataError(
                 f"this seems to be another table than {files[0].path}, as they share "
@@ -35,4 +42,5 @@ def refuse_other_tables(files: Sequence[File], fields: Mapping[str, list[pa.Fiel
                 file=file.path,
             )
         known |= names
-        folders.add(folder)
+        all_series.add(series)
+        groups.add(group)
