@@ -186,6 +186,11 @@ def test_several_tables_are_not_stacked(make, files):
         rows_of(tl.open(make(files)))
 
 
+def test_files_of_one_folder_may_each_have_columns_of_their_own(make):
+    table = tl.open(make({"old.csv": b"id,a\n1,2\n", "new.csv": b"b,id\n3,4\n"})).ToTable()
+    assert table.to_pydict() == {"b": [[3], None], "id": [[4], [1]], "a": [None, [2]]}
+
+
 @pytest.mark.parametrize(
     ("glob", "expected"),
     [("part-[^0]", [1]), ("part-[!0]", [1]), ("dir/**.rec", [2, 3]), ("d**b.rec", [3])],

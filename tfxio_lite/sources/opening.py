@@ -85,6 +85,8 @@ def open(
     has_records = format in ("example", "sequence_example")
     if not has_records and reader_options.pop("on_corrupt", "error") != "error":
         raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
+    if has_records and not reader_options.get("raw_record_column_name"):
+        _find_sound_files(found)  # so that a wrong path is an error here, as without `format`
     return _construct(found, format, tfmd or schema, reader_options)
 
 

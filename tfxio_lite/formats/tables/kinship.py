@@ -17,23 +17,21 @@ _NUMBER = re.compile(r"[a-f-]*\d[\da-f-]*")  # or a date, or a UUID
 def refuse_other_tables(files: Sequence[File], fields: Mapping[str, list[pa.Field]]) -> None:
     """Raises a DataError for a file that would only add rows of nulls to the files before it.
 
-    It must share most of its columns and of theirs. One is enough if its path differs from one of
-    theirs only in numbers, or if columns were only added or dropped within a folder. That does not
-    hold between a split and a file of no split, such as train.csv and sample_submission.csv.
+    In their folder it must share a column with them. It must share most of its own and of theirs in
+    another folder, or if a name has a split, as X_train.csv, y_train.csv and train.csv do.
 
     Args:
         fields: By path, those of each file that has others than the file before it.
     """
     known: set[str] = set()
-    all_series, groups = set(), set()
+    seen = set()
     for file in files:
         own = [field.name for field in fields.get(file.path, [])]
         names = {n for n in own if not (is_pandas_index(n) or re.fullmatch(r"unnamed_\d+", n))}
         names -= find_listed_values(file).keys()
         folder = _NUMBER.sub("", "/".join(name for name in get_folders(file) if "=" not in name))
-        series, group = (folder, _NUMBER.sub("", file.name)), (folder, not find_keyword(file.name))
-        is_kin = series in all_series or (group in groups and (names <= known or known <= names))
-        fewest = 1 if is_kin else max(len(names), len(known)) // 2 + 1
+        series = folder, _NUMBER.sub("", file.name) if find_keyword(file.name) else ""
+        fewest = 1 if series in seen else max(len(names), len(known)) // 2 + 1
         if names and known and len(names & known) < fewest:
             raise DataError(
                 f"this seems to be another table than {files[0].path}, as they share "
@@ -42,5 +40,4 @@ def refuse_other_tables(files: Sequence[File], fields: Mapping[str, list[pa.Fiel
                 file=file.path,
             )
         known |= names
-        all_series.add(series)
-        groups.add(group)
+        seen.add(series)
