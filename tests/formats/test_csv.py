@@ -1,6 +1,5 @@
 import gzip
 import json
-import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +7,12 @@ import pyarrow.csv
 import pytest
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite import BeamRecordCsvTFXIO, CsvTFXIO, DataError, Fragment, Limits, ParquetTFXIO
+from tfxio_lite import BeamRecordCsvTFXIO, CsvTFXIO, DataError, Limits, ParquetTFXIO
 from tfxio_lite.encoding.columns import strip_list_types
-from tfxio_lite.formats.csv import text as csv_text
-from tfxio_lite.formats.csv.cells import CsvOptions
-from tfxio_lite.formats.csv.format import CsvFormat
+from tfxio_lite.formats.csv import files as csv_text
+from tfxio_lite.formats.csv.options import CsvOptions
 from tfxio_lite.formats.csv.records import CsvRecordReader, CsvRows
 from tfxio_lite.formats.records.chunk import Records
-from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.testing import check_tfxio
 
 CLEAN = 'id,name,fare\n1,"Zoë\nB",1.5\n2,,\n3,007,20.25\n'
@@ -47,14 +44,11 @@ def source(tmp_path):
     return make
 
 
-@pytest.mark.filterwarnings("ignore:.*(skipped as a title|read as Windows-1252)")
 @pytest.mark.parametrize("schema", [None, SCHEMA], ids=["inferred", "declared"])
 @pytest.mark.parametrize(
     "content",
     [
-        *(CLEAN.encode(name) for name in ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
-        *(CLEAN.encode(name) for name in ["utf-16-le", "utf-16-be"]),
-        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        *(CLEAN.encode(name) for name in ["utf-8", "utf-8-sig"]),
         *(CLEAN.replace("\n", end).replace(f"{end}B", "\nB") for end in ["\r\n", "\r", "\n\n"]),
         *(CLEAN.replace(",", mark) for mark in "\t;|"),
         CLEAN.replace(",", ";").replace(".", ","),
@@ -80,9 +74,8 @@ def test_the_last_line_counts_towards_the_layout(source, end):
     assert values(source("a;b,c\n1;2" + end)) == {"a": [[1]], "b,c": [[2]]}
 
 
-def test_a_title_above_the_only_feature_is_skipped_with_a_warning(source):
-    with pytest.warns(UserWarning, match='"Trips" is skipped as a title'):
-        assert values(source("Trips\nid\n1\n2\n", schema=schema_of(id="INT"))) == {"id": [[1], [2]]}
+def test_a_title_above_the_only_feature_is_skipped(source):
+    assert values(source("Trips\nid\n1\n2\n", schema=schema_of(id="INT"))) == {"id": [[1], [2]]}
 
 
 def test_header_names_match_a_schema_loosely(source):
@@ -111,7 +104,7 @@ def test_types_come_from_all_files(tmp_path):
     ("content", "message", "record"),
     [
         ("id,fare\n1,2\n\n1.5,2\n", 'column "id" holds "1.5"', 1),
-        ("id,fare\n1,NA\n", "null_values=", 0),
+        ("id,fare\n1,-\n", "null_values=", 0),
         ("id,fare\n1,1e39\n", 'column "fare"', 0),
         ("id,fare\n1,2\n1\n", "has 1 cell, but there are 2 columns", 1),
         ('id,name\n1,a\n2,"b\n3,c\n', "never closed", 1),
@@ -141,39 +134,23 @@ def test_options_settle_ambiguity(source):
         values(source("a;b,c\n1;2,3\n"))
 
 
-@pytest.mark.parametrize(
-    ("content", "remedy"),
-    [
-        ('a,b\n1.5,1\n"1,234.5",2\n', "thousands="),
-        ("a,b\n1.5,1\nn/a,2\n", "null_values="),
-        ("Who,,What\na,b,c\n1,2,3\n", "skip_header_lines="),
-        ("Trips\na,b\n1,2\n", "skip_header_lines="),
-    ],
-)
-def test_a_doubtful_reading_warns(source, content, remedy):
-    with pytest.warns(UserWarning, match=remedy):
-        values(source(content))
-
-
 @pytest.mark.parametrize("schema", [None, schema_of(city="BYTES")], ids=["inferred", "declared"])
-def test_falling_back_to_windows_1252_warns(source, schema):
-    content = "city\nŁódź\n".encode("cp1250")
-    with pytest.warns(UserWarning, match=r"data\.csv .* Windows-1252.* encoding="):
-        values(source(content, schema=schema))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        found = values(source(content, schema=schema, encoding="cp1250"))
-    assert found == {"city": [["Łódź".encode()]]}
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("city", ["Łódź", "Lodz"])
+def test_another_encoding_must_be_named(source, schema, encoding, city):
+    content = f"city\n{city}\n".encode(encoding)
+    if not content.isascii() or b"\0" in content:
+        with pytest.raises(DataError, match=r"data\.csv.* encoding="):
+            values(source(content, schema=schema))
+    assert values(source(content, schema=schema, encoding=encoding)) == {"city": [[city.encode()]]}
 
 
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
-@pytest.mark.parametrize(("first", "last"), [("utf-8", "cp1252"), ("cp1252", "utf-8")])
-def test_an_encoding_that_changes_between_blocks_is_an_error(source, monkeypatch, first, last):
-    monkeypatch.setattr(csv_text, "BLOCK_BYTES", 64)
-    content = "a\né\n".encode(first) + b"x\n" * 99 + "é\n".encode(last)
-    with pytest.raises(DataError, match="neither all UTF-8 nor all Windows-1252") as caught:
+def test_a_stray_byte_is_an_error_at_its_record(source):
+    content = b"a\n" + "é\n".encode() * 999_999 + b"\xe9\n"
+    with pytest.raises(DataError, match="not UTF-8") as caught:
         values(source(content))
-    assert caught.value.record == 100
+    assert caught.value.record == 999_999
+    assert source(content, encoding="bytes").ToTable()["a"][-1].as_py() == [b"\xe9"]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -183,18 +160,10 @@ def test_rows_do_not_depend_on_where_blocks_end(source, monkeypatch, end, encodi
     content = (end.join(lines) + end).encode(encoding)
     for size in range(4, 40):
         monkeypatch.setattr(csv_text, "BLOCK_BYTES", size)
-        found = values(source(content, skip_header_lines=2, skip_blank_lines=False))
+        found = values(
+            source(content, skip_header_lines=2, skip_blank_lines=False, encoding=encoding)
+        )
         assert found == {"a": [[1], None] * 9, "b": [['é\n\n"x'.encode()], None] * 9}, size
-
-
-def test_blocks_parse_in_any_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK_BYTES", 32)
-    (tmp_path / "data.csv").write_text("a;b\n1,5;x\n" + "1,234;x\n" * 20)
-    (file,) = FileSet(str(tmp_path / "data.csv")).files
-    blocks = list(CsvFormat(types={"a": pa.float64()}).cut(Fragment(file), [("a",)]))
-    assert len(blocks) > 2
-    batches = [block.parse() for block in reversed(blocks)]
-    assert pa.Table.from_batches(batches[::-1])["a"].to_pylist() == [1.5] + [1.234] * 20
 
 
 @pytest.mark.parametrize("bad", [b'"x"y,1', b'"x,1', b"x,1\ny,2", b"x,one", b"x"])

@@ -68,6 +68,11 @@ class TableChunk:
 
     def gather_all(self, borrow: bool) -> Batch: ...
 
+def find_row_ends(
+    text: _Bytes, delimiter: int, has_quotes: bool, has_backslashes: bool, skips_spaces: bool, /
+) -> tuple[NDArray[np.int64], int | None]:
+    """Where the whole rows of CSV text end, and any stray quote; see tables/csv_rows.h."""
+
 def gather(spans: NDArray[np.int64], batch_size: int, may_borrow: bool, /) -> list[Batch]:
     """Batches of the rows of TableChunks, which must all have the same columns."""
 

@@ -1,20 +1,26 @@
-"""Opens the files of text formats, whatever their compression."""
+"""Opens the files of text formats, whatever their compression, and reads their lines."""
 
 import codecs
 import io
 import re
 import zlib
+from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO
 
+from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.storage.compression import Inflated, codec_of, peek
 from tfxio_lite.storage.download import limit_read_ahead
 from tfxio_lite.storage.files import File
 
 DELIMITERS = ",\t;|"  # those that are detected
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # text seldom has one
-DOS_END_OF_FILE = b"\x1a"
+RAW = "bytes"  # the value of encoding= that leaves bytes as they are
+ENCODING_REMEDY = f'pass encoding="..." to name its encoding, or encoding="{RAW}" to keep its bytes'
 
+_DOS_END_OF_FILE = b"\x1a"
 _TRIED_BYTES = 2**10
 _BLOCK_TYPE_BITS = 0b110  # of deflate; 0 is a stored block, whose length zlib checks
 
@@ -35,6 +41,61 @@ def open_text_of(fragment: Fragment) -> BinaryIO:
         limit_read_ahead(stream, fragment.stop)
         stream.seek(fragment.start)
         return io.BytesIO(stream.read(fragment.stop - fragment.start))
+
+
+def is_transcoded(encoding: str | None) -> bool:
+    """Tells whether `read_lines` changes the bytes. Raises a LookupError for an unknown codec."""
+    return encoding not in (None, RAW) and not codecs.lookup(str(encoding)).name.startswith("utf-8")
+
+
+def read_lines(
+    stream: BinaryIO, encoding: str | None, piece_bytes: int, limits: Limits
+) -> Iterator[bytes]:
+    """Yields a stream's text in pieces of whole lines. The last line is given a line break.
+
+    Text in another encoding becomes UTF-8. Any other is unchanged, with its byte-order mark, and is
+    left for `check_utf8`, which may run on another thread.
+    """
+    pieces: Iterator[bytes] = iter(partial(stream.read, piece_bytes), b"")
+    if encoding and is_transcoded(encoding):
+        pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+    rest = bytearray()
+    try:
+        for piece in pieces:
+            # A carriage return at the very end may be half of a line break.
+            end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            if end:
+                lines = b"".join([rest, memoryview(piece)[:end]])
+                rest = bytearray(piece[end:])
+                del piece  # or each open file would hold its text twice
+                yield lines
+            else:
+                rest += piece
+            if len(rest) > limits.max_record_bytes + len(codecs.BOM_UTF8):
+                raise DataError(
+                    f"a line is longer than {describe_limit(limits, 'max_record_bytes')}"
+                )
+    except UnicodeError as error:
+        reason = f"the text from here on is not all {encoding} ({error}); pass another encoding="
+        raise DataError(reason) from None
+    if last := bytes(rest).removesuffix(_DOS_END_OF_FILE):
+        yield last + b"\n"
+
+
+def check_utf8(text: bytes, encoding: str | None) -> None:
+    """Raises a DataError whose `row` is the number of the first line that is not UTF-8."""
+    try:
+        if encoding != RAW and not text.isascii():
+            text.decode()
+    except UnicodeDecodeError as error:
+        row = len(text[: error.start + 1].splitlines()) - 1
+        raise DataError(f"the text is not UTF-8; {ENCODING_REMEDY}", row=row) from None
+
+
+def check_first_line(start: bytes, encoding: str | None) -> None:
+    """Refuses UTF-16 and UTF-32, whose zero bytes could pass for UTF-8."""
+    if encoding is None and re.match(rb"[^\r\n]*(\0[\r\n]|[\r\n]\0)", start):
+        raise DataError(f"the text has zero bytes, so it is not UTF-8; {ENCODING_REMEDY}")
 
 
 def is_zlib(start: bytes) -> bool:
@@ -60,5 +121,5 @@ def _is_binary(start: bytes) -> bool:
     try:
         codecs.getincrementaldecoder("utf-8")().decode(start)
     except UnicodeDecodeError:
-        return bool(CONTROL_BYTE.search(start.removesuffix(DOS_END_OF_FILE)))
+        return bool(CONTROL_BYTE.search(start.removesuffix(_DOS_END_OF_FILE)))
     return False

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import pyarrow as pa
 
 from tfxio_lite.encoding.tfmd import SchemaLike
-from tfxio_lite.formats.csv.cells import CsvOptions
 from tfxio_lite.formats.csv.config import CsvFilesConfig, CsvRowsConfig
+from tfxio_lite.formats.csv.options import CsvOptions
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.listing import list_for_beam, to_file_set
@@ -37,18 +37,20 @@ class CsvTFXIO(RawFileTFXIO):
         column_names: The names of all columns, in order. By default, each file has a header.
         telemetry_descriptors: They name the namespace of BeamSource's metrics.
         validate: Ignored. Files are looked for when they are first needed.
-        delimiter: By default, a comma, tab, semicolon or "|", found in each file.
+        delimiter: Any text, or r"\\s+" for runs of spaces. By default it is found in each file.
         skip_blank_lines: If false, a blank line is a row of nulls.
         multivalent_columns: The columns whose cells hold several values.
         secondary_delimiter: What separates those values.
         schema: A TFMD schema or its path. Without one, all rows are read once to find the types.
         raw_record_column_name: If given, a last column of this name holds each row's text.
         skip_header_lines: Lines to skip in each file. Without `column_names`, the header follows.
-        encoding: A Python codec, or "bytes" for none. By default, UTF-8, UTF-16 or UTF-32
-            is detected. Any other text is read as Windows-1252, with a warning.
+        skip_footer_lines: Lines to skip at each file's end. By default, a total there is an error.
+        encoding: A Python codec, or "bytes" for none. By default, UTF-8.
+        quoting: How a quote is written in a quoted cell, "double" or "backslash"; or "none" if
+            quotes are plain text. By default it is found in each file.
         decimal: "." or ",". By default, "." between commas, and else what the numbers show.
-        thousands: The mark that groups digits, if there is one.
-        null_values: Cells that are null, besides the blank one.
+        thousands: The mark that groups digits. By default, what the numbers show.
+        null_values: Cells that are null in any column, besides the blank one.
         limits: Size limits on the input; past one, reading raises DataError. See Limits.
         filesystem: A pyarrow or fsspec filesystem that holds the files.
 
@@ -57,7 +59,7 @@ class CsvTFXIO(RawFileTFXIO):
         ValueError: If an option is not valid.
 
     Example:
-        io = CsvTFXIO("trips/*.csv", schema="schema.pbtxt", null_values="n/a")
+        io = CsvTFXIO("trips/*.csv", schema="schema.pbtxt", null_values="-")
     """
 
     def __init__(
@@ -74,7 +76,9 @@ class CsvTFXIO(RawFileTFXIO):
         raw_record_column_name: str | None = None,
         skip_header_lines: int = 0,
         *,
+        skip_footer_lines: int | None = None,
         encoding: str | None = None,
+        quoting: str | None = None,
         decimal: str | None = None,
         thousands: str | None = None,
         null_values: Names = None,
@@ -88,7 +92,9 @@ class CsvTFXIO(RawFileTFXIO):
             multivalent_columns=_to_tuple(multivalent_columns),
             secondary_delimiter=secondary_delimiter,
             skip_header_lines=skip_header_lines,
+            skip_footer_lines=skip_footer_lines,
             encoding=encoding,
+            quoting=quoting,
             decimal=decimal,
             thousands=thousands,
             null_values=_to_tuple(null_values),
@@ -145,6 +151,7 @@ class BeamRecordCsvTFXIO(BeamRecordTFXIO):
         telemetry_descriptors: Sequence[str] | None = None,
         *,
         encoding: str | None = None,
+        quoting: str | None = None,
         decimal: str | None = None,
         thousands: str | None = None,
         null_values: Names = None,
@@ -157,6 +164,7 @@ class BeamRecordCsvTFXIO(BeamRecordTFXIO):
             multivalent_columns=_to_tuple(multivalent_columns),
             secondary_delimiter=secondary_delimiter,
             encoding=encoding,
+            quoting=quoting,
             decimal=decimal,
             thousands=thousands,
             null_values=_to_tuple(null_values),

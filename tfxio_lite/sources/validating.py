@@ -1,6 +1,5 @@
 """Reads a source's rows as their files have them, whatever the schema says, for a Validator."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -21,10 +20,11 @@ from tfxio_lite.errors import (
     errors_name_file,
     translate_rows,
 )
-from tfxio_lite.formats.csv.cells import TEXT, Parser
+from tfxio_lite.formats.csv.cells import Parser
 from tfxio_lite.formats.csv.config import CsvFilesConfig
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
-from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.csv.layout import UNNAMED
+from tfxio_lite.formats.csv.numbers import TEXT
 from tfxio_lite.formats.records.config import EXAMPLES, SEQUENCE_EXAMPLES, RecordConfig
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.partitions import with_partitions
@@ -213,19 +213,19 @@ def _read_csv(csv: CsvFormat, file: File) -> Iterator[Rows]:
     """Yields every column of a file. A block with a cell that is not of its type stays text."""
     if not file.size:
         return
-    # A column whose name is blank or repeated is not a feature.
-    names = [name for name in csv.parser(file).names if not re.fullmatch(r"unnamed_\d+", name)]
-    csv = replace(csv, types=dict.fromkeys(names, TEXT) | dict(csv.types))
-    blocks = csv.cut(Fragment(file), [(name,) for name in names])
+    blocks = csv.cut(file)
     start = 0
     while True:
         with errors_name_file(file.path, start):
             if (block := next(blocks, None)) is None:
                 return
+            # A column whose name is blank or repeated is not a feature.
+            names = [name for name in block.parser.names if not UNNAMED.fullmatch(name)]
+            as_text = dict.fromkeys(names, TEXT)
             try:
-                batch = block.parse()
+                batch = block.parser.parse(block.text, as_text | csv.find_types(block.parser))
             except DataError:
-                batch = replace(block, types=dict.fromkeys(block.types, TEXT)).parse()
+                batch = block.parser.parse(block.text, as_text)
         columns = [_to_lists(column) for column in batch.columns]
         schema = pa.schema(zip(batch.schema.names, (c.type for c in columns), strict=True))
         records = np.arange(start, start + len(batch))

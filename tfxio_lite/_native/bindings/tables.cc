@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bindings/python.h"
+#include "tables/csv_rows.h"
 #include "tables/gather.h"
 
 namespace tfxio {
@@ -34,6 +35,19 @@ void BindTables(nb::module_& m) {
           "gather_all",
           [](const ChunkRef& self, bool borrow) { return GatherAll(*self.chunk, borrow); },
           nb::arg("borrow"), nb::call_guard<nb::gil_scoped_release>());
+
+  m.def("find_row_ends", [](const Bytes& text, uint8_t delimiter, bool has_quotes,
+                            bool has_backslashes, bool skips_spaces) {
+    Buffer ends;
+    std::optional<size_t> stray_quote;
+    {
+      const UnlockedIfLong unlocked(8 * text.size());
+      stray_quote =
+          FindRowEnds(View(text), {delimiter, has_quotes, has_backslashes, skips_spaces}, ends);
+    }
+    const size_t count = ends.size() / sizeof(int64_t);
+    return nb::make_tuple(ToNumpy<int64_t>(std::move(ends), {count}), stray_quote);
+  });
 
   m.def("gather", [](const Spans& spans, size_t batch_size, bool may_borrow) {
     if (batch_size == 0) throw nb::value_error("batch_size must be positive");

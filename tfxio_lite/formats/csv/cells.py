@@ -1,155 +1,154 @@
-"""The CSV options, and the parser from a block of whole rows to typed columns."""
+"""Parses a block of whole rows to typed columns, with Arrow."""
 
 import codecs
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tfxio_lite.encoding.casts import find_first_failure, parse_integers
+from tfxio_lite.encoding.casts import find_first_failure
 from tfxio_lite.encoding.columns import find_row, make_batch, make_lists, split_lists
 from tfxio_lite.errors import DataError, quote, translate_rows
-from tfxio_lite.formats.csv.rows import split_cells, split_rows
-from tfxio_lite.formats.csv.text import RAW
+from tfxio_lite.formats.csv.dialect import Dialect
+from tfxio_lite.formats.csv.numbers import (
+    TEXT,
+    Survey,
+    choose_mark,
+    list_marks,
+    parse_numbers,
+    survey_cells,
+)
+from tfxio_lite.formats.csv.options import CsvOptions
+from tfxio_lite.formats.text_files import check_utf8
 
-TEXT = pa.large_binary()
 _LONG_HEXADECIMAL = "0[xX][0-9a-fA-F]{16}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class CsvOptions:
-    """How the text is written. `CsvTFXIO` describes each option."""
-
-    column_names: tuple[str, ...] | None = None
-    delimiter: str | None = None
-    skip_blank_lines: bool = True
-    multivalent_columns: tuple[str, ...] = ()
-    secondary_delimiter: str | None = None
-    skip_header_lines: int = 0
-    encoding: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
-    null_values: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        delimiter, names = self.delimiter, self.column_names
-        if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
-            raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}")
-        if bool(self.multivalent_columns) != bool(self.secondary_delimiter):
-            raise ValueError("multivalent_columns and secondary_delimiter must be given together")
-        if not isinstance(self.skip_header_lines, int) or self.skip_header_lines < 0:
-            raise ValueError(f"skip_header_lines must be 0 or more, not {self.skip_header_lines!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f'decimal must be "." or ",", not {self.decimal!r}')
-        if self.thousands is not None and self.thousands in ("", self.decimal):
-            raise ValueError("thousands must be a mark other than the decimal one")
-        if names is not None and not 0 < len(names) == len(set(names)):
-            raise ValueError(f"column_names must be one or more different names, not {names!r}")
-        if self.encoding not in (None, RAW):
-            codecs.lookup(str(self.encoding))
 
 
 @dataclass(frozen=True)
 class Parser:
-    """Parses blocks of whole rows in UTF-8. It has no state, so any thread may call it.
+    """Parses blocks of one file. It has no state, so any thread may call it.
 
     A DataError from it has the `row` in the block.
 
     Attributes:
-        options: What the user stated.
-        names: The names of all the file's columns, in order.
-        delimiter: What separates the cells.
-        decimal: The mark that `settle_decimal_mark` found. Until there is one, "." is used.
+        names: Those of all the file's columns, in order.
+        header: The header's line. Files that were joined repeat it, and it is then no row.
+        marks: The decimal marks that are known, by column. Each block shows the others.
     """
 
     options: CsvOptions
     names: tuple[str, ...]
-    delimiter: str
-    decimal: str | None = None
+    dialect: Dialect
+    header: bytes = b""
+    marks: Mapping[str, str] = field(default_factory=dict)
 
     def parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
         """Returns the columns that `types` names. A multivalent one is a list of its type."""
+        with translate_rows(
+            lambda line: len(self.split_rows(b"".join(block.splitlines(True)[:line])))
+        ):
+            check_utf8(block, self.options.encoding)
+        if self.header and self.header in block:
+            block = b"".join(row + b"\n" for row in self.split_rows(block))
         multivalent = self.options.multivalent_columns
         cell_types = {name: TEXT if name in multivalent else type_ for name, type_ in types.items()}
-        try:
-            batch = self._read_with_arrow(block, cell_types)
-        except pa.ArrowInvalid:  # a number is in a form that Arrow does not know, or a row is bad
-            batch = None
-        if batch is None or _may_have_wrapped(batch, block):
-            batch = self.read_cells(block, list(types))
+        batch = self._read_plain_numbers(block, cell_types)
+        if batch is None:
+            batch = self._read_text(block, types)
+        if batch.schema.types == list(types.values()) and not multivalent:
+            return batch
         columns = [self._convert_column(batch[name], name, type_) for name, type_ in types.items()]
         schema = pa.schema(zip(types, (column.type for column in columns), strict=True))
         return make_batch(columns, schema, len(batch))
 
-    def read_cells(self, block: bytes, names: Sequence[str]) -> pa.RecordBatch:
-        """Returns these columns as text."""
-        types = dict.fromkeys(names, TEXT)
-        try:
-            return self._read_with_arrow(block, types)
-        except pa.ArrowInvalid:  # a row has the wrong length, which is allowed if it is only spaces
-            rows = self.split_rows(block)
-        for index, row in enumerate(rows):
-            if row and (count := len(split_cells(row, self.delimiter))) != len(self.names):
-                raise self._make_width_error(row, index, count)
-        return self._read_with_arrow(b"".join(row + b"\n" for row in rows), types)
+    def survey(self, block: bytes, names: Collection[str]) -> tuple[int, dict[str, Survey]]:
+        """Returns a block's number of rows, and what the cells of some columns are."""
+        batch = self.parse(block, dict.fromkeys(names, TEXT))
+        multivalent = self.options.multivalent_columns
+        cells = {
+            name: batch[name].flatten() if name in multivalent else batch[name] for name in names
+        }
+        return len(batch), {name: survey_cells(cells[name], self.options) for name in names}
+
+    def find_marks(self, block: bytes, names: Collection[str]) -> dict[str, str]:
+        """Returns the decimal marks that a file's first block shows for some columns."""
+        with suppress(DataError):  # parsing the block raises it again
+            if self.dialect.separator != b"," and not self.options.stated_mark:
+                shown = {n: list_marks(s) for n, s in self.survey(block, names)[1].items()}
+                return {name: marks[0] for name, marks in shown.items() if len(marks) == 1}
+        return {}
 
     def split_rows(self, block: bytes) -> list[bytes]:
         """Returns the text of each row that `parse` gives, without its line break."""
-        rows = (row.rstrip(b"\r\n") for row in split_rows(block, self.delimiter))
+        header = self.header.rstrip(b"\r\n") or None
+        rows = (row.rstrip(b"\r\n") for row in self.dialect.split_rows(block))
+        rows = (row for row in rows if row.removeprefix(codecs.BOM_UTF8) != header)
         rows = (b"" if self.is_blank(row) else row for row in rows)
         return [row for row in rows if row or not self.options.skip_blank_lines]
 
     def is_blank(self, row: bytes) -> bool:
         """Tells whether a row is empty, or only spaces that cannot be a value or a delimiter."""
-        return not (row.strip(b" ") if len(self.names) > 1 and self.delimiter != " " else row)
-
-    def normalize_numbers(self, cells: pa.Array) -> pa.Array:
-        """Respells numbers as Python does, and makes blanks null. No other text becomes one."""
-        text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-        text = pc.if_else(pc.equal(text, ""), None, text)
-        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-        if mark := self.options.thousands:
-            pattern = rf"^[-+]?\d{{1,3}}(\Q{mark}\E\d{{3}})+([.,]\d*)?$"
-            is_grouped = pc.match_substring_regex(text, pattern)
-            text = pc.if_else(is_grouped, pc.replace_substring(text, mark, ""), text)
-        if self.decimal == ",":
-            text = pc.replace_substring(text, ".", "?")  # "1.5" is no number in such a file
-            text = pc.replace_substring(text, ",", ".")
-        return text
-
-    def _make_width_error(self, row: bytes, index: int, count: int) -> DataError:
-        width = len(self.names)
-        cells = "1 cell" if count == 1 else f"{count} cells"
-        columns = "is 1 column" if width == 1 else f"are {width} columns"
-        return DataError(
-            f"the row has {cells}, but there {columns}: {row.decode(errors='replace')[:80]!r}; if "
-            "the layout was misjudged, pass delimiter=, or skip_header_lines= for lines above the "
-            "header",
-            row=index,
-            feature=self.names[count] if count < width else None,
+        return not (
+            row.strip(b" ") if len(self.names) > 1 and self.dialect.delimiter != " " else row
         )
 
-    def _read_with_arrow(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+    def _read_plain_numbers(
+        self, block: bytes, types: Mapping[str, pa.DataType]
+    ) -> pa.RecordBatch | None:
+        """The fast way. Returns None if Arrow refuses a row or a number, or may have misread one."""
+        marks = {self.options.stated_mark} - {None} or set(self.marks.values())
+        if len(marks) > 1 or (not marks and self.dialect.separator == b";" and b"." in block):
+            return None
+        with suppress(pa.ArrowInvalid):
+            batch = self._read_with_arrow(block, types, "," if "," in marks else ".")
+            return None if _may_have_wrapped(batch, block) else batch
+        return None
+
+    def _read_text(self, block: bytes, names: Collection[str]) -> pa.RecordBatch:
+        types = dict.fromkeys(names, TEXT)
+        with suppress(pa.ArrowInvalid):  # a row has the wrong length, which is fine if it is blank
+            return self._read_with_arrow(block, types)
+        rows, width = self.split_rows(block), len(self.names)
+        for index, row in enumerate(rows):
+            if row and (count := len(self.dialect.split_cells(row + b"\n"))) != width:
+                raise DataError(
+                    f"the row has {count} cell{'s' * (count != 1)}, but there "
+                    f"{'is 1 column' if width == 1 else f'are {width} columns'}: "
+                    f"{row.decode(errors='replace')[:80]!r}; if the layout was misjudged, pass "
+                    "delimiter= or quoting=, or skip_footer_lines= for notes below the rows",
+                    row=index,
+                    feature=self.names[count] if count < width else None,
+                )
+        return self._read_with_arrow(b"".join(row + b"\n" for row in rows), types)
+
+    def _read_with_arrow(
+        self, block: bytes, types: Mapping[str, pa.DataType], mark: str = "."
+    ) -> pa.RecordBatch:
         types = types or {self.names[0]: TEXT}  # to Arrow, no columns means all
+        text = self.dialect.standardize(block)
+        has_quotes = self.dialect.quoting != "none" and b'"' in text
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(block or b"\n"),
+            pa.BufferReader(text or b"\n"),
             pyarrow.csv.ReadOptions(
-                column_names=self.names, use_threads=False, block_size=len(block) + 2
+                column_names=self.names, use_threads=False, block_size=len(text) + 2
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=b'"' in block,
-                ignore_empty_lines=self.options.skip_blank_lines or not block,
+                delimiter=self.dialect.separator.decode(),
+                quote_char=has_quotes and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=self.options.skip_blank_lines or not text,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
                 null_values=["", *self.options.null_values],
                 strings_can_be_null=True,
-                decimal_point=self.decimal or ".",
+                decimal_point=mark,
             ),
         )
         batches = table.combine_chunks().to_batches()
@@ -165,28 +164,33 @@ class Parser:
 
     def parse_cells(self, items: pa.Array, name: str, type_: pa.DataType) -> pa.Array:
         """Makes numbers of a column's text, unless it has the type already."""
+        if items.type == type_:
+            return items
+        parse = partial(
+            parse_numbers, type_=type_, mark=self._find_mark(items, name), options=self.options
+        )
         try:
-            return items if items.type == type_ else self._parse_numbers(items, type_)
+            return parse(items)
         except pa.ArrowInvalid:
-            index = find_first_failure(items, lambda part: self._parse_numbers(part, type_))
-            value = items[index].as_py().decode(errors="replace")
-            raise DataError(
-                f"column {quote(name)} holds {quote(value[:60])}, which does not fit "
-                f"{'INT' if type_ == pa.int64() else 'FLOAT'}; {_suggest_remedy(value)}",
-                row=index,
-                feature=name,
-            ) from None
+            index = find_first_failure(items, parse)
+        value = items[index].as_py().decode(errors="replace")
+        raise DataError(
+            f"column {quote(name)} holds {quote(value[:60])}, which does not fit "
+            f"{'INT' if type_ == pa.int64() else 'FLOAT'}; {_suggest_remedy(value)}",
+            row=index,
+            feature=name,
+        )
 
-    def _parse_numbers(self, cells: pa.Array, type_: pa.DataType) -> pa.Array:
-        text = self.normalize_numbers(cells)
-        if type_ == pa.null():
-            return pa.nulls(len(text))
-        for word, number in ("true", "1"), ("false", "0"):
-            text = pc.replace_substring_regex(text, f"(?i)^{word}$", number)
-        if type_ == pa.int64():  # "+7" and "7.0" are whole numbers too
-            text = pc.replace_substring_regex(text, r"^(?:\+|(-))?(\d+)(?:[.]0*)?$", r"\1\2")
-            return parse_integers(text)
-        return text.cast(type_)
+    def _find_mark(self, items: pa.Array, name: str) -> str:
+        separator, known = self.dialect.separator, self.options.stated_mark or self.marks.get(name)
+        if known or separator == b",":
+            return known or "."
+        with translate_rows(
+            lambda _: pc.index(pc.match_substring_regex(items, "[.,]"), True).as_py()
+        ):
+            return choose_mark(
+                name, survey_cells(items, self.options), set(self.marks.values()), separator
+            )
 
 
 def _suggest_remedy(value: str) -> str:

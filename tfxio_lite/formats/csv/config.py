@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 import pyarrow as pa
 
 from tfxio_lite.errors import SchemaError, describe_unknown
-from tfxio_lite.formats.csv.cells import CsvOptions
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
+from tfxio_lite.formats.csv.inference import infer_types
+from tfxio_lite.formats.csv.options import CsvOptions
 from tfxio_lite.formats.csv.records import CsvRecordReader, CsvRows
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.records.chunk import RAW_TYPE
@@ -63,7 +64,7 @@ class CsvFilesConfig(CsvRowsConfig):
         format = self._make_format(declared, limits)
         if declared is None:
             filled = [file for file in list_table_files(files, declared) if file.size]
-            format = format.with_inferred_types(filled, self.typed_rows)
+            format = infer_types(format, filled, self.typed_rows)
         reader = TableConfig(format).make_reader(files, declared, limits)
         if self.raw_column is None:
             return reader
@@ -82,16 +83,16 @@ class CsvFilesConfig(CsvRowsConfig):
     ) -> CsvOptions:
         """Returns the options that decode the raw rows of these files, apart from their headers."""
         format = self._make_format(declared, limits)
-        parsers = [format.parser(file) for file in files if file.size]
-        layouts = {(tuple(parser.names), parser.delimiter) for parser in parsers if parser.names}
+        with_rows = (next(format.cut(file), None) for file in files if file.size)
+        layouts = {(rows.parser.names, rows.parser.dialect) for rows in with_rows if rows}
         if len(layouts) > 1:
             raise SchemaError(
                 "the files differ in their columns or delimiters, so a row means nothing apart "
                 "from its file; use BeamSource()"
             )
         options = replace(self.options, encoding=None)  # raw rows are UTF-8 already
-        for names, delimiter in layouts:
-            options = replace(options, column_names=names, delimiter=delimiter)
+        for names, dialect in layouts:
+            options = replace(options, column_names=names, **asdict(dialect))
         return options
 
     def _make_format(self, declared: pa.Schema | None, limits: Limits) -> CsvFormat:

@@ -1,102 +1,76 @@
-"""Chooses each CSV column's type from its values, when there is no schema."""
+"""Chooses each column's type from all of its values, when there is no schema."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfxio_lite.formats.csv.cells import TEXT, Parser
+from tfxio_lite.cores import available_threads
+from tfxio_lite.errors import SchemaError, describe_unknown, errors_name_file
+from tfxio_lite.formats.csv.files import CsvFile, Rows
+from tfxio_lite.formats.csv.format import CsvFormat
+from tfxio_lite.formats.csv.layout import UNNAMED
+from tfxio_lite.formats.csv.numbers import Survey, choose_type, list_marks, settle_columns
+from tfxio_lite.formats.threads import SpareThreads
+from tfxio_lite.pool import OrderedMap, Pool
+from tfxio_lite.storage.files import File
 
-Kind = Literal["int", "long", "float", "text"]  # a "long" is an integer that float64 may round
-
-_WHOLE = r"-?(0|[1-9]\d*)"  # "007" and "+4930" are codes, and stay text
-_REAL = rf"(({_WHOLE}|\+\d+\.\d+)(\.\d*)?|-?\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)"
-_ALMOST = (  # numbers and missing values, as spreadsheets show them
-    r"-?\d{1,3}([,.' \xa0\x{202f}]\d{3})+([.,]\d+)?|-?\d+,\d+|\([\d.,]+\)|[\d.,]+-"
-    r"|n/?a|null|none|[-?]|#[a-z/0]+[!?]?"
-)
-_MOST_FOOTER_ROWS = 3
+_INDEX_NAMES = ("unnamed_0", "Unnamed: 0")  # of pandas' index, and of one that pandas has read
 
 
-@dataclass
-class ColumnSurvey:
-    """What has been seen of one column's values.
+def infer_types(format: CsvFormat, files: Sequence[File], max_rows: int | None) -> CsvFormat:
+    """Returns the format with types that fit all the files' rows, or the first `max_rows`."""
+    kinds: dict[str, set[str]] = {}
+    marks = {}
+    width = 0 if max_rows is not None else available_threads()
+    with closing(Pool(width)) as pool:
+        spare = SpareThreads(pool.readers, max(width // max(len(files), 1), 1))
 
-    Attributes:
-        kinds: The kinds of value.
-        near_miss: A value such as "n/a", if only such values keep the column from being numbers.
-        footer: A value such as "Total", if only the last rows so far do that.
-    """
+        def survey(file: CsvFile) -> bytes:
+            return file.remember(("types", max_rows), lambda: [_survey(file, spare, max_rows)])
 
-    kinds: set[Kind] = field(default_factory=set)
-    near_miss: str | None = None
-    footer: str | None = None
+        results = OrderedMap(pool.readers, survey, map(format.open, files), width, 2 * width + 1)
+        total = 0
+        for file, result in zip(files, results, strict=True):
+            num_rows, separator, surveys = json.loads(result)
+            with errors_name_file(file.path):
+                found, marks[file.path] = settle_columns(
+                    surveys, separator.encode(), format.options
+                )
+            kinds |= {name: own | kinds.get(name, set()) for name, own in found.items()}
+            if max_rows is not None and (total := total + num_rows) >= max_rows:
+                break
+    for name in format.options.multivalent_columns:
+        if kinds and name not in kinds:
+            raise SchemaError(describe_unknown("multivalent column", name, kinds))
+    types: dict[str, pa.DataType | None] = {}
+    for name, own in kinds.items():
+        is_index = name in _INDEX_NAMES and own <= {"int"} and len(kinds) > 1
+        # Delimiters at the ends of lines make columns with neither a name nor a value.
+        types[name] = (
+            None if is_index or (UNNAMED.fullmatch(name) and not own) else choose_type(own)
+        )
+    return replace(format, types=types, marks=marks)
 
-    def add(self, cells: pa.Array, parser: Parser) -> None:
-        """Takes more of the column's cells into account."""
-        try:
-            text = parser.normalize_numbers(cells)
-            found = _find_kinds(text.drop_null())
-            if "text" in found:
-                self.near_miss = self._find_near_miss(cells, text)
-                self.footer = self._find_footer(cells, text)
-        except pa.ArrowInvalid:  # the bytes are not UTF-8, or an integer does not fit int64
-            found = {"text"}
-        self.kinds |= found
 
-    def choose_type(self) -> pa.DataType:
-        """Returns the narrowest type that loses nothing."""
-        if "text" in self.kinds or self.kinds >= {"long", "float"}:
-            return TEXT
-        if "float" in self.kinds:
-            return pa.float64()
-        return pa.int64() if self.kinds else pa.null()
+def _survey(file: CsvFile, threads: SpareThreads, max_rows: int | None) -> bytes:
+    """Returns as JSON how many rows it has read, their separator, and each column's survey."""
+    parser = file.find_parser()
+    surveys: dict[str, Survey] = {name: {} for name in parser.names}
 
-    def _find_footer(self, cells: pa.Array, text: pa.Array) -> str | None:
-        is_number = _match(text, _REAL)
-        first = pc.index(is_number, False).as_py()
-        if first < max(len(text) - _MOST_FOOTER_ROWS, 0) or is_number[first:].true_count:
-            return None
-        value: str = cells[first].as_py().decode(errors="replace")[:60]
-        has_numbers = bool(self.kinds or is_number.true_count)
-        return value if has_numbers and any(map(str.isalpha, value)) else None
-
-    def _find_near_miss(self, cells: pa.Array, text: pa.Array) -> str | None:
-        is_number = _match(text, _REAL)
-        if not (self.kinds or is_number.true_count):
-            return None
-        others = pc.utf8_trim_whitespace(cells.filter(pc.invert(is_number)).cast(pa.large_string()))
-        return (
-            others[0].as_py() if len(others) and not _match(others, _ALMOST).false_count else None
+    def survey_block(rows: Rows) -> tuple[int, dict[str, Survey]]:
+        return rows.parser.survey(
+            rows.text, [name for name in surveys if list_marks(surveys[name])]
         )
 
-
-def survey_block(parser: Parser, block: bytes, surveys: dict[str, ColumnSurvey]) -> int:
-    """Adds a block's values to the surveys of their columns, and returns its number of rows."""
-    batch = parser.read_cells(block, list(surveys))
-    for name, survey in surveys.items():
-        cells = batch[name]
-        if name in parser.options.multivalent_columns:
-            cells = pc.split_pattern(cells, parser.options.secondary_delimiter).flatten()
-        survey.add(cells, parser)
-    return len(batch)
-
-
-def _match(text: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(text, f"^({pattern})$", ignore_case=True)
-
-
-def _find_kinds(text: pa.Array) -> set[Kind]:
-    if not len(text):
-        return set()
-    is_whole = _match(text, _WHOLE)
-    extremes = pc.min_max(text.filter(is_whole).cast(pa.int64())).as_py().values()
-    kinds: set[Kind] = {"long" if any(abs(value or 0) > 2**53 for value in extremes) else "int"}
-    if is_whole.false_count:
-        if _match(text, _REAL).false_count:
-            return {"text"}
-        infinite = text.filter(pc.is_inf(text.cast(pa.float64())))
-        overflows = pc.match_substring_regex(infinite, r"\d").true_count  # "1e999", but not "inf"
-        kinds.add("text" if overflows else "float")
-    return kinds
+    num_rows = 0
+    with closing(threads.map(survey_block, file.cut_rows())) as results:
+        while max_rows is None or num_rows < max_rows:
+            with errors_name_file(file.file.path, num_rows):
+                if (result := next(results, None)) is None:
+                    break
+            num_rows += result[0]
+            surveys.update({name: found | surveys[name] for name, found in result[1].items()})
+    return json.dumps([num_rows, parser.dialect.separator.decode(), surveys]).encode()

@@ -9,15 +9,15 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Path, prune_fields, strip_list_types
 from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import DataError, translate_rows
-from tfxio_lite.formats.csv.cells import TEXT, CsvOptions, Parser
-from tfxio_lite.formats.csv.decimal_mark import settle_decimal_mark
+from tfxio_lite.formats.csv.cells import Parser
+from tfxio_lite.formats.csv.dialect import Dialect
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
-from tfxio_lite.formats.csv.inference import ColumnSurvey, survey_block
-from tfxio_lite.formats.csv.rows import measure_whole_rows, split_rows
-from tfxio_lite.formats.csv.text import RAW
+from tfxio_lite.formats.csv.numbers import TEXT, choose_type, settle_columns
+from tfxio_lite.formats.csv.options import CsvOptions
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.reader import RecordReader, decode_each_batch
 from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.text_files import RAW
 from tfxio_lite.limits import Limits
 
 
@@ -43,8 +43,9 @@ class CsvRows:
 
     def make_parser(self) -> Parser:
         """Returns a parser that gives one row for each record, even a blank one."""
-        options = replace(self.options, skip_blank_lines=False)
-        return Parser(options, options.column_names or (), options.delimiter or ",")
+        options = replace(self.options, skip_blank_lines=False, encoding=RAW)
+        dialect = Dialect(options.delimiter or ",").list_quotings(options.quoting)[0]
+        return Parser(options, options.column_names or (), dialect)
 
     def decode(self, records: Records, batch_size: int) -> list[pa.RecordBatch]:
         """Returns the records' rows in batches. No records give one empty batch."""
@@ -54,31 +55,31 @@ class CsvRows:
     def _decode_batch(self, records: Records) -> pa.RecordBatch:
         rows = records.to_arrow().to_pylist()
         parser = self.make_parser()
-        block = b"".join(self._make_line(row, at, parser.delimiter) for at, row in enumerate(rows))
-        types = self._choose_types(parser, block)
-        if any(type_ != TEXT for type_ in types.values()):
-            parser = settle_decimal_mark(parser, block)
-        parsed = parser.parse(block, types)
+        block = b"".join(self._make_line(row, at, parser.dialect) for at, row in enumerate(rows))
+        if self.schema is not None:
+            types = self._list_types(self.schema, parser)
+            marks = parser.find_marks(block, [name for name in types if types[name] != TEXT])
+        else:
+            names = [name for name in parser.names if name in (self.selected or parser.names)]
+            _, surveys = parser.survey(block, names)
+            kinds, marks = settle_columns(surveys, parser.dialect.separator, self.options)
+            types = {name: choose_type(each) for name, each in kinds.items()}
+        parsed = replace(parser, marks=marks).parse(block, types)
         layout = self.schema
         if layout is None:
             layout = pa.schema(encode_fields(parsed.schema, Limits()))
         return TableReader(CsvFormat(), layout, declared=False).encode(parsed)
 
-    def _choose_types(self, parser: Parser, block: bytes) -> dict[str, pa.DataType]:
-        if self.schema is None:
-            kept = parser.names if self.selected is None else self.selected
-            surveys = {name: ColumnSurvey() for name in parser.names if name in kept}
-            survey_block(settle_decimal_mark(parser, block), block, surveys)
-            return {name: survey.choose_type() for name, survey in surveys.items()}
+    def _list_types(self, schema: pa.Schema, parser: Parser) -> dict[str, pa.DataType]:
         inferred = {  # a TFMD schema has neither type, so these came from the files, and stay
             column.name: item
-            for column in self.schema
+            for column in schema
             if (item := strip_list_types(column.type)[0]) in (pa.float64(), pa.null())
         }
-        types = parsed_types(self.schema) | inferred
+        types = parsed_types(schema) | inferred
         return {name: type_ for name, type_ in types.items() if name in parser.names}
 
-    def _make_line(self, row: bytes, index: int, delimiter: str) -> bytes:
+    def _make_line(self, row: bytes, index: int, dialect: Dialect) -> bytes:
         """Returns a record in UTF-8 with a line break, having checked that it is one whole row."""
         encoding = self.options.encoding or RAW
         try:
@@ -86,11 +87,8 @@ class CsvRows:
         except UnicodeError as error:
             raise DataError(f"the record is not {encoding}: {error}", row=index) from None
         line = row.rstrip(b"\r\n") + b"\n"
-        if b'"' in line or b"\r" in line or line.count(b"\n") > 1:
-            with translate_rows(lambda _: index):
-                is_whole = measure_whole_rows(line, delimiter) == len(line)
-            if not is_whole or len(split_rows(line, delimiter)) != 1:
-                raise DataError(f"the record is not one whole CSV row: {row[:60]!r}", row=index)
+        if dialect.find_row_ends(line)[0].tolist() != [len(line)]:
+            raise DataError(f"the record is not one whole CSV row: {row[:60]!r}", row=index)
         return line
 
 

@@ -1,0 +1,122 @@
+"""How cells are separated and quoted, and so where rows end."""
+
+import codecs
+import itertools
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tfxio_lite._native import _core
+from tfxio_lite.encoding.columns import Int64s
+from tfxio_lite.errors import DataError
+
+SPACES = r"\s+"  # the delimiter that stands for any run of spaces and tabs
+NO_DELIMITER = "\x1f"  # that of a file with one column
+QUOTINGS = ("double", "backslash", "none")
+
+_STAND_IN = b"\x1f"  # for a delimiter of several bytes, as Arrow takes only one
+_QUOTED = {
+    "double": rb'"[^"]*(?:""[^"]*)*"',
+    "backslash": rb'"[^"\\]*(?:(?:""|\\.)[^"\\]*)*"',
+    "none": rb"(?!)",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A delimiter, and one of `QUOTINGS`. One such as ", " stands for any spaces around a comma."""
+
+    delimiter: str
+    quoting: str = "double"
+
+    @cached_property
+    def separator(self) -> bytes:
+        """The byte between the cells of what `standardize` returns."""
+        mark = " " if self.delimiter == SPACES else self.delimiter.strip(" ") or " "
+        return mark.encode() if len(mark.encode()) == 1 else _STAND_IN
+
+    @property
+    def skips_spaces(self) -> bool:
+        return len(self.delimiter) > 1 and self.separator != _STAND_IN
+
+    def list_quotings(self, stated: str | None) -> list["Dialect"]:
+        """Returns the dialects that files with this delimiter have, the likeliest first."""
+        if stated:
+            names = [stated]
+        elif self.separator == _STAND_IN and self.delimiter != NO_DELIMITER:
+            names = ["none"]
+        elif self.separator in b",;":
+            names = ["double", "backslash"]
+        else:
+            names = ["double", "none", "backslash"]
+        return [replace(self, quoting=name) for name in names]
+
+    def depends_on_quoting(self, text: bytes) -> bool:
+        """Tells whether those dialects may read some text differently."""
+        if b'"' not in text:
+            return False
+        return self.separator not in b",;" or (b"\\" in text and bool(re.search(rb'\\["\\]', text)))
+
+    def find_row_ends(self, text: bytes) -> tuple[Int64s, int | None]:
+        """Returns where whole rows end, and a quote after which a cell goes on, if that stops it."""
+        quotes = self.quoting != "none", self.quoting == "backslash"
+        return _core.find_row_ends(text, self.separator[0], *quotes, self.skips_spaces)
+
+    def split_rows(self, text: bytes, max_rows: int | None = None) -> list[bytes]:
+        """Returns the whole rows, each with its line break."""
+        ends = self.find_row_ends(text)[0][:max_rows].tolist()
+        return [text[start:stop] for start, stop in itertools.pairwise([0, *ends])]
+
+    def split_cells(self, row: bytes) -> list[str]:
+        """Returns one row's cells. This is for the layout and for messages; Arrow parses the data."""
+        row = self.standardize(row.removeprefix(codecs.BOM_UTF8)).rstrip(b"\r\n")
+        if self.quoting == "none" or b'"' not in row:
+            return row.decode(errors="replace").split(self.separator.decode())
+        cell = rb"%b(%b)?([^%b]*)" % (self._escaped, _QUOTED["double"], self._escaped)
+        return [
+            (quoted[1:-1].replace(b'""', b'"') + bare).decode(errors="replace")
+            for quoted, bare in re.findall(cell, self.separator + row)
+        ]
+
+    def standardize(self, text: bytes) -> bytes:
+        """Returns whole rows as Arrow reads them: one byte between cells, and quotes doubled."""
+        if self.separator == _STAND_IN and self.delimiter != NO_DELIMITER:
+            return text.replace(self.delimiter.encode(), _STAND_IN)
+        if self.skips_spaces or self.quoting == "backslash":
+            return self._irregular.sub(self._respell, text)
+        return text
+
+    @property
+    def _escaped(self) -> bytes:
+        return re.escape(self.separator)
+
+    @cached_property
+    def _irregular(self) -> re.Pattern[bytes]:
+        """Matches quoted cells, spaces that are no part of a cell, and runs that part two cells."""
+        edge, quoted = self._escaped + rb"\r\n", _QUOTED[self.quoting]
+        if self.delimiter == SPACES:
+            pattern = rb"(?<!\S)(%b)|(?<![^\r\n])[ \t]+|[ \t]+(?=[\r\n]|(?P<gap>))" % quoted
+        elif self.skips_spaces:
+            pattern = rb"(?<![^%b]) *(?:(%b)| )|(?<! ) +(?=[%b])" % (edge, quoted, edge)
+        else:
+            pattern = rb"(?<![^%b])(%b)" % (edge, quoted)
+        return re.compile(pattern, re.DOTALL)
+
+    def _respell(self, found: re.Match[bytes]) -> bytes:
+        if not found[1]:
+            return self.separator if found.lastgroup == "gap" else b""
+        if self.quoting != "backslash":
+            return found[1]
+        return re.sub(rb'\\(["\\])', lambda pair: pair[1].replace(b'"', b'""'), found[1])
+
+    def measure_whole_rows(self, lines: bytes) -> int:
+        """Returns the size of the whole rows. Raises a DataError if the first has a stray quote."""
+        if self.quoting == "none" or b'"' not in lines:
+            return len(lines)
+        ends, at = self.find_row_ends(lines)
+        if at is not None and not len(ends):
+            raise DataError(
+                f"a quoted cell goes on after its closing quote, in {lines[max(at - 30, 0) : at + 30]!r}; "
+                'if quotes are plain text in this file, pass quoting="none"'
+            )
+        return int(ends[-1]) if len(ends) else 0

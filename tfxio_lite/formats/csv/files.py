@@ -1,0 +1,178 @@
+"""Goes through one CSV file, from the lines above its header to those below its last row."""
+
+import itertools
+import re
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from tfxio_lite.errors import DataError, errors_name_file
+from tfxio_lite.formats.csv.cells import Parser
+from tfxio_lite.formats.csv.layout import find_layout, refuse_footer
+from tfxio_lite.formats.csv.options import CsvOptions
+from tfxio_lite.formats.text_files import open_text, read_lines
+from tfxio_lite.limits import Limits, describe_limit
+from tfxio_lite.storage import cache
+from tfxio_lite.storage.files import File
+
+BLOCK_BYTES = 2**21
+_SAMPLE_BYTES = 2**16
+_FOOTER_BYTES = 2**10  # a shorter piece may not show the rows above a footer
+
+
+class Rows(NamedTuple):
+    """Whole rows, their parser, and where they start in the file's text."""
+
+    text: bytes
+    parser: Parser
+    start: int
+
+
+@dataclass(frozen=True)
+class CsvFile:
+    """A file, and all that decides its rows. `features` are the schema's names, if there is one."""
+
+    file: File
+    options: CsvOptions
+    features: Sequence[str]
+    limits: Limits
+
+    def remember(self, what: object, build: cache.Build) -> bytes:
+        """Returns what a pass over the file finds, from the user's cache if it is there."""
+        version = cache.find_version(self.file)
+        key = "csv", what, version, self.options, self.features, self.limits
+        return cache.remember(version and key, build)[0]
+
+    def find_parser(self) -> Parser:
+        with errors_name_file(self.file.path), closing(self._read_lines(_SAMPLE_BYTES)) as pieces:
+            return self._read_header(pieces)[0]
+
+    def cut_rows(self, block_bytes: int | None = None) -> Generator[Rows, None, None]:
+        """Yields the rows in blocks. The first quote that is in doubt takes a pass of its own."""
+        with closing(self._read_lines(block_bytes or BLOCK_BYTES)) as pieces:
+            with errors_name_file(self.file.path):
+                parser, start, lines = self._read_header(pieces)
+            yield from self._cut(self._leave_out_end(lines, parser), parser, start)
+
+    def _read_lines(self, piece_bytes: int) -> Generator[bytes, None, None]:
+        with open_text(self.file) as stream:
+            yield from read_lines(stream, self.options.encoding, piece_bytes, self.limits)
+
+    def _read_header(self, pieces: Iterator[bytes]) -> tuple[Parser, int, Iterator[bytes]]:
+        """Returns the parser, the number of bytes before the first row, and the lines from there."""
+        skipped, pieces = _skip_lines(pieces, self.options.skip_header_lines)
+        first: deque[bytes] = deque()
+        size = 0
+        while size <= _SAMPLE_BYTES and (piece := next(pieces, b"")):
+            first.append(piece)
+            size += len(piece)
+        start = b"".join(first)
+        # The same lines decide, however large the pieces are.
+        start = start[: start.find(b"\n", _SAMPLE_BYTES) + 1 or None]
+        parser, size = find_layout(
+            start, self.options, self.features, self.limits, is_whole=len(start) <= _SAMPLE_BYTES
+        )
+        return parser, skipped + size, _skip_bytes(first, pieces, size)
+
+    def _leave_out_end(self, pieces: Iterable[bytes], parser: Parser) -> Iterator[bytes]:
+        """Drops the footer, and the lines of only delimiters that spreadsheets leave at the end."""
+        count = self.options.skip_footer_lines or 0
+        filler = b" \r\n" + parser.dialect.separator if self.options.skip_blank_lines else b""
+        has_text = re.compile(rb"[^%b\x00]" % re.escape(filler)).search
+        held: list[bytes] = []
+        for piece in pieces:
+            if len(piece.rstrip(filler).splitlines()) > count if count else has_text(piece):
+                yield from held[:-1] if len(piece) < _FOOTER_BYTES else held
+                del held[: -1 if len(piece) < _FOOTER_BYTES else None]
+            held.append(piece)
+            if sum(map(len, held[2:])) > self.limits.max_record_bytes:
+                raise DataError(
+                    f"blank rows take more than {describe_limit(self.limits, 'max_record_bytes')}"
+                )
+        end = _trim_end(b"".join(held), filler)
+        if count:
+            end = _trim_end(b"".join(end.splitlines(keepends=True)[:-count]), filler)
+        if not parser.names and end:
+            raise DataError("no header was found; pass skip_header_lines= or column_names=")
+        if self.options.skip_footer_lines is None:
+            refuse_footer(parser, end)
+        yield end
+
+    def _cut(self, pieces: Iterable[bytes], parser: Parser, start: int) -> Iterator[Rows]:
+        """Turns pieces of whole lines into runs of whole rows. A line break may be quoted."""
+        is_settled = len(parser.dialect.list_quotings(self.options.quoting)) == 1
+        held: list[bytes] = []
+        size = searched = 0  # of the held text, and of what was searched in vain for a row's end
+        for piece in itertools.chain(filter(None, pieces), [b""]):
+            held.append(piece)
+            size += len(piece)
+            if piece and size < min(2 * searched, self.limits.max_record_bytes):
+                continue  # searching more often would take quadratic time
+            text = b"".join(held)
+            if not is_settled and parser.dialect.depends_on_quoting(text):
+                quoting = self.remember("quoting", partial(self._find_quoting, parser)).decode()
+                parser, is_settled = (
+                    replace(parser, dialect=replace(parser.dialect, quoting=quoting)),
+                    True,
+                )
+            while end := parser.dialect.measure_whole_rows(text):
+                yield Rows(text[:end], parser, start)
+                text, start = text[end:], start + end
+            held, size, searched = [text] if text else [], len(text), len(text)
+            if size > self.limits.max_record_bytes:
+                limit = describe_limit(self.limits, "max_record_bytes")
+                raise DataError(f"a quote is never closed, or a row is longer than {limit}")
+        if held:
+            raise DataError(f"a quote is never closed, in {held[0][:60]!r}; is the file cut short?")
+
+    def _find_quoting(self, parser: Parser) -> list[bytes]:
+        """Returns the quoting that reads the whole file, or else the one that comes furthest.
+
+        If every line is a whole row by itself, a quote that seems to join two is plain text.
+        """
+        results = {}
+        for dialect in parser.dialect.list_quotings(None):
+            stated = replace(self.options, delimiter=dialect.delimiter, quoting=dialect.quoting)
+            count, fits = 0, False
+            try:
+                for rows in replace(self, options=stated).cut_rows():
+                    count += len(rows.parser.parse(rows.text, {}))
+                fits = True
+            except DataError as error:
+                count += error.row or 0
+            results[dialect.quoting] = fits, count
+            if fits and (
+                len(parser.names) == 1 or dialect.quoting != "double" or dialect.separator in b",;"
+            ):
+                break
+        return [max(results, key=results.__getitem__).encode()]
+
+
+def _trim_end(text: bytes, filler: bytes) -> bytes:
+    """Returns whole lines, without the last ones that have nothing but some bytes."""
+    size = len(text.rstrip(filler))
+    line_break = re.compile(rb"\r\n?|\n").search(text, size)
+    return text[: line_break.end() if size and line_break else size]
+
+
+def _skip_lines(pieces: Iterator[bytes], count: int) -> tuple[int, Iterator[bytes]]:
+    """Passes over some lines, in which quotes mean nothing. Returns their bytes, and the rest."""
+    skipped = 0
+    while count and (piece := next(pieces, b"")):
+        lines = piece.splitlines(keepends=True)[:count]
+        size = sum(map(len, lines))
+        count, skipped = count - len(lines), skipped + size
+        if size < len(piece):
+            return skipped, itertools.chain([piece[size:]], pieces)
+    return skipped, pieces
+
+
+def _skip_bytes(first: deque[bytes], pieces: Iterator[bytes], size: int) -> Iterator[bytes]:
+    while first:
+        piece = first.popleft()  # so that it does not stay in memory while the file is open
+        yield piece[size:]
+        size = max(size - len(piece), 0)
+    yield from pieces
