@@ -10,7 +10,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfxio_lite import BeamRecordCsvTFXIO, CsvTFXIO, DataError, Limits, ParquetTFXIO
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.formats.csv import files as csv_text
-from tfxio_lite.formats.csv.options import CsvOptions
+from tfxio_lite.formats.csv.dialect import CsvOptions
 from tfxio_lite.formats.csv.records import CsvRecordReader, CsvRows
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.testing import check_tfxio
@@ -227,6 +227,7 @@ def test_real_files_equal_pyarrow(data_dir):
         types = {column.name: strip_list_types(column.type)[0] for column in io.ArrowSchema()}
         expected = pyarrow.csv.read_csv(
             path,
+            read_options=pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=1),
             parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
             convert_options=pyarrow.csv.ConvertOptions(
                 column_types=types, strings_can_be_null=True, null_values=[""]

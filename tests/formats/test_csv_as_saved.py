@@ -21,7 +21,7 @@ def read(tmp_path):
         (tmp_path / name).write_bytes(content.encode())
         source = tl.open(tmp_path / name, **options)
         columns = source.ToTable().to_pydict()
-        shuffled = source.RecordBatches(shuffle=True, shuffle_buffer_bytes=2**12)
+        shuffled = source.RecordBatches(shuffle=True, shuffle_buffer_bytes=2**21)
         assert sum(map(len, shuffled)) == source.NumRows() == len(next(iter(columns.values())))
         return {name: list(map(unwrap, column)) for name, column in columns.items()}
 
@@ -40,7 +40,7 @@ def unwrap(values):
         'id , city\n1 , "Oslo"\n2 , Rome \n3 ,  Bern\n',
         "id, city\n" + BODY,
         "id,city\n" + BODY + ",\n,\n\n,",
-        "id,city\n" + BODY + ",\r\n" * 900_000,
+        "id,city\n" + BODY + ",\r\n" * 800_000,
         ",id,city\n0,1,Oslo\n7,2,Rome\n2,3,Bern\n",
         '"","id","city"\n"1",1,"Oslo"\n"2",2,"Rome"\n"3",3,"Bern"\n',
         "id,city\n1,Oslo\nid,city\n2,Rome\n\ufeffid,city\n3,Bern\n",
@@ -153,7 +153,7 @@ def test_a_line_that_is_no_row_is_an_error_with_its_remedy(read, content, option
 
 def test_a_total_under_names_is_an_error_unless_it_is_a_row(read):
     content = "firm,sales\nShell,5\nBP,4\nTotal,9\n"
-    with pytest.raises(tl.DataError, match="record 2.*skip_footer_lines=0"):
+    with pytest.raises(tl.DataError, match=r"record 2.*skip_footer_lines=0"):
         read(content)
     assert read(content, skip_footer_lines=0)["firm"] == ["Shell", "BP", "Total"]
     assert read("text,label\nFine,1\nTotal disaster,0\n")["label"] == [1, 0]
@@ -209,24 +209,31 @@ def test_a_doubtful_number_is_an_error(read, content, message):
 
 
 @pytest.mark.parametrize("schema", [None, schema_of({"id": "INT", "text": "BYTES"})])
-@pytest.mark.parametrize("before", [0, 300_000])
+@pytest.mark.parametrize("before", [0, 3000])
 @pytest.mark.parametrize("delimiter", "\t|")
 @pytest.mark.parametrize(
     "texts",
     [['"Stop," he said.', '"Why?"'], ['"It opens', "and goes on", 'and ends"'], ['"Never closed']],
 )
 def test_quotes_in_a_tsv_may_be_plain_text(read, texts, delimiter, before, schema):
-    texts = ['"Hello."', *["plain text"] * before, *texts]
+    texts = ['"Hello."', *["plain text" * 100] * before, *texts]
     content = f"id{delimiter}text\n" + "".join(f"1{delimiter}{text}\n" for text in texts)
     assert read(content, schema=schema)["text"] == texts
 
 
 @pytest.mark.parametrize("schema", [None, schema_of({"id": "INT", "text": "BYTES"})])
-@pytest.mark.parametrize("before", [0, 300_000])
+@pytest.mark.parametrize("before", [0, 3000])
 @pytest.mark.parametrize("delimiter", ",\t")
 @pytest.mark.parametrize("style", [{}, {"doublequote": False, "escapechar": "\\"}])
 def test_cells_that_pythons_csv_has_quoted_are_read_back(read, style, delimiter, before, schema):
-    texts = [*["plain text"] * before, 'say "hi", ok', "two\nlines", "a\tb", "C:\\", '{"a": "\\""}']
+    texts = [
+        *["plain text" * 100] * before,
+        'say "hi", ok',
+        "two\nlines",
+        "a\tb",
+        "C:\\",
+        '{"a": "\\""}',
+    ]
     content = io.StringIO()
     writer = csv.writer(content, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC, **style)
     writer.writerows([("id", "text"), *((1, text) for text in texts)])

@@ -2,10 +2,10 @@
 
 import codecs
 import io
+import itertools
 import re
 import zlib
 from collections.abc import Iterator
-from functools import partial
 from typing import BinaryIO
 
 from tfxio_lite.errors import DataError
@@ -21,6 +21,7 @@ RAW = "bytes"  # the value of encoding= that leaves bytes as they are
 ENCODING_REMEDY = f'pass encoding="..." to name its encoding, or encoding="{RAW}" to keep its bytes'
 
 _DOS_END_OF_FILE = b"\x1a"
+_FIRST_PIECE_BYTES = 2**17  # so that a header, and the first rows, come quickly
 _TRIED_BYTES = 2**10
 _BLOCK_TYPE_BITS = 0b110  # of deflate; 0 is a stored block, whose length zlib checks
 
@@ -56,7 +57,8 @@ def read_lines(
     Text in another encoding becomes UTF-8. Any other is unchanged, with its byte-order mark, and is
     left for `check_utf8`, which may run on another thread.
     """
-    pieces: Iterator[bytes] = iter(partial(stream.read, piece_bytes), b"")
+    sizes = itertools.chain([min(piece_bytes, _FIRST_PIECE_BYTES)], itertools.repeat(piece_bytes))
+    pieces: Iterator[bytes] = itertools.takewhile(len, map(stream.read, sizes))
     if encoding and is_transcoded(encoding):
         pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
     rest = bytearray()
@@ -82,6 +84,11 @@ def read_lines(
         yield last + b"\n"
 
 
+def take_lines(text: bytes, stop: int) -> bytes:
+    """Returns a text's first lines, or for a negative `stop` all but the last."""
+    return b"".join(text.splitlines(keepends=True)[:stop]) if stop else b""
+
+
 def check_utf8(text: bytes, encoding: str | None) -> None:
     """Raises a DataError whose `row` is the number of the first line that is not UTF-8."""
     try:
@@ -94,7 +101,7 @@ def check_utf8(text: bytes, encoding: str | None) -> None:
 
 def check_first_line(start: bytes, encoding: str | None) -> None:
     """Refuses UTF-16 and UTF-32, whose zero bytes could pass for UTF-8."""
-    if encoding is None and re.match(rb"[^\r\n]*(\0[\r\n]|[\r\n]\0)", start):
+    if encoding is None and re.match(rb"[\r\n]*[^\r\n]*(\0[\r\n]|[\r\n]\0)", start):
         raise DataError(f"the text has zero bytes, so it is not UTF-8; {ENCODING_REMEDY}")
 
 

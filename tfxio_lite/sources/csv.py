@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.formats.csv.config import CsvFilesConfig, CsvRowsConfig
-from tfxio_lite.formats.csv.options import CsvOptions
+from tfxio_lite.formats.csv.dialect import CsvOptions
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.listing import list_for_beam, to_file_set

@@ -14,8 +14,10 @@ TFXIO_INLINE uint64_t MarkEqualBytes(uint64_t word, uint8_t byte) {
 // Returns the first of any of some bytes from `p` on, or `end`.
 template <typename... Bytes>
 TFXIO_INLINE const uint8_t* FindAny(const uint8_t* p, const uint8_t* end, Bytes... bytes) {
-  while (end - p >= 8 && !(MarkEqualBytes(Load<uint64_t>(p), static_cast<uint8_t>(bytes)) | ...)) {
-    p += 8;
+  for (; end - p >= 8; p += 8) {
+    const uint64_t marks = (MarkEqualBytes(Load<uint64_t>(p), static_cast<uint8_t>(bytes)) | ...);
+    // The product moves the number of the lowest marked byte into the top byte.
+    if (marks) return p + (((marks & (~marks + 1)) >> 7) * 0x0001020304050607 >> 56);
   }
   while (p != end && ((*p != bytes) && ...)) ++p;
   return p;

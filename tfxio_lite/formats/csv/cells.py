@@ -6,27 +6,22 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow import csv
 
 from tfxio_lite.encoding.casts import find_first_failure
 from tfxio_lite.encoding.columns import find_row, make_batch, make_lists, split_lists
 from tfxio_lite.errors import DataError, quote, translate_rows
-from tfxio_lite.formats.csv.dialect import Dialect
-from tfxio_lite.formats.csv.numbers import (
-    TEXT,
-    Survey,
-    choose_mark,
-    list_marks,
-    parse_numbers,
-    survey_cells,
-)
-from tfxio_lite.formats.csv.options import CsvOptions
-from tfxio_lite.formats.text_files import check_utf8
+from tfxio_lite.formats.csv import numbers
+from tfxio_lite.formats.csv.dialect import CsvOptions, Dialect
+from tfxio_lite.formats.csv.numbers import TEXT, Survey
+from tfxio_lite.formats.text_files import check_utf8, take_lines
 
-_LONG_HEXADECIMAL = "0[xX][0-9a-fA-F]{16}"
+Types: TypeAlias = Mapping[str, pa.DataType]
 
 
 @dataclass(frozen=True)
@@ -47,17 +42,15 @@ class Parser:
     header: bytes = b""
     marks: Mapping[str, str] = field(default_factory=dict)
 
-    def parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+    def parse(self, block: bytes, types: Types) -> pa.RecordBatch:
         """Returns the columns that `types` names. A multivalent one is a list of its type."""
-        with translate_rows(
-            lambda line: len(self.split_rows(b"".join(block.splitlines(True)[:line])))
-        ):
+        with translate_rows(lambda line: len(self.split_rows(take_lines(block, line)))):
             check_utf8(block, self.options.encoding)
         if self.header and self.header in block:
             block = b"".join(row + b"\n" for row in self.split_rows(block))
         multivalent = self.options.multivalent_columns
         cell_types = {name: TEXT if name in multivalent else type_ for name, type_ in types.items()}
-        batch = self._read_plain_numbers(block, cell_types)
+        batch = self._read_quickly(block, cell_types)
         if batch is None:
             batch = self._read_text(block, types)
         if batch.schema.types == list(types.values()) and not multivalent:
@@ -69,18 +62,16 @@ class Parser:
     def survey(self, block: bytes, names: Collection[str]) -> tuple[int, dict[str, Survey]]:
         """Returns a block's number of rows, and what the cells of some columns are."""
         batch = self.parse(block, dict.fromkeys(names, TEXT))
-        multivalent = self.options.multivalent_columns
-        cells = {
-            name: batch[name].flatten() if name in multivalent else batch[name] for name in names
-        }
-        return len(batch), {name: survey_cells(cells[name], self.options) for name in names}
+        cells = (pc.list_flatten(batch[n]) if batch[n].type != TEXT else batch[n] for n in names)
+        surveys = (numbers.survey_cells(each, self.options) for each in cells)
+        return len(batch), dict(zip(names, surveys, strict=True))
 
-    def find_marks(self, block: bytes, names: Collection[str]) -> dict[str, str]:
-        """Returns the decimal marks that a file's first block shows for some columns."""
+    def find_marks(self, block: bytes, types: Types) -> dict[str, str]:
+        """Returns the decimal marks that a file's first block shows for its columns of numbers."""
         with suppress(DataError):  # parsing the block raises it again
             if self.dialect.separator != b"," and not self.options.stated_mark:
-                shown = {n: list_marks(s) for n, s in self.survey(block, names)[1].items()}
-                return {name: marks[0] for name, marks in shown.items() if len(marks) == 1}
+                _, surveys = self.survey(block, [name for name in types if types[name] != TEXT])
+                return numbers.find_sure_marks(surveys)
         return {}
 
     def split_rows(self, block: bytes) -> list[bytes]:
@@ -93,20 +84,18 @@ class Parser:
 
     def is_blank(self, row: bytes) -> bool:
         """Tells whether a row is empty, or only spaces that cannot be a value or a delimiter."""
-        return not (
-            row.strip(b" ") if len(self.names) > 1 and self.dialect.delimiter != " " else row
-        )
+        is_value = len(self.names) == 1 or self.dialect.delimiter == " "
+        return not (row if is_value else row.strip(b" "))
 
-    def _read_plain_numbers(
-        self, block: bytes, types: Mapping[str, pa.DataType]
-    ) -> pa.RecordBatch | None:
-        """The fast way. Returns None if Arrow refuses a row or a number, or may have misread one."""
+    def _read_quickly(self, block: bytes, types: Types) -> pa.RecordBatch | None:
+        """Returns None if Arrow refuses a row or a number, or may misread one."""
         marks = {self.options.stated_mark} - {None} or set(self.marks.values())
-        if len(marks) > 1 or (not marks and self.dialect.separator == b";" and b"." in block):
+        may_group = self.dialect.separator == b";" and pa.float32() in types.values()
+        if len(marks) > 1 or (may_group and not marks and b"." in block):
             return None
         with suppress(pa.ArrowInvalid):
             batch = self._read_with_arrow(block, types, "," if "," in marks else ".")
-            return None if _may_have_wrapped(batch, block) else batch
+            return None if _may_have_overflown(batch, block) else batch
         return None
 
     def _read_text(self, block: bytes, names: Collection[str]) -> pa.RecordBatch:
@@ -126,24 +115,20 @@ class Parser:
                 )
         return self._read_with_arrow(b"".join(row + b"\n" for row in rows), types)
 
-    def _read_with_arrow(
-        self, block: bytes, types: Mapping[str, pa.DataType], mark: str = "."
-    ) -> pa.RecordBatch:
+    def _read_with_arrow(self, block: bytes, types: Types, mark: str = ".") -> pa.RecordBatch:
         types = types or {self.names[0]: TEXT}  # to Arrow, no columns means all
         text = self.dialect.standardize(block)
         has_quotes = self.dialect.quoting != "none" and b'"' in text
-        table = pyarrow.csv.read_csv(
+        table = csv.read_csv(
             pa.BufferReader(text or b"\n"),
-            pyarrow.csv.ReadOptions(
-                column_names=self.names, use_threads=False, block_size=len(text) + 2
-            ),
-            pyarrow.csv.ParseOptions(
+            csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(text) + 2),
+            csv.ParseOptions(
                 delimiter=self.dialect.separator.decode(),
                 quote_char=has_quotes and '"',
                 newlines_in_values=has_quotes,
                 ignore_empty_lines=self.options.skip_blank_lines or not text,
             ),
-            pyarrow.csv.ConvertOptions(
+            csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
                 null_values=["", *self.options.null_values],
@@ -166,47 +151,37 @@ class Parser:
         """Makes numbers of a column's text, unless it has the type already."""
         if items.type == type_:
             return items
-        parse = partial(
-            parse_numbers, type_=type_, mark=self._find_mark(items, name), options=self.options
-        )
+        mark = self._find_mark(items, name)
+        parse = partial(numbers.parse_numbers, type_=type_, mark=mark, options=self.options)
         try:
             return parse(items)
         except pa.ArrowInvalid:
             index = find_first_failure(items, parse)
-        value = items[index].as_py().decode(errors="replace")
-        raise DataError(
-            f"column {quote(name)} holds {quote(value[:60])}, which does not fit "
-            f"{'INT' if type_ == pa.int64() else 'FLOAT'}; {_suggest_remedy(value)}",
-            row=index,
-            feature=name,
-        )
+        value = quote(items[index].as_py().decode(errors="replace")[:60])
+        wanted = "INT" if type_ == pa.int64() else "FLOAT"
+        remedy = "pass null_values= if it is no value, or decimal= or thousands= for its marks"
+        reason = f"column {quote(name)} holds {value}, which does not fit {wanted}; {remedy}"
+        raise DataError(reason, row=index, feature=name)
 
     def _find_mark(self, items: pa.Array, name: str) -> str:
         separator, known = self.dialect.separator, self.options.stated_mark or self.marks.get(name)
         if known or separator == b",":
             return known or "."
-        with translate_rows(
-            lambda _: pc.index(pc.match_substring_regex(items, "[.,]"), True).as_py()
-        ):
-            return choose_mark(
-                name, survey_cells(items, self.options), set(self.marks.values()), separator
-            )
+        survey = numbers.survey_cells(items, self.options)
+        try:
+            return numbers.choose_mark(name, survey, set(self.marks.values()), separator)
+        except DataError as error:
+            error.row = pc.index(pc.match_substring_regex(items, "[.,]"), True).as_py()
+            raise
 
 
-def _suggest_remedy(value: str) -> str:
-    """Returns what to do about a cell that is not a number of its column's type."""
-    if re.fullmatch(r"[-+\d\s]*\d[.,'\s][\d.,'\s]+", value):
-        return "pass decimal= or thousands= to say what its marks mean"
-    if re.fullmatch(r"\s*[-+]?\d+(\.\d*)?[eE][-+]?\d+\s*", value):
-        return "a number with an exponent may have been rounded, so write it out or declare FLOAT"
-    return "if it stands for a missing value, list it in null_values="
-
-
-def _may_have_wrapped(batch: pa.RecordBatch, block: bytes) -> bool:
-    """Tells whether Arrow may have made a negative number of a large hexadecimal one."""
-    if b"x" not in block and b"X" not in block:
-        return False
-    integers = (column for column in batch.columns if column.type == pa.int64())
-    if all((pc.min(column).as_py() or 0) >= 0 for column in integers):
-        return False
-    return bool(pc.match_substring_regex(pa.array([block], TEXT), _LONG_HEXADECIMAL).true_count)
+def _may_have_overflown(batch: pa.RecordBatch, block: bytes) -> bool:
+    """Arrow makes a large float32 infinite, and a large hexadecimal number negative."""
+    for column in batch.columns if len(batch) else ():
+        if column.type == pa.float32() and np.isinf(np.frombuffer(column.buffers()[1], "f4")).any():
+            return True
+        if column.type == pa.int64() and (pc.min(column).as_py() or 0) < 0:
+            has_x = b"x" in block or b"X" in block
+            if has_x and re.search(b"0[xX][0-9a-fA-F]{16}", block):
+                return True
+    return False

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, replace
 import pyarrow as pa
 
 from tfxio_lite.errors import SchemaError, describe_unknown
+from tfxio_lite.formats.csv.dialect import CsvOptions
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
 from tfxio_lite.formats.csv.inference import infer_types
-from tfxio_lite.formats.csv.options import CsvOptions
 from tfxio_lite.formats.csv.records import CsvRecordReader, CsvRows
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.records.chunk import RAW_TYPE
@@ -71,8 +71,7 @@ class CsvFilesConfig(CsvRowsConfig):
         return replace(reader, layout=reader.layout.append(pa.field(self.raw_column, RAW_TYPE)))
 
     def make_raw_reader(self, declared: pa.Schema | None, limits: Limits) -> Reader:
-        format = self._make_format(declared, limits)
-        format = replace(format, raw_column="##RAW##")
+        format = replace(self._make_format(declared, limits), raw_column="##RAW##")
         return TableReader(format, pa.schema([(format.raw_column, RAW_TYPE)]), declared=True)
 
     def for_first_rows(self, count: int) -> "CsvFilesConfig":

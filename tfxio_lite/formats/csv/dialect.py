@@ -1,6 +1,5 @@
-"""How cells are separated and quoted, and so where rows end."""
+"""How CSV text is written: what the user states, and how cells are separated and quoted."""
 
-import codecs
 import itertools
 import re
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from functools import cached_property
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.errors import DataError
+from tfxio_lite.formats.text_files import is_transcoded
 
 SPACES = r"\s+"  # the delimiter that stands for any run of spaces and tabs
 NO_DELIMITER = "\x1f"  # that of a file with one column
@@ -20,6 +20,51 @@ _QUOTED = {
     "backslash": rb'"[^"\\]*(?:(?:""|\\.)[^"\\]*)*"',
     "none": rb"(?!)",
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvOptions:
+    """`CsvTFXIO` describes each option."""
+
+    column_names: tuple[str, ...] | None = None
+    delimiter: str | None = None
+    skip_blank_lines: bool = True
+    multivalent_columns: tuple[str, ...] = ()
+    secondary_delimiter: str | None = None
+    skip_header_lines: int = 0
+    skip_footer_lines: int | None = None
+    encoding: str | None = None
+    quoting: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    null_values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        delimiter, names = self.delimiter, self.column_names
+        if delimiter is not None and not (delimiter and set(delimiter).isdisjoint('"\r\n')):
+            raise ValueError(f"delimiter must be text without quotes or breaks, not {delimiter!r}")
+        if bool(self.multivalent_columns) != bool(self.secondary_delimiter):
+            raise ValueError("multivalent_columns and secondary_delimiter must be given together")
+        ends = {"header": self.skip_header_lines, "footer": self.skip_footer_lines or 0}
+        for end, count in ends.items():
+            if not isinstance(count, int) or count < 0:
+                raise ValueError(f"skip_{end}_lines must be 0 or more, not {count!r}")
+        if self.quoting not in (None, *QUOTINGS):
+            raise ValueError(f"quoting must be one of {', '.join(QUOTINGS)}, not {self.quoting!r}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f'decimal must be "." or ",", not {self.decimal!r}')
+        if self.thousands is not None and self.thousands in ("", self.decimal):
+            raise ValueError("thousands must be a mark other than the decimal one")
+        if names is not None and not 0 < len(names) == len(set(names)):
+            raise ValueError(f"column_names must be one or more different names, not {names!r}")
+        is_transcoded(self.encoding)  # which refuses an unknown codec
+
+    @property
+    def stated_mark(self) -> str | None:
+        """The decimal mark, if these options leave only one."""
+        if "," in (self.thousands, self.secondary_delimiter):
+            return self.decimal or "."
+        return self.decimal or ("," if self.thousands == "." else None)
 
 
 @dataclass(frozen=True)
@@ -58,7 +103,7 @@ class Dialect:
         return self.separator not in b",;" or (b"\\" in text and bool(re.search(rb'\\["\\]', text)))
 
     def find_row_ends(self, text: bytes) -> tuple[Int64s, int | None]:
-        """Returns where whole rows end, and a quote after which a cell goes on, if that stops it."""
+        """Returns where whole rows end, and any closing quote after which a cell goes on."""
         quotes = self.quoting != "none", self.quoting == "backslash"
         return _core.find_row_ends(text, self.separator[0], *quotes, self.skips_spaces)
 
@@ -68,15 +113,13 @@ class Dialect:
         return [text[start:stop] for start, stop in itertools.pairwise([0, *ends])]
 
     def split_cells(self, row: bytes) -> list[str]:
-        """Returns one row's cells. This is for the layout and for messages; Arrow parses the data."""
-        row = self.standardize(row.removeprefix(codecs.BOM_UTF8)).rstrip(b"\r\n")
-        if self.quoting == "none" or b'"' not in row:
-            return row.decode(errors="replace").split(self.separator.decode())
-        cell = rb"%b(%b)?([^%b]*)" % (self._escaped, _QUOTED["double"], self._escaped)
-        return [
-            (quoted[1:-1].replace(b'""', b'"') + bare).decode(errors="replace")
-            for quoted, bare in re.findall(cell, self.separator + row)
-        ]
+        """Returns one row's cells, without spaces around them. Arrow parses the data itself."""
+        text = self.standardize(row).decode("utf-8-sig", "replace").rstrip("\r\n")
+        mark = self.separator.decode()
+        if self.quoting != "none" and '"' in text:
+            cell = rf'{re.escape(mark)}(?:"([^"]*(?:""[^"]*)*)")?([^{re.escape(mark)}]*)'
+            return [(a.replace('""', '"') + b).strip() for a, b in re.findall(cell, mark + text)]
+        return list(map(str.strip, text.split(mark)))
 
     def standardize(self, text: bytes) -> bytes:
         """Returns whole rows as Arrow reads them: one byte between cells, and quotes doubled."""
@@ -86,14 +129,10 @@ class Dialect:
             return self._irregular.sub(self._respell, text)
         return text
 
-    @property
-    def _escaped(self) -> bytes:
-        return re.escape(self.separator)
-
     @cached_property
     def _irregular(self) -> re.Pattern[bytes]:
         """Matches quoted cells, spaces that are no part of a cell, and runs that part two cells."""
-        edge, quoted = self._escaped + rb"\r\n", _QUOTED[self.quoting]
+        edge, quoted = re.escape(self.separator) + rb"\r\n", _QUOTED[self.quoting]
         if self.delimiter == SPACES:
             pattern = rb"(?<!\S)(%b)|(?<![^\r\n])[ \t]+|[ \t]+(?=[\r\n]|(?P<gap>))" % quoted
         elif self.skips_spaces:
@@ -115,8 +154,7 @@ class Dialect:
             return len(lines)
         ends, at = self.find_row_ends(lines)
         if at is not None and not len(ends):
-            raise DataError(
-                f"a quoted cell goes on after its closing quote, in {lines[max(at - 30, 0) : at + 30]!r}; "
-                'if quotes are plain text in this file, pass quoting="none"'
-            )
+            place = lines[max(at - 30, 0) : at + 30]
+            reason = f"a quoted cell goes on after its closing quote, in {place!r}"
+            raise DataError(f'{reason}; if quotes are plain text here, pass quoting="none"')
         return int(ends[-1]) if len(ends) else 0

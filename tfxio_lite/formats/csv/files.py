@@ -1,8 +1,8 @@
 """Goes through one CSV file, from the lines above its header to those below its last row."""
 
+import io
 import itertools
 import re
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 from tfxio_lite.errors import DataError, errors_name_file
 from tfxio_lite.formats.csv.cells import Parser
-from tfxio_lite.formats.csv.layout import find_layout, refuse_footer
-from tfxio_lite.formats.csv.options import CsvOptions
-from tfxio_lite.formats.text_files import open_text, read_lines
+from tfxio_lite.formats.csv.dialect import CsvOptions
+from tfxio_lite.formats.csv.layout import SAMPLE_BYTES, find_layout, refuse_footer
+from tfxio_lite.formats.text_files import open_text, read_lines, take_lines
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File
 
 BLOCK_BYTES = 2**21
-_SAMPLE_BYTES = 2**16
-_FOOTER_BYTES = 2**10  # a shorter piece may not show the rows above a footer
+_FOOTER_LINES = 4  # of which the first shows what a row looks like
 
 
 class Rows(NamedTuple):
@@ -47,58 +46,54 @@ class CsvFile:
         return cache.remember(version and key, build)[0]
 
     def find_parser(self) -> Parser:
-        with errors_name_file(self.file.path), closing(self._read_lines(_SAMPLE_BYTES)) as pieces:
+        with errors_name_file(self.file.path), closing(self._read_lines(SAMPLE_BYTES)) as pieces:
             return self._read_header(pieces)[0]
 
     def cut_rows(self, block_bytes: int | None = None) -> Generator[Rows, None, None]:
         """Yields the rows in blocks. The first quote that is in doubt takes a pass of its own."""
-        with closing(self._read_lines(block_bytes or BLOCK_BYTES)) as pieces:
+        size = block_bytes or BLOCK_BYTES
+        with closing(self._read_lines(size)) as pieces:
             with errors_name_file(self.file.path):
-                parser, start, lines = self._read_header(pieces)
+                parser, start, text = self._read_header(pieces)
+            lines = itertools.chain(read_lines(io.BytesIO(text), None, size, self.limits), pieces)
+            del text  # or it would stay in memory for as long as the file is open
             yield from self._cut(self._leave_out_end(lines, parser), parser, start)
 
     def _read_lines(self, piece_bytes: int) -> Generator[bytes, None, None]:
         with open_text(self.file) as stream:
             yield from read_lines(stream, self.options.encoding, piece_bytes, self.limits)
 
-    def _read_header(self, pieces: Iterator[bytes]) -> tuple[Parser, int, Iterator[bytes]]:
-        """Returns the parser, the number of bytes before the first row, and the lines from there."""
-        skipped, pieces = _skip_lines(pieces, self.options.skip_header_lines)
-        first: deque[bytes] = deque()
-        size = 0
-        while size <= _SAMPLE_BYTES and (piece := next(pieces, b"")):
-            first.append(piece)
-            size += len(piece)
-        start = b"".join(first)
+    def _read_header(self, pieces: Iterator[bytes]) -> tuple[Parser, int, bytes]:
+        """Returns the parser, the number of bytes before the first row, and the next lines."""
+        text, skipped, count = b"", 0, self.options.skip_header_lines
+        while len(text) <= SAMPLE_BYTES and (piece := next(pieces, b"")):
+            above = take_lines(piece, count)
+            text += piece[len(above) :]
+            skipped, count = skipped + len(above), count - len(above.splitlines())
         # The same lines decide, however large the pieces are.
-        start = start[: start.find(b"\n", _SAMPLE_BYTES) + 1 or None]
-        parser, size = find_layout(
-            start, self.options, self.features, self.limits, is_whole=len(start) <= _SAMPLE_BYTES
-        )
-        return parser, skipped + size, _skip_bytes(first, pieces, size)
+        start = text[: text.find(b"\n", SAMPLE_BYTES) + 1 or None]
+        parser, size = find_layout(start, self.options, self.features, self.limits)
+        return parser, skipped + size, text[size:]
 
     def _leave_out_end(self, pieces: Iterable[bytes], parser: Parser) -> Iterator[bytes]:
         """Drops the footer, and the lines of only delimiters that spreadsheets leave at the end."""
         count = self.options.skip_footer_lines or 0
         filler = b" \r\n" + parser.dialect.separator if self.options.skip_blank_lines else b""
-        has_text = re.compile(rb"[^%b\x00]" % re.escape(filler)).search
-        held: list[bytes] = []
+        before, held = b"", [b""]
         for piece in pieces:
-            if len(piece.rstrip(filler).splitlines()) > count if count else has_text(piece):
-                yield from held[:-1] if len(piece) < _FOOTER_BYTES else held
-                del held[: -1 if len(piece) < _FOOTER_BYTES else None]
+            start = piece[: None if count else SAMPLE_BYTES].rstrip(filler) or piece.rstrip(filler)
+            if start and not parser.names:
+                raise DataError("no header was found; pass skip_header_lines= or column_names=")
+            if start and (not count or len(start.splitlines()) > count):
+                yield from held
+                before, held = held[-1][-SAMPLE_BYTES:], []
             held.append(piece)
-            if sum(map(len, held[2:])) > self.limits.max_record_bytes:
-                raise DataError(
-                    f"blank rows take more than {describe_limit(self.limits, 'max_record_bytes')}"
-                )
         end = _trim_end(b"".join(held), filler)
         if count:
-            end = _trim_end(b"".join(end.splitlines(keepends=True)[:-count]), filler)
-        if not parser.names and end:
-            raise DataError("no header was found; pass skip_header_lines= or column_names=")
+            end = _trim_end(take_lines(end, -count), filler)
         if self.options.skip_footer_lines is None:
-            refuse_footer(parser, end)
+            lines = (before + end[-SAMPLE_BYTES:]).splitlines(keepends=True)[-_FOOTER_LINES:]
+            refuse_footer(parser, lines, end)
         yield end
 
     def _cut(self, pieces: Iterable[bytes], parser: Parser, start: int) -> Iterator[Rows]:
@@ -114,10 +109,8 @@ class CsvFile:
             text = b"".join(held)
             if not is_settled and parser.dialect.depends_on_quoting(text):
                 quoting = self.remember("quoting", partial(self._find_quoting, parser)).decode()
-                parser, is_settled = (
-                    replace(parser, dialect=replace(parser.dialect, quoting=quoting)),
-                    True,
-                )
+                parser = replace(parser, dialect=replace(parser.dialect, quoting=quoting))
+                is_settled = True
             while end := parser.dialect.measure_whole_rows(text):
                 yield Rows(text[:end], parser, start)
                 text, start = text[end:], start + end
@@ -144,9 +137,8 @@ class CsvFile:
             except DataError as error:
                 count += error.row or 0
             results[dialect.quoting] = fits, count
-            if fits and (
-                len(parser.names) == 1 or dialect.quoting != "double" or dialect.separator in b",;"
-            ):
+            is_last_tried = dialect.separator in b",;" or len(parser.names) == 1 or len(results) > 1
+            if fits and is_last_tried:
                 break
         return [max(results, key=results.__getitem__).encode()]
 
@@ -156,23 +148,3 @@ def _trim_end(text: bytes, filler: bytes) -> bytes:
     size = len(text.rstrip(filler))
     line_break = re.compile(rb"\r\n?|\n").search(text, size)
     return text[: line_break.end() if size and line_break else size]
-
-
-def _skip_lines(pieces: Iterator[bytes], count: int) -> tuple[int, Iterator[bytes]]:
-    """Passes over some lines, in which quotes mean nothing. Returns their bytes, and the rest."""
-    skipped = 0
-    while count and (piece := next(pieces, b"")):
-        lines = piece.splitlines(keepends=True)[:count]
-        size = sum(map(len, lines))
-        count, skipped = count - len(lines), skipped + size
-        if size < len(piece):
-            return skipped, itertools.chain([piece[size:]], pieces)
-    return skipped, pieces
-
-
-def _skip_bytes(first: deque[bytes], pieces: Iterator[bytes], size: int) -> Iterator[bytes]:
-    while first:
-        piece = first.popleft()  # so that it does not stay in memory while the file is open
-        yield piece[size:]
-        size = max(size - len(piece), 0)
-    yield from pieces

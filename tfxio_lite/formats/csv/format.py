@@ -3,17 +3,16 @@
 import json
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path, strip_list_types
 from tfxio_lite.errors import SchemaError, errors_name_file, quote
 from tfxio_lite.formats.csv.cells import Parser
-from tfxio_lite.formats.csv.dialect import Dialect
+from tfxio_lite.formats.csv.dialect import CsvOptions, Dialect
 from tfxio_lite.formats.csv.files import CsvFile, Rows
 from tfxio_lite.formats.csv.numbers import TEXT
-from tfxio_lite.formats.csv.options import CsvOptions
 from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Block, Fragment
 from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.text_files import is_transcoded, open_text_of, read_lines
@@ -25,9 +24,9 @@ _CELL_BYTES = 8  # the least that a parsed cell takes
 
 
 def parsed_types(declared: pa.Schema) -> dict[str, pa.DataType]:
-    """Returns what to parse each feature as. FLOAT is narrowed later, where overflow is caught."""
-    wider = {pa.int64(): pa.int64(), pa.float32(): pa.float64()}
-    return {column.name: wider.get(strip_list_types(column.type)[0], TEXT) for column in declared}
+    """Returns what to parse each encoded column as."""
+    items = {column.name: strip_list_types(column.type)[0] for column in declared}
+    return {name: TEXT if pa.types.is_struct(t) else t for name, t in items.items()}
 
 
 @dataclass(frozen=True)
@@ -66,17 +65,14 @@ class CsvFormat(ExtendedFormat):
         if self.raw_column in parser.names:
             name = quote(str(self.raw_column))
             raise SchemaError(f"raw_record_column_name {name} is also a column's name")
-        types = {
-            name: self.types.get(name, None if self.declared else TEXT) for name in parser.names
-        }
+        other = None if self.declared else TEXT
+        types = {name: self.types.get(name, other) for name in parser.names}
         return {name: type_ for name, type_ in types.items() if type_ is not None}
 
     def schema(self, file: File) -> pa.Schema:
-        multivalent = self.options.multivalent_columns
         types = self.find_types(self.open(file).find_parser())
-        return pa.schema(
-            (name, pa.large_list(t) if name in multivalent else t) for name, t in types.items()
-        )
+        lists = {n: pa.large_list(types[n]) for n in self.options.multivalent_columns if n in types}
+        return pa.schema(types | lists)
 
     def read_with_threads(
         self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
@@ -88,13 +84,11 @@ class CsvFormat(ExtendedFormat):
             batch = rows.parser.parse(rows.text, types)
             if self.raw_column not in wanted:
                 return batch
-            return batch.append_column(
-                self.raw_column, pa.array(rows.parser.split_rows(rows.text), TEXT)
-            )
+            texts = pa.array(rows.parser.split_rows(rows.text), TEXT)
+            return batch.append_column(self.raw_column, texts)
 
-        blocks = (
-            self._read_block(fragment) if isinstance(fragment, Block) else self.cut(fragment.file)
-        )
+        is_block = isinstance(fragment, Block)
+        blocks = self._read_block(fragment) if is_block else self.cut(fragment.file)
         with closing(threads.map(parse, blocks)) as batches:
             yield from filter(len, batches)
 
@@ -104,10 +98,7 @@ class CsvFormat(ExtendedFormat):
         with closing(self.open(file).cut_rows(block_bytes)) as blocks:
             for rows in blocks:
                 if marks is None:
-                    types = self.find_types(rows.parser)
-                    marks = rows.parser.find_marks(
-                        rows.text, [name for name in types if types[name] != TEXT]
-                    )
+                    marks = rows.parser.find_marks(rows.text, self.find_types(rows.parser))
                 yield rows._replace(parser=replace(rows.parser, marks=marks))
 
     def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
@@ -119,23 +110,16 @@ class CsvFormat(ExtendedFormat):
                         return
                     count = len(rows.parser.parse(rows.text, {}))
                 text, parser, start = rows
-                found = parser.dialect.delimiter, parser.dialect.quoting, parser.header.hex()
-                notes = (
-                    None
-                    if is_transcoded(self.options.encoding)
-                    else json.dumps([parser.names, *found, parser.marks])
-                )
-                num_bytes = max(
-                    len(text), count * max(_CELL_BYTES * len(parser.names), LEAST_ROW_BYTES)
-                )
-                yield Block(file, row, count, start, start + len(text), num_bytes, row, notes)
+                found = parser.names, astuple(parser.dialect), parser.header.hex(), parser.marks
+                notes = None if is_transcoded(self.options.encoding) else json.dumps(found)
+                least = count * max(_CELL_BYTES * len(parser.names), LEAST_ROW_BYTES)
+                stop = start + len(text)
+                yield Block(file, row, count, start, stop, max(len(text), least), row, notes)
                 row += count
 
-    def _read_block(self, block: Block) -> Generator[Rows, None, None]:
-        names, delimiter, quoting, header, marks = json.loads(block.notes or "")
-        parser = Parser(
-            self.options, tuple(names), Dialect(delimiter, quoting), bytes.fromhex(header), marks
-        )
+    def _read_block(self, block: Fragment) -> Generator[Rows, None, None]:
+        assert isinstance(block, Block) and block.notes
+        names, dialect, header, marks = json.loads(block.notes)
+        parser = Parser(self.options, tuple(names), Dialect(*dialect), bytes.fromhex(header), marks)
         with open_text_of(block) as stream:
-            text = b"".join(read_lines(stream, None, -1, self.limits))
-        yield Rows(text, parser, block.start)
+            yield Rows(b"".join(read_lines(stream, None, -1, self.limits)), parser, block.start)

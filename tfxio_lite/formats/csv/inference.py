@@ -34,11 +34,9 @@ def infer_types(format: CsvFormat, files: Sequence[File], max_rows: int | None) 
         results = OrderedMap(pool.readers, survey, map(format.open, files), width, 2 * width + 1)
         total = 0
         for file, result in zip(files, results, strict=True):
-            num_rows, separator, surveys = json.loads(result)
+            num_rows, between, surveys = json.loads(result)
             with errors_name_file(file.path):
-                found, marks[file.path] = settle_columns(
-                    surveys, separator.encode(), format.options
-                )
+                found, marks[file.path] = settle_columns(surveys, between.encode(), format.options)
             kinds |= {name: own | kinds.get(name, set()) for name, own in found.items()}
             if max_rows is not None and (total := total + num_rows) >= max_rows:
                 break
@@ -49,9 +47,8 @@ def infer_types(format: CsvFormat, files: Sequence[File], max_rows: int | None) 
     for name, own in kinds.items():
         is_index = name in _INDEX_NAMES and own <= {"int"} and len(kinds) > 1
         # Delimiters at the ends of lines make columns with neither a name nor a value.
-        types[name] = (
-            None if is_index or (UNNAMED.fullmatch(name) and not own) else choose_type(own)
-        )
+        is_blank = UNNAMED.fullmatch(name) and not own
+        types[name] = None if is_index or is_blank else choose_type(own)
     return replace(format, types=types, marks=marks)
 
 
@@ -61,9 +58,8 @@ def _survey(file: CsvFile, threads: SpareThreads, max_rows: int | None) -> bytes
     surveys: dict[str, Survey] = {name: {} for name in parser.names}
 
     def survey_block(rows: Rows) -> tuple[int, dict[str, Survey]]:
-        return rows.parser.survey(
-            rows.text, [name for name in surveys if list_marks(surveys[name])]
-        )
+        undecided = [name for name in parser.names if list_marks(surveys[name])]
+        return rows.parser.survey(rows.text, undecided)
 
     num_rows = 0
     with closing(threads.map(survey_block, file.cut_rows())) as results:

@@ -1,5 +1,6 @@
 """Tells which cells are numbers, with which decimal mark, and so chooses a column's type."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from tfxio_lite.encoding.casts import parse_integers
 from tfxio_lite.errors import DataError, quote
-from tfxio_lite.formats.csv.options import CsvOptions
+from tfxio_lite.formats.csv.dialect import CsvOptions
 
 # An example of each sort of cell that a column has. Those of several blocks are merged with `|`.
 # The sorts are the keys of _SORTS, and a decimal mark with what a cell then is, such as ",float".
@@ -33,7 +34,7 @@ def parse_numbers(cells: pa.Array, type_: pa.DataType, mark: str, options: CsvOp
     if type_ == pa.int64():  # "+7" and "7.0" are whole numbers too
         text = pc.replace_substring_regex(text, r"^(?:\+|(-))?(\d+)(?:[.]0*)?$", r"\1\2")
         return parse_integers(text)
-    return text.cast(type_)
+    return text.cast(pa.float64())  # which is narrowed later, where overflow is caught
 
 
 def _trim(cells: pa.Array) -> pa.Array:
@@ -66,8 +67,11 @@ def survey_cells(cells: pa.Array, options: CsvOptions) -> Survey:
     except pa.ArrowInvalid:  # the bytes are not UTF-8
         return {".text": "", ",text": ""}
     survey = {"missing": ""} if len(text) < len(cells) - cells.null_count else {}
+    if text and re.search(r"(?i)[^\W\deinfaty]", text[0].as_py()):  # a letter that no number has
+        return {".text": "", ",text": ""}
     for sort, pattern in _SORTS.items():
-        if found := text.filter(_match(text, pattern)):
+        may_occur = "," not in sort or b"," in bytes(text.buffers()[2] or b"")
+        if may_occur and (found := text.filter(_match(text, pattern))):
             survey[sort] = found[0].as_py()[:60]
     text = text.filter(pc.invert(_match(text, _DASH))) if "dash" in survey else text
     for mark in ".,":
@@ -99,6 +103,12 @@ def list_marks(survey: Survey) -> list[str]:
     return [mark for mark in ".," if f"{mark}text" not in survey]
 
 
+def find_sure_marks(surveys: Mapping[str, Survey]) -> dict[str, str]:
+    """Returns the decimal mark of each column whose own cells show it."""
+    shown = {name: list_marks(survey) for name, survey in surveys.items()}
+    return {name: marks[0] for name, marks in shown.items() if len(marks) == 1}
+
+
 def choose_mark(name: str, survey: Survey, others: set[str], separator: bytes) -> str:
     """Returns a column's decimal mark. `others` are those that the file's other columns show."""
     marks, own = list_marks(survey), "," if "," in survey else "."
@@ -116,26 +126,19 @@ def settle_columns(
     surveys: Mapping[str, Survey], separator: bytes, options: CsvOptions
 ) -> tuple[dict[str, set[str]], dict[str, str]]:
     """Returns what each column of one file holds, and the decimal marks of those that have one."""
-    is_list_likely = separator != b";" and not options.stated_mark
-    kinds, marks = {}, {}
+    is_comma_sure = separator == b";" or options.stated_mark
     # No writer of numbers gives both 3,10 and 3,1, so those are lists.
-    lists = {
-        name for name, each in surveys.items() if is_list_likely and {"3,10", "3,1"} <= {*each}
-    }
-    shown = [list_marks(each) for name, each in surveys.items() if name not in lists]
-    others = {each[0] for each in shown if len(each) == 1}
+    lists = [] if is_comma_sure else [n for n in surveys if {"3,10", "3,1"} <= surveys[n].keys()]
+    others = {mark for name, mark in find_sure_marks(surveys).items() if name not in lists}
+    kinds, marks = {}, {}
     for name, survey in surveys.items():
         mark = "." if name in lists else choose_mark(name, survey, others, separator)
         kinds[name] = {sort[1:] for sort in survey if sort[0] == mark and sort[1:]}
         if "text" in kinds[name] or not kinds[name]:
             kinds[name] |= {"text"} if "dash" in survey else survey.keys() & {"missing"}
-        elif "dash" in survey or (mark == "," == separator.decode() and is_list_likely):
-            example, option = (
-                (survey["dash"], "null_values=")
-                if "dash" in survey
-                else (survey[","], 'decimal=","')
-            )
-            reason = f"column {quote(name)} holds {quote(example)}; for numbers, pass {option}"
+        elif "dash" in survey or (mark.encode() == separator and not is_comma_sure):
+            sort, option = ("dash", "null_values=") if "dash" in survey else (",", 'decimal=","')
+            reason = f"column {quote(name)} holds {quote(survey[sort])}; for numbers, pass {option}"
             raise DataError(f"{reason}, and for text, a schema", feature=name)
         elif survey.keys() & {".", ","}:
             marks[name] = mark

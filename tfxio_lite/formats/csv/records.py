@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.encoding.columns import Path, prune_fields, strip_list_types
+from tfxio_lite.encoding.columns import Path, prune_fields
 from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import DataError, translate_rows
 from tfxio_lite.formats.csv.cells import Parser
-from tfxio_lite.formats.csv.dialect import Dialect
+from tfxio_lite.formats.csv.dialect import CsvOptions, Dialect
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
-from tfxio_lite.formats.csv.numbers import TEXT, choose_type, settle_columns
-from tfxio_lite.formats.csv.options import CsvOptions
+from tfxio_lite.formats.csv.numbers import choose_type, settle_columns
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.reader import RecordReader, decode_each_batch
 from tfxio_lite.formats.tables.reader import TableReader
@@ -57,8 +56,8 @@ class CsvRows:
         parser = self.make_parser()
         block = b"".join(self._make_line(row, at, parser.dialect) for at, row in enumerate(rows))
         if self.schema is not None:
-            types = self._list_types(self.schema, parser)
-            marks = parser.find_marks(block, [name for name in types if types[name] != TEXT])
+            types = {n: t for n, t in parsed_types(self.schema).items() if n in parser.names}
+            marks = parser.find_marks(block, types)
         else:
             names = [name for name in parser.names if name in (self.selected or parser.names)]
             _, surveys = parser.survey(block, names)
@@ -69,15 +68,6 @@ class CsvRows:
         if layout is None:
             layout = pa.schema(encode_fields(parsed.schema, Limits()))
         return TableReader(CsvFormat(), layout, declared=False).encode(parsed)
-
-    def _list_types(self, schema: pa.Schema, parser: Parser) -> dict[str, pa.DataType]:
-        inferred = {  # a TFMD schema has neither type, so these came from the files, and stay
-            column.name: item
-            for column in schema
-            if (item := strip_list_types(column.type)[0]) in (pa.float64(), pa.null())
-        }
-        types = parsed_types(schema) | inferred
-        return {name: type_ for name, type_ in types.items() if name in parser.names}
 
     def _make_line(self, row: bytes, index: int, dialect: Dialect) -> bytes:
         """Returns a record in UTF-8 with a line break, having checked that it is one whole row."""
