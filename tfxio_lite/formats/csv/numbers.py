@@ -46,6 +46,8 @@ def _respell(text: pa.Array, mark: str, options: CsvOptions) -> pa.Array:
     """Spells numbers as Python does. No other text becomes one."""
     characters = bytes(text.buffers()[2] or b"")
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    if b")" in characters or b"-" in characters:  # as accountants write money
+        text = pc.replace_substring_regex(text, r"^\(([\d,]+\.\d+)\)$|^([\d.,]+\d)-$", r"-\1\2")
     for group in options.thousands or ".,'\u2019\xa0\u202f ".replace(mark, ""):
         if group.encode() in characters:
             # Without a fraction, digits between spaces are as often a telephone's number.
