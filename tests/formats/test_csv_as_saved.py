@@ -39,6 +39,7 @@ def unwrap(values):
         "id, city\n1, Oslo\n2, Rome\n3, Bern\n",
         'id , city\n1 , "Oslo"\n2 , Rome \n3 ,  Bern\n',
         "id, city\n" + BODY,
+        'id, city\n1, Oslo\n2,"Rome"\n3, Bern\n',
         "id,city\n" + BODY + ",\n,\n\n,",
         "id,city\n" + BODY + ",\r\n" * 800_000,
         ",id,city\n0,1,Oslo\n7,2,Rome\n2,3,Bern\n",
@@ -202,6 +203,7 @@ def test_lists_and_codes_stay_text(read, cells):
         ("id\tx\n1\t1,234\n", "thousands="),
         ('id,x\n1,"1,5"\n', "decimal="),
         ("id,x\n1,2\n2,-\n", "null_values="),
+        ("id,x\n,%\n1,2\n", "skip_header_lines="),
     ],
 )
 def test_a_doubtful_number_is_an_error(read, content, message):

@@ -130,8 +130,8 @@ def _pad(mark: str, text: bytes) -> str:
     """Returns a delimiter with a space after it, if it has one all through the text."""
     if mark not in ",;|" or f"{mark} ".encode() not in text:
         return mark
-    unquoted = re.sub(rb'"[^"]*"', b"x", text)
-    following = set(re.findall(rb"[%b]([^%b\r\n])" % (mark.encode(), mark.encode()), unquoted))
+    unquoted = re.sub(rb'"[^"]*"', b'"', text)  # some writers put no space before a quote
+    following = set(re.findall(rb'[%b]([^%b"\r\n])' % (mark.encode(), mark.encode()), unquoted))
     return f"{mark} " if following == {b" "} else mark
 
 
@@ -235,21 +235,17 @@ def _find_stated_header(sample: _Sample, names: Sequence[str], options: CsvOptio
     return last
 
 
-def _is_word(cell: str) -> bool:
-    return any(map(str.isalpha, cell)) and cell.lower() not in MISSING and not _is_number(cell)
-
-
 def _refuse_second_header(sample: _Sample, header: int) -> None:
     """Raises a DataError for a first row of text above numbers, which would make them text too."""
     rows = sample.rows
-    below = [at for at in rows if at > header and rows[at] != rows.get(header)]
-    if below and not any(map(_is_number, rows[below[0]])):
-        for cell, values in sample.list_columns(below[0]):
-            if _is_word(cell) and values and all(map(_is_number, values)):
-                raise DataError(
-                    f"the first row, {sample.show(below[0])}, has text above numbers; if it is a "
-                    "header, pass column_names= and skip_header_lines=, and if not, a schema"
-                )
+    at = next((at for at in rows if at > header and rows[at] != rows.get(header)), None)
+    if at is None or any(map(_is_number, rows[at])):
+        return
+    if any(values and all(map(_is_number, values)) for _, values in sample.list_columns(at)):
+        raise DataError(
+            f"the first row, {sample.show(at)}, has text above numbers; if it is a header, pass "
+            "column_names= and skip_header_lines=, and if it is a row, pass a schema"
+        )
 
 
 def _name_columns(header: list[str], features: Sequence[str]) -> tuple[str, ...]:
@@ -276,7 +272,7 @@ def refuse_footer(parser: Parser, lines: Sequence[bytes], block: bytes) -> None:
     rows = list(map(parser.dialect.split_cells, lines))
     for count, row in enumerate(reversed(rows[1:]), 1):
         label, above = next((pair for pair in zip(row, rows[0], strict=False) if pair[0]), ("", ""))
-        is_misplaced = _is_word(label) and _is_number(above)
+        is_misplaced = _is_number(above) and not (_is_number(label) or label.lower() in MISSING)
         is_total = _TOTAL.fullmatch(label) and label != above and any(map(_is_number, row))
         is_note = len(row) > 1 and not any(row[1:]) and (is_misplaced or _NOTE.match(label))
         is_row = len(row) != len(parser.names) or lines[-count] == parser.header
