@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import analysis, avro, csv, graph, protos, pytorch, trainer
+from . import analysis, avro, csv, graph, json_lines, protos, pytorch, trainer
 from . import contenders as c
 from .files import Data
 from .harness import Comparison
@@ -29,6 +29,7 @@ def comparisons(scale: float) -> list[Comparison]:
         _against_tfx_bsl,
         _against_usual_read,
         csv.comparisons,
+        json_lines.comparisons,
         avro.comparisons,
         protos.comparisons,
         analysis.comparisons,

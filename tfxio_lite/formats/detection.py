@@ -10,7 +10,9 @@ from typing import NamedTuple
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.records import sampling, tfrecord
 from tfxio_lite.formats.registry import find_by_magic, find_by_suffix, is_added, list_formats
-from tfxio_lite.formats.text_files import CONTROL_BYTE, DELIMITERS, is_zlib
+from tfxio_lite.formats.tables.prose import have_equal_delimiters, is_corpus
+from tfxio_lite.formats.tables.text import TextFormat
+from tfxio_lite.formats.text_files import CONTROL_BYTE, is_zlib
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage import shards
 from tfxio_lite.storage.artifacts import choose_split
@@ -31,6 +33,7 @@ _SUFFIX = re.compile(r"\.([a-z_]+\d{0,3})(?:[-_.]\d+(?:-of-\d+)?)?$")
 _JSON_KEY = re.compile(r'"([^"]*)"\s*:')
 # The likely format of a file whose content shows none. Its reader then says what is wrong.
 _HINTS = {"tfrecord": _TFRECORD, "tfrecords": _TFRECORD, "parquet": "parquet", "avro": "avro"}
+_HINTS |= {"txt": "csv"}
 # Formats that have no reader here, by how their files start, and others by their suffix.
 _FOREIGN_STARTS = {
     "ArrayRecord or Riegeli": rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
@@ -127,12 +130,14 @@ class DataScreen:
         return _is_companion(file) and not file.name.lower().endswith(self.suffixes)
 
 
-def detect_format(files: Sequence[File], limits: Limits) -> str:
-    """Returns the name of the files' format.
+def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None = None) -> str:
+    """Returns the name of the files' format. With `text`, that may be the one for .txt files.
 
     Whatever is not recognised is taken for TFRecord, whose reader says what is wrong.
     """
-    name = _find_common_format(_identify_sample(files))
+    name = _find_common_format(sample := _identify_sample(files))
+    if text and name == "csv" and set(map(_get_suffix, sample)) == {"txt"}:
+        return text.name if is_corpus(sample, text) else name
     if name != _TFRECORD:
         return name
     first = [file for file in files if file.size][:_FIRST_FILES]
@@ -238,10 +243,9 @@ def _identify(file: File) -> _Content:
                 start = stream.read(_SAMPLED_BYTES)
     if tfrecord.starts_with_frame(start):
         return _Content(_TFRECORD)
-    is_utf16 = start[:2] in (b"\xff\xfe", b"\xfe\xff")
     # A frame's length has zero bytes, so even a damaged TFRecord file is not taken for text.
-    if is_utf16 or not CONTROL_BYTE.search(start):
-        return _identify_text(file, start.decode("utf-16" if is_utf16 else "utf-8-sig", "replace"))
+    if not CONTROL_BYTE.search(start):
+        return _identify_text(file, start.decode("utf-8-sig", "replace"))
     by_magic, by_suffix = find_by_magic(start), find_by_suffix(file.name)
     if is_added(by_suffix) and by_magic not in ("parquet", "avro"):  # none can take these over
         return _Content(by_suffix)
@@ -264,6 +268,5 @@ def _identify_text(file: File, text: str) -> _Content:
         return _Content("jsonl", is_rows, lines)
     if not re.match(r"\s*[^\s{\[<].*[\r\n]", text):
         return _Content(by_suffix or _HINTS.get(suffix), is_sure=False, lines=lines)
-    counts = [{line.count(delimiter) for line in lines} for delimiter in DELIMITERS]
-    is_table = len(lines) > 1 and any(len(each) == 1 and each != {0} for each in counts)
+    is_table = have_equal_delimiters(lines)
     return _Content("csv" if is_table else _HINTS.get(suffix, "csv"), is_table, lines)

@@ -8,12 +8,15 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, cast
 
+from tensorflow_metadata.proto.v0 import schema_pb2
+
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.encoding.tfmd import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.errors import DataError, describe_unknown
 from tfxio_lite.formats.detection import DataScreen, detect_format
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
 from tfxio_lite.formats.tables.format import Format
+from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
@@ -50,7 +53,7 @@ def open(
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
             artifact's folder, "infer" (which reads all rows once) or None.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro",
-            "jsonl", "arrow", the name of a registered Format, or an instance of one.
+            "jsonl", "text", "arrow", the name of a registered Format, or an instance of one.
         split: The split to read, such as "train", of a TFX artifact, or of a folder of
             TensorFlow Datasets or Hugging Face.
         filesystem: A pyarrow or fsspec filesystem that holds the files.
@@ -79,7 +82,8 @@ def open(
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
     if format is None:
-        format = detect_format(_find_sound_files(found), limits)
+        text = _make_text_format(tfmd, reader_options, limits)
+        format = detect_format(_find_sound_files(found), limits, text)
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
     has_records = format in ("example", "sequence_example")
@@ -88,6 +92,17 @@ def open(
     if has_records and not reader_options.get("raw_record_column_name"):
         _find_sound_files(found)  # so that a wrong path is an error here, as without `format`
     return _construct(found, format, tfmd or schema, reader_options)
+
+
+def _make_text_format(
+    schema: schema_pb2.Schema | None, options: dict[str, Any], limits: Limits
+) -> TextFormat | None:
+    """Returns the format of a corpus, unless the schema or an option shows that a table is meant."""
+    if options.keys() - _SOURCE_OPTIONS - {"encoding", "on_corrupt"}:
+        return None
+    if schema is not None and all(feature.name != COLUMN for feature in schema.feature):
+        return None
+    return TextFormat(limits, options.get("encoding"))
 
 
 def _find_sound_files(found: FileSet) -> Sequence[File]:

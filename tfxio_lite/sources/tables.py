@@ -12,9 +12,11 @@ from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.formats.tables import arrow
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.format import Format
-from tfxio_lite.formats.tables.json_lines import JsonLinesFormat
+from tfxio_lite.formats.tables.json_lines import JsonLinesConfig, JsonLinesFormat
+from tfxio_lite.formats.tables.json_types import Declared
 from tfxio_lite.formats.tables.parquet import ParquetFormat
 from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.text import TextFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.listing import list_for_beam, to_file_set
@@ -52,16 +54,35 @@ class JsonLinesTFXIO(FileTFXIO):
         files: FileSet,
         schema: SchemaLike = None,
         *,
+        encoding: str | None = None,
         telemetry_descriptors: Sequence[str] | None = None,
         limits: Limits | None = None,
     ) -> None:
-        limits = limits or Limits()
-        config = TableConfig(JsonLinesFormat(limits), "jsonl")
-        source = Source(files, config, limits=limits).with_schema(schema)
+        format = JsonLinesFormat(limits or Limits(), encoding)
+        config = JsonLinesConfig(format, format.fingerprint_name)
+        source = Source(files, config, limits=format.limits).with_schema(schema)
         if source.schema is not None:
-            names = tuple(feature.name for feature in source.schema.feature)
-            source = source.with_config(TableConfig(JsonLinesFormat(limits, names), "jsonl"))
+            format = replace(format, declared=Declared.of(source.schema.feature))
+            source = source.with_config(replace(config, format=format))
         self._set_source(source, telemetry_descriptors)
+
+
+@register_built_in(TextFormat.name)
+class TextTFXIO(FileTFXIO):
+    """What `open` returns for lines of text."""
+
+    def __init__(
+        self,
+        files: FileSet,
+        schema: SchemaLike = None,
+        *,
+        encoding: str | None = None,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        format = TextFormat(limits or Limits(), encoding)
+        source = Source(files, TableConfig(format, format.fingerprint_name), limits=format.limits)
+        self._set_source(source.with_schema(schema), telemetry_descriptors)
 
 
 @register_built_in(arrow.ArrowFormat.name, arrow.ArrowFormat.suffixes, arrow.MAGIC)

@@ -1,215 +1,198 @@
-"""JSON Lines, on pyarrow.
-
-Arrow parses a few lines at a time. It rounds very large integers, and does not say which line is
-bad, so Python's slower parser takes the lines where either comes up.
-"""
+"""JSON Lines. The types are chosen once for all files, so that any block reads alike."""
 
 import codecs
 import json
-from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
-from typing import BinaryIO
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
+from tfxio_lite.cores import available_threads
 from tfxio_lite.encoding.columns import Path, find_leaves
-from tfxio_lite.errors import DataError, errors_name_file, quote
-from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Block, Fragment
-from tfxio_lite.formats.tables.format import ExtendedFormat
-from tfxio_lite.formats.tables.json_types import EXACT_INTEGERS, Json, Survey, convert_values
-from tfxio_lite.formats.text_files import open_text, open_text_of
+from tfxio_lite.errors import DataError, errors_name_file
+from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.tables.config import TableConfig, list_table_files
+from tfxio_lite.formats.tables.json_parsing import (
+    TEXT,
+    Column,
+    Json,
+    are_braced,
+    check_depth,
+    convert_objects,
+    may_differ,
+    parse_with_arrow,
+    parse_with_python,
+)
+from tfxio_lite.formats.tables.json_types import Declared, Survey, choose_columns, is_settled
+from tfxio_lite.formats.tables.lines import LineFormat, Lines
+from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.text_files import RAW, check_utf8
+from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits, describe_limit
+from tfxio_lite.pool import OrderedMap, Pool
+from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File
+from tfxio_lite.storage.listing import FileSet
+from tfxio_lite.storage.partitions import find_declared_values, find_listed_values
 
-_CHUNK_BYTES = 2**20
-_CHUNK_ROWS = 2**12
-_MOST_BRACKETS = 2000  # in a line that goes to Arrow, as deep nesting overflows its stack
+_SURVEYED_BYTES = 2**20  # at a time
+_SAMPLED_BYTES = 2**17  # the same with a schema, where the first piece is often enough
+_SURVEYED_ROWS = 2**12  # each may have new keys, which take room in all the others
+_MOST_CELLS = 2**20  # of a batch, as even an absent value takes room
 _CODECS = ("", ".gz", ".zst", ".bz2", ".xz", ".snappy")
 
 
 @dataclass(frozen=True)
-class JsonLinesFormat(ExtendedFormat):
+class JsonLinesFormat(LineFormat):
     """Reads files with one JSON object on each line.
 
     Attributes:
-        limits: Size limits on the input.
-        declared: The names of a TFMD schema's features. Other keys may then hold anything.
+        declared: The features of a TFMD schema, if there is one.
+        columns: How each key is read, which `with_columns` finds. Other keys may hold anything.
+        own_keys: Without a schema, the keys that each file has, by its path.
     """
 
     name = "jsonl"
     suffixes = tuple(name + codec for name in (".jsonl", ".ndjson") for codec in _CODECS)
 
-    limits: Limits
-    declared: tuple[str, ...] | None = None
+    declared: Mapping[str, Declared] | None = None
+    columns: tuple[Column, ...] = ()
+    own_keys: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
-    @property
-    def index_key(self) -> object:
-        return "jsonl", self.limits
+    def find_rows(self, text: bytes, *, is_first: bool) -> Lines:
+        if b"\r" not in text and are_braced(lines := Lines.of(text)):
+            return lines
+        # Files that were joined have a byte-order mark at the start of each.
+        bare = (line.removeprefix(codecs.BOM_UTF8).strip() for line in text.splitlines())
+        return Lines.of(b"\n".join([*filter(None, bare), b""]))
 
     def schema(self, file: File) -> pa.Schema:
-        """Reads all lines, since any of them may have a new key or a wider number."""
-        survey = Survey()
-        for _ in self._read_chunks(Fragment(file), self.declared, survey):
-            pass
-        return pa.schema({key: child.choose_type() for key, child in survey.fields.items()})
+        keys = self.own_keys.get(file.path)
+        return pa.schema(c.field for c in self.columns if keys is None or c.name in keys)
 
-    def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
-        return self._read_chunks(fragment, {path[0] for path in columns}, Survey())
-
-    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
-        row = start = 0
-        with open_text(file) as stream:
-            while True:
-                with errors_name_file(file.path, row):
-                    size, lines = _read_lines(stream, block_bytes, self.limits)
-                if not size:
-                    return
-                num_bytes = max(size, LEAST_ROW_BYTES * len(lines))
-                yield Block(file, row, len(lines), start, start + size, num_bytes, row)
-                row += len(lines)
-                start += size
-
-    def _read_chunks(
-        self, fragment: Fragment, keys: Collection[str] | None, survey: Survey
+    def read_with_threads(
+        self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
-        """Yields the rows with only these keys, or for None with all, and surveys their values."""
-        chunks = _cut_lines(fragment, self.limits)
-        first_row = fragment.first_row
-        while True:
-            with errors_name_file(fragment.file.path, first_row):
-                if (lines := next(chunks, None)) is None:
-                    return
-                batch = _parse_with_arrow(lines, keys, survey)
-                if batch is None:
-                    batch = _parse_with_python(lines, keys, survey)
-                if len(list(find_leaves(survey.choose_type()))) > self.limits.max_features:
-                    limit = describe_limit(self.limits, "max_features")
-                    raise DataError(f"the rows have more different keys than {limit}")
-            yield batch
-            first_row += len(lines)
+        names = {path[0] for path in columns}
+        wanted = [column for column in self.columns if column.name in names]
+        schema = pa.schema(column.field for column in wanted)
+        folder_keys = _find_folder_keys(fragment.file, frozenset(schema.names))
+
+        def parse(lines: Lines) -> pa.RecordBatch:
+            self._check(lines)
+            batch = parse_with_arrow(lines, schema)
+            if batch is None or any(
+                may_differ(column, array, lines.text)
+                for column, array in zip(wanted, batch.columns, strict=True)
+            ):
+                structs = parse_with_python(lines, partial(convert_objects, columns=wanted))
+                batch = pa.RecordBatch.from_struct_array(structs)
+            absent = [key for key in folder_keys if batch[key].null_count == len(batch)]
+            return batch.drop_columns(absent) if absent else batch  # the folder fills them in
+
+        most_rows = _MOST_CELLS // (len(list(find_leaves(schema))) + 1) + 1
+        return threads.map(parse, self.cut_rows(fragment, threads.chunk_bytes, most_rows))
+
+    def with_columns(self, files: Sequence[File]) -> "JsonLinesFormat":
+        """Returns the format for these files. It reads them all, or as far as a schema needs."""
+        whole, own_keys = Survey(), {}
+        width = available_threads()
+        with closing(Pool(width)) as pool:
+            if self.declared is None:
+                spare = SpareThreads(pool.readers, max(width // max(len(files), 1), 1))
+                survey = partial(self._recall_survey, threads=spare)
+                results = OrderedMap(pool.readers, survey, iter(files), width, 2 * width + 1)
+                distinct: dict[frozenset[str], frozenset[str]] = {}  # files share their sets
+                for file, result in zip(files, results, strict=True):
+                    keys = frozenset(self._add_survey(whole, result, file).fields)
+                    own_keys[file.path] = distinct.setdefault(keys, keys)
+            else:
+                for file in files:
+                    # A fault in a later file is raised again when its rows are read.
+                    with suppress(*([] if file is files[0] else [DataError])):
+                        result = self._recall_survey(file, SpareThreads(pool.readers, width))
+                        self._add_survey(whole, result, file)
+                    if self._is_settled(whole, file):
+                        break
+        text = pa.large_binary() if self.encoding == RAW else TEXT
+        return replace(self, columns=choose_columns(whole, self.declared, text), own_keys=own_keys)
+
+    def _check(self, lines: Lines) -> None:
+        lines.check_lengths(self.limits)
+        check_utf8(lines.text, self.encoding)
+        check_depth(lines, self.limits)
+
+    def _check_keys(self, survey: Survey) -> None:
+        if survey.count_keys() > self.limits.max_features:
+            limit = describe_limit(self.limits, "max_features")
+            raise DataError(f"the rows have more different keys than {limit}")
+
+    def _is_settled(self, survey: Survey, file: File) -> bool:
+        if self.declared is None:
+            return False
+        keys = _find_folder_keys(file, frozenset(self.declared)) - survey.fields.keys()
+        return is_settled(survey, {k: v for k, v in self.declared.items() if k not in keys})
+
+    def _add_survey(self, whole: Survey, stored: bytes, file: File) -> Survey:
+        """Adds a file's survey to that of all files, and returns it."""
+        own = Survey()
+        with errors_name_file(file.path):
+            own.add_plain(json.loads(stored))
+            whole.add_plain(own.to_plain())
+            self._check_keys(whole)
+        return own
+
+    def _recall_survey(self, file: File, threads: SpareThreads) -> bytes:
+        """Returns a file's survey as JSON, from the user's cache if it is there."""
+        version = cache.find_version(file)
+        key = self.index_key, "survey", version, self.declared
+        return cache.remember(version and key, lambda: [self._survey_file(file, threads)])[0]
+
+    def _survey_file(self, file: File, threads: SpareThreads) -> bytes:
+        whole, num_rows = Survey(), 0
+        piece_bytes = _SURVEYED_BYTES if self.declared is None else _SAMPLED_BYTES
+        runs = self.cut_rows(Fragment(file), piece_bytes, _SURVEYED_ROWS)
+        with closing(threads.map(self._survey_lines, runs)) as results:
+            while not self._is_settled(whole, file):
+                with errors_name_file(file.path, num_rows):
+                    if (result := next(results, None)) is None:
+                        break
+                    whole.add_plain(result[1].to_plain())
+                    self._check_keys(whole)
+                num_rows += result[0]
+        return json.dumps(whole.to_plain()).encode()
+
+    def _survey_lines(self, lines: Lines) -> tuple[int, Survey]:
+        def survey_rows(rows: list[Json]) -> Survey:
+            survey = Survey()
+            for row in rows:
+                survey.add_value(row, self.declared)
+            return survey
+
+        self._check(lines)
+        batch = parse_with_arrow(lines, None)
+        survey = Survey()
+        with suppress(UnicodeError):  # of a key
+            if batch is not None and survey.add_array(batch.to_struct_array(), self.declared):
+                return len(lines), survey
+        return len(lines), parse_with_python(lines, survey_rows)
 
 
-def _cut_lines(fragment: Fragment, limits: Limits) -> Iterator[list[bytes]]:
-    """Yields the lines that are not blank, some at a time."""
-    with open_text_of(fragment) as stream:
-        while True:
-            size, lines = _read_lines(stream, _CHUNK_BYTES, limits)
-            if not size:
-                return
-            for start in range(0, len(lines), _CHUNK_ROWS):
-                yield lines[start : start + _CHUNK_ROWS]
+def _find_folder_keys(file: File, names: frozenset[str]) -> frozenset[str]:
+    """Returns those of the names that a file's `key=value` folders have a value for."""
+    return names.intersection(find_declared_values(file, names) | find_listed_values(file))
 
 
-def _read_lines(stream: BinaryIO, size: int, limits: Limits) -> tuple[int, list[bytes]]:
-    """Reads `size` bytes and on to a line's end. Returns how many, and their lines but blanks."""
-    most = limits.max_record_bytes
-    text = stream.read(size) + stream.readline(most + len(codecs.BOM_UTF8 + b"\r\n"))
-    # Files that were joined have a byte-order mark at the start of each.
-    lines = [line.removeprefix(codecs.BOM_UTF8).strip() for line in text.splitlines()]
-    lines = list(filter(None, lines))
-    if max(map(len, lines), default=0) > most:
-        row = next(row for row, line in enumerate(lines) if len(line) > most)
-        limit = describe_limit(limits, "max_record_bytes")
-        raise DataError(f"the line is longer than {limit}", row=row)
-    return len(text), lines
+@dataclass(frozen=True)
+class JsonLinesConfig(TableConfig):
+    """JSON Lines files, whose columns are found when a reader is first needed."""
 
+    format: JsonLinesFormat
 
-def _parse_with_arrow(
-    lines: list[bytes], keys: Collection[str] | None, survey: Survey
-) -> pa.RecordBatch | None:
-    """Returns the lines' rows, or None if one is bad or Arrow may have changed a value."""
-    if not all(map(_suits_arrow, lines)):
-        return None
-    text = b"\n".join(lines)
-    try:
-        strings = [key for key, child in survey.fields.items() if child.holds_strings]
-        table = _read_json(text, pa.schema((key, pa.string()) for key in strings))
-        undated = pa.schema(_replace_timestamps(pa.struct(table.schema)))
-        if undated != table.schema:
-            table = _read_json(text, undated)
-        if len(table) != len(lines) or not table.num_columns:
-            return None
-        (batch,) = table.to_batches()
-        if keys is not None:
-            batch = batch.select([name for name in batch.schema.names if name in keys])
-        if any(map(_may_be_rounded, batch.columns)):
-            return None
-        survey.add_array(batch.to_struct_array())
-    except (pa.ArrowException, DataError, UnicodeError):
-        return None
-    return batch
-
-
-def _suits_arrow(line: bytes) -> bool:
-    is_shallow = len(line) < _MOST_BRACKETS or line.count(b"[") + line.count(b"{") < _MOST_BRACKETS
-    return line[:1] == b"{" and line[-1:] == b"}" and is_shallow
-
-
-def _read_json(text: bytes, known: pa.Schema) -> pa.Table:
-    table = pyarrow.json.read_json(
-        pa.BufferReader(text),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=known),
-    )
-    table.validate(full=True)  # Arrow passes bad UTF-8, and drops nulls at the start of arrays
-    return table
-
-
-def _replace_timestamps(type_: pa.DataType) -> pa.DataType:
-    """Returns a type with strings where Arrow took them for times."""
-    if pa.types.is_struct(type_):
-        return pa.struct({child.name: _replace_timestamps(child.type) for child in type_})
-    if pa.types.is_list(type_):
-        return pa.list_(_replace_timestamps(type_.value_type))
-    return pa.string() if pa.types.is_timestamp(type_) else type_
-
-
-def _may_be_rounded(array: pa.Array) -> bool:
-    """Tells whether a float is so large that the file may have had an integer in its place."""
-    if pa.types.is_struct(array.type):
-        return any(map(_may_be_rounded, array.flatten()))
-    if pa.types.is_list(array.type):
-        return _may_be_rounded(array.flatten())
-    if not pa.types.is_floating(array.type):
-        return False
-    return bool((pc.max(pc.abs(array)).as_py() or 0) >= EXACT_INTEGERS)
-
-
-def _parse_with_python(
-    lines: list[bytes], keys: Collection[str] | None, survey: Survey
-) -> pa.RecordBatch:
-    """Returns the lines' rows, or raises a DataError with the `row` of the first bad one."""
-    rows = []
-    for index, line in enumerate(lines):
-        try:
-            row = _parse_object(line)
-            if keys is not None:
-                row = {key: value for key, value in row.items() if key in keys}
-            survey.add_value(row)
-        except DataError as error:
-            raise DataError(error.reason, row=index, feature=error.feature) from None
-        except (ValueError, ArithmeticError, RecursionError) as error:
-            fault = error.msg if isinstance(error, json.JSONDecodeError) else error
-            reason = f"the line is not one JSON object in UTF-8 ({fault}): {line[:60]!r}"
-            raise DataError(reason, row=index) from None
-        rows.append(row)
-    return pa.RecordBatch.from_struct_array(convert_values(rows, survey.choose_type()))
-
-
-def _parse_object(line: bytes) -> dict[str, Json]:
-    row = json.loads(line.decode(), parse_float=Decimal, object_pairs_hook=_make_object)
-    if not isinstance(row, dict):
-        raise ValueError("it does not start with a brace")
-    return row
-
-
-def _make_object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise DataError(f"an object has the key {quote(key)} twice", feature=key)
-    return values
+    def make_reader(
+        self, files: FileSet | None, declared: pa.Schema | None, limits: Limits
+    ) -> TableReader:
+        filled = [file for file in list_table_files(files, declared) if file.size]
+        return TableConfig(self.format.with_columns(filled)).make_reader(files, declared, limits)
