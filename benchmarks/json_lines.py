@@ -1,4 +1,4 @@
-"""JSON Lines against pyarrow's threaded `read_json`, which gives plain columns rather than lists."""
+"""JSON Lines against pyarrow's threaded `read_json`, which gives plain columns, not lists."""
 
 import json
 from collections.abc import Iterator

@@ -43,7 +43,7 @@ def test_every_output_agrees(source):
     ("end", "encoding"), [("\n", None), ("\r\n", None), ("\r", None), ("\n", "utf-16")]
 )
 def test_a_shuffle_has_every_line_once(source, end, encoding):
-    lines = [f"line {i}" if i % 7 else "" for i in range(1, 20_000)]
+    lines = [f"line {i}" if i % 7 else "" for i in range(20_001)]
     io = source(end.join(lines).encode(encoding or "utf-8"), encoding=encoding)
     batches = io.RecordBatches(batch_size=64, shuffle=True, shuffle_buffer_bytes=2**15)
     found = [text.decode() for batch in batches for (text,) in batch["text"].to_pylist()]

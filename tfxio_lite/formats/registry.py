@@ -96,7 +96,7 @@ def is_added(name: str | None) -> bool:
 def _is_reserved(name: str) -> bool:
     """Tells whether no added format may have this name.
 
-    "jsonl", "text" and "arrow" are free, as programs registered their own before those were built in.
+    "jsonl", "text" and "arrow" are free, as programs registered their own before we had them.
     """
     return name in ("example", "sequence_example", "parquet", "csv", "avro")
 

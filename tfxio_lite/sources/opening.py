@@ -97,7 +97,7 @@ def open(
 def _make_text_format(
     schema: schema_pb2.Schema | None, options: dict[str, Any], limits: Limits
 ) -> TextFormat | None:
-    """Returns the format of a corpus, unless the schema or an option shows that a table is meant."""
+    """Returns the format of a corpus, unless the schema or an option asks for a table."""
     if options.keys() - _SOURCE_OPTIONS - {"encoding", "on_corrupt"}:
         return None
     if schema is not None and all(feature.name != COLUMN for feature in schema.feature):
