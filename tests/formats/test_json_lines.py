@@ -121,6 +121,13 @@ def test_a_value_that_is_no_integer_is_named(source, value):
         source(lines_of([1, value]), schema_of({"x": "INT"})).ToTable()
 
 
+def test_a_float_is_rounded_but_may_not_overflow(source):
+    schema = schema_of({"x": "FLOAT"})
+    assert read_x(source(lines_of([0.5, 16777217, "null"]), schema)) == [[0.5], [2**24], None]
+    with pytest.raises(tl.DataError, match=r"record 1: .*FLOAT"):
+        source(lines_of([0.5, 1e300]), schema).ToTable()
+
+
 def test_a_schema_spares_the_pass_before_the_first_batch(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"x": "a", "n": [1]}\n' * 10**6 + "damage")
     io = tl.open(tmp_path, schema_of({"x": "BYTES", "n": "INT"}))

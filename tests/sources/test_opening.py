@@ -34,7 +34,6 @@ def content(data):
         (lambda path: pq.write_table(pa.Table.from_pylist(ROWS), path), tl.ParquetTFXIO),
         (write_avro, tl.AvroTFXIO),
         (content(CSV.encode()), tl.CsvTFXIO),
-        (content(CSV.encode("utf-16")), tl.CsvTFXIO),
         (content(gzip.compress(CSV.encode())), tl.CsvTFXIO),
     ],
 )

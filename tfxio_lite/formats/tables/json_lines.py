@@ -20,8 +20,7 @@ from tfxio_lite.formats.tables.json_parsing import (
     Json,
     are_braced,
     check_depth,
-    convert_objects,
-    may_differ,
+    parse_columns,
     parse_with_arrow,
     parse_with_python,
 )
@@ -82,13 +81,7 @@ class JsonLinesFormat(LineFormat):
 
         def parse(lines: Lines) -> pa.RecordBatch:
             self._check(lines)
-            batch = parse_with_arrow(lines, schema)
-            if batch is None or any(
-                may_differ(column, array, lines.text)
-                for column, array in zip(wanted, batch.columns, strict=True)
-            ):
-                structs = parse_with_python(lines, partial(convert_objects, columns=wanted))
-                batch = pa.RecordBatch.from_struct_array(structs)
+            batch = parse_columns(lines, wanted, schema)
             absent = [key for key in folder_keys if batch[key].null_count == len(batch)]
             return batch.drop_columns(absent) if absent else batch  # the folder fills them in
 

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -70,8 +71,11 @@ class Column:
 def check_depth(lines: Lines, limits: Limits) -> None:
     """Refuses a line that is nested too deeply, before it overflows a parser's stack."""
     most = 2 * limits.max_depth + 1  # an array of objects is one level
-    openings = np.flatnonzero(np.frombuffer(lines.text, np.uint8) | _CASE_BIT == ord("{"))
+    is_opening = np.frombuffer(lines.text, np.uint8) | _CASE_BIT == ord("{")
     starts = lines.starts
+    if np.count_nonzero(is_opening) - np.count_nonzero(is_opening[starts]) < most:
+        return
+    openings = np.flatnonzero(is_opening)
     for row in np.flatnonzero(np.diff(openings.searchsorted(lines.ends), prepend=0) > most):
         bare = _STRING.sub(b"", lines.text[starts[row] : lines.ends[row]])
         folded = np.frombuffer(bare, np.uint8) | _CASE_BIT
@@ -111,18 +115,40 @@ def may_be_rounded(numbers: pa.Array) -> bool:
     return bool((pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_INTEGERS)
 
 
-def may_differ(column: Column, array: pa.Array, text: bytes) -> bool:
+def parse_columns(lines: Lines, columns: Sequence[Column], schema: pa.Schema) -> pa.RecordBatch:
+    """Returns some columns, in types that cast to the wanted ones. `schema` has their fields."""
+    if (batch := parse_with_arrow(lines, schema)) is not None:
+        pairs = list(zip(columns, batch.columns, strict=True))
+        if not any(_may_differ(column, array, lines.text) for column, array in pairs):
+            arrays = [_narrow(a) if c.wanted == pa.float32() else a for c, a in pairs]
+            return pa.RecordBatch.from_arrays(arrays, schema.names) if arrays else batch
+    structs = parse_with_python(lines, partial(_convert_objects, columns=columns))
+    return pa.RecordBatch.from_struct_array(structs)
+
+
+def _may_differ(column: Column, array: pa.Array, text: bytes) -> bool:
     """Tells whether a cast of what Arrow has parsed from `text` may not give what was written."""
-    if column.written == column.wanted and not column.fields:
+    if column.wanted == pa.float32() or (column.written == column.wanted and not column.fields):
         return False
     for _ in range(column.depth):
         array = array.flatten()
     if column.fields:
         children = zip(column.fields, array.flatten(), strict=True)
-        return any(may_differ(child, values, text) for child, values in children)
+        return any(_may_differ(child, values, text) for child, values in children)
     if pa.types.is_floating(column.written):
         return may_be_rounded(array)
     return column.written == pa.int64() and bool(_MINUS_ZERO.search(text))
+
+
+def _narrow(array: pa.Array) -> pa.Array:
+    """Returns float64 as float32, faster than the general cast, which reports any overflow.
+
+    Arrow could parse float32 itself, but would then round some numbers unlike other formats.
+    """
+    if array.type != pa.float64():
+        return array
+    narrow = array.cast(pa.float32())
+    return array if pc.is_inf(narrow).true_count else narrow
 
 
 def parse_with_python(lines: Lines, use: Callable[[list[Json]], T]) -> T:
@@ -162,7 +188,7 @@ def index_keys(pairs: Json, wanted: Callable[[str], bool]) -> dict[str, Json]:
     return values
 
 
-def convert_objects(objects: list[Json], columns: Sequence[Column]) -> pa.StructArray:
+def _convert_objects(objects: list[Json], columns: Sequence[Column]) -> pa.StructArray:
     """Returns objects or Nones as structs. All leaves are text, for the cast that follows."""
     names = {column.name for column in columns}
     rows = [index_keys(pairs or (), names.__contains__) for pairs in objects]
@@ -192,7 +218,7 @@ def _convert(values: list[Json], column: Column, depth: int) -> pa.Array:
             if not isinstance(value, tuple | None):
                 reason = f"column {quote(column.name)} holds {_write(value):.60}, not a struct"
                 raise DataError(reason, feature=column.name)
-        return convert_objects(values, column.fields)
+        return _convert_objects(values, column.fields)
     if is_number or column.wanted == pa.bool_():
         values = [_spell_number(value, column.wanted) for value in values]
     texts = [value if isinstance(value, str | None) else _write(value) for value in values]

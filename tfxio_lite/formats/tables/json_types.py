@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfxio_lite.encoding.tfmd import LEAF_TYPES
 from tfxio_lite.formats.tables.json_parsing import (
     EXACT_INTEGERS,
     NAN,
@@ -22,7 +23,6 @@ from tfxio_lite.formats.tables.json_parsing import (
 # every type.
 _NUMBERS = {"integer", "negative", "inexact", "unsigned", "fraction", "huge"}
 _MOST_DIGITS = len(str(2**64))
-_DECLARED_NUMBERS = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float64()}
 
 
 @dataclass(frozen=True)
@@ -217,9 +217,10 @@ def _fit_column(key: str, survey: Survey, feature: Declared, text: pa.DataType) 
     if feature.type == schema_pb2.STRUCT:
         return _make_struct(key, depth, choose_columns(values, feature.fields, text))
     seen = _choose_type(values.kinds)
-    if wanted := _DECLARED_NUMBERS.get(feature.type):
-        written = wanted if seen in (pa.null(), pa.int64()) else seen or text
-        return Column(key, depth, written, wanted, may_be_list=True)
+    if feature.type != schema_pb2.BYTES:
+        usual = pa.int64() if feature.type == schema_pb2.INT else pa.float64()
+        written = usual if seen in (pa.null(), pa.int64()) else seen or text
+        return Column(key, depth, written, LEAF_TYPES[feature.type], may_be_list=True)
     written = seen if seen in (pa.int64(), pa.bool_()) else text  # a cast gives back their text
     return Column(key, depth, written, text, may_be_list=feature.depth > 0)
 
