@@ -36,7 +36,8 @@ from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.partitions import find_declared_values, find_listed_values
 
-_SURVEYED_BYTES = 2**20  # at a time
+_PARSED_BYTES = 2**21  # at a time; more falls out of the processor's cache between the checks
+_SURVEYED_BYTES = 2**20
 _SAMPLED_BYTES = 2**17  # the same with a schema, where the first piece is often enough
 _SURVEYED_ROWS = 2**12  # each may have new keys, which take room in all the others
 _MOST_CELLS = 2**20  # of a batch, as even an absent value takes room
@@ -86,7 +87,8 @@ class JsonLinesFormat(LineFormat):
             return batch.drop_columns(absent) if absent else batch  # the folder fills them in
 
         most_rows = _MOST_CELLS // (len(list(find_leaves(schema))) + 1) + 1
-        return threads.map(parse, self.cut_rows(fragment, threads.chunk_bytes, most_rows))
+        piece_bytes = min(threads.chunk_bytes, _PARSED_BYTES)
+        return threads.map(parse, self.cut_rows(fragment, piece_bytes, most_rows))
 
     def with_columns(self, files: Sequence[File]) -> "JsonLinesFormat":
         """Returns the format for these files. It reads them all, or as far as a schema needs."""

@@ -71,7 +71,8 @@ class Column:
 def check_depth(lines: Lines, limits: Limits) -> None:
     """Refuses a line that is nested too deeply, before it overflows a parser's stack."""
     most = 2 * limits.max_depth + 1  # an array of objects is one level
-    is_opening = np.frombuffer(lines.text, np.uint8) | _CASE_BIT == ord("{")
+    data = np.frombuffer(lines.text, np.uint8)
+    is_opening = (data | _CASE_BIT if b"[" in lines.text else data) == ord("{")
     starts = lines.starts
     if np.count_nonzero(is_opening) - np.count_nonzero(is_opening[starts]) < most:
         return
