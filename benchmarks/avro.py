@@ -1,17 +1,17 @@
-"""Avro against the loop that a fastavro user would write."""
+"""Avro against Polars' `read_avro`, which gives plain columns rather than lists."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import fastavro
+import polars as pl
 import pyarrow as pa
 
 from .files import Data, unwrap_scalars
 from .harness import Comparison
 from .readers import our_batches
-from .timing import Contender
-from .workloads import ARROW_TYPES, CLICKS
+from .timing import Contender, time_whole_pass
+from .workloads import CLICKS
 
 _AVRO_TYPES = {"INT": "long", "FLOAT": "float", "BYTES": "bytes"}
 
@@ -19,8 +19,8 @@ _AVRO_TYPES = {"INT": "long", "FLOAT": "float", "BYTES": "bytes"}
 def comparisons(scale: float) -> Iterator[Comparison]:
     data = Data(CLICKS, "avro", scale * 0.8, write=_write)
     ours = Contender("tfxio_lite", our_batches)
-    peer = Contender("fastavro, from_pylist", _read_fastavro)
-    yield Comparison("library/avro/clicks", data, ours, (peer,), 1)
+    peer = Contender("polars.read_avro", _read_polars, _view_as_batch)
+    yield Comparison("library/avro/clicks", data, ours, (peer,), 2, time_whole_pass, warm_up=True)
 
 
 def _write(data: Data, seed: int, path: Path) -> None:
@@ -31,10 +31,11 @@ def _write(data: Data, seed: int, path: Path) -> None:
         fastavro.writer(stream, schema, table.to_pylist())
 
 
-def _read_fastavro(data: Data) -> Iterator[pa.RecordBatch]:
-    schema = pa.schema([(f.name, ARROW_TYPES[f.type]) for f in data.workload.features])
+def _read_polars(data: Data) -> Iterator[pl.DataFrame]:
     for path in data.paths():
-        with open(path, "rb") as stream:
-            reader = fastavro.reader(stream)
-            while rows := list(islice(reader, data.workload.batch_size)):
-                yield from pa.Table.from_pylist(rows, schema).to_batches()
+        yield pl.read_avro(path)
+
+
+def _view_as_batch(frame: pl.DataFrame) -> pa.RecordBatch:
+    (batch,) = frame.to_arrow().combine_chunks().to_batches()
+    return batch

@@ -182,7 +182,7 @@ def test_the_size_of_a_block_is_bounded(source, codec):
 
 def test_all_outputs_agree_over_many_fragments(source, monkeypatch):
     monkeypatch.setattr(avro, "_FRAGMENT_BYTES", 50)
-    monkeypatch.setattr(avro, "_CHUNK_ROWS", 5)
+    monkeypatch.setattr(avro, "_JOB_ROWS", 5)
     check_tfxio(source(content(codec="deflate")))
 
 

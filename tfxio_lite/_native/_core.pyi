@@ -76,6 +76,54 @@ def find_row_ends(
 def gather(spans: NDArray[np.int64], batch_size: int, may_borrow: bool, /) -> list[Batch]:
     """Batches of the rows of TableChunks, which must all have the same columns."""
 
+class AvroKind(enum.Enum):
+    """This, AvroType, AvroFault and AvroError are those of avro/type.h and avro/decoder.h."""
+
+    NULL = 0
+    BOOLEAN = 1
+    INT = 2
+    LONG = 3
+    FIXED = 4
+    BYTES = 5
+    STRING = 6
+    DECIMAL = 7
+    DECIMAL_TEXT = 8
+    ENUM = 9
+    ARRAY = 10
+    RECORD = 11
+    OPTIONAL = 12
+    UNION = 13
+    TOO_DEEP = 14
+
+class AvroType:
+    def __init__(self, node: object, /) -> None:
+        """Copies a `Node` of formats/avro/types.py, and all below it."""
+
+class AvroFault(enum.Enum):
+    DAMAGED = 0
+    MISFIT = 1
+    TOO_DEEP = 2
+    EMPTY_ITEMS = 3
+    LEFT_OVER = 4
+
+class AvroError:
+    fault: AvroFault
+    detail: str
+    record: int
+    column: int
+
+class AvroDecoder:
+    """Takes decompressed blocks, and gives batches in the file's own types."""
+
+    has_blocks: bool
+    has_full_batch: bool
+
+    def __init__(
+        self, row: AvroType, *, batch_rows: int, batch_bytes: int, most_empty_items: int
+    ) -> None: ...
+    def queue(self, data: bytes, first_record: int, num_rows: int, /) -> None: ...
+    def decode(self) -> Batch | AvroError: ...
+
 class ColumnPlan:
     """This, Layout, TensorPlan, Misfit and TensorError are those of tensors/plan.h."""
 

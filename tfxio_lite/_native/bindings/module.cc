@@ -96,6 +96,7 @@ NB_MODULE(_core, m) {
   tfxio::BindMemory(m);
   tfxio::BindStatistics(m);
   tfxio::BindRecords(m);
+  tfxio::BindAvro(m);
   tfxio::BindTables(m);
   tfxio::BindTensors(m);
   tfxio::BindKernels(m);

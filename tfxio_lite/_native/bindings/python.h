@@ -14,6 +14,7 @@ namespace nb = nanobind;
 namespace tfxio {
 
 void BindRecords(nb::module_& m);
+void BindAvro(nb::module_& m);
 void BindTables(nb::module_& m);
 void BindTensors(nb::module_& m);
 void BindKernels(nb::module_& m);

@@ -1,1 +1,1 @@
-"""Avro container files, on fastavro."""
+"""Avro container files. The core decodes their rows."""

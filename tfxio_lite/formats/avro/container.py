@@ -1,24 +1,24 @@
-"""The framing of Avro container files: header, blocks and codecs.
-
-fastavro's reader cannot start at a block, skips snappy's checksum and inflates without a bound.
-"""
+"""The framing of Avro container files: header, blocks and codecs."""
 
 import bz2
 import io
 import lzma
-import zlib
-from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Generator
+from typing import BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
+from isal import isal_zlib
 
 from tfxio_lite.errors import DataError, describe_unknown, errors_name_file
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.storage.download import limit_read_ahead
+from tfxio_lite.storage.overlap import is_downloaded
 
 _MAGIC = b"Obj\x01"
 _SYNC_BYTES = 16
+_RAW_DEFLATE = -15  # the `wbits` of a stream without a header or checksum
+_BUFFER_BYTES = 2**18  # blocks are often of 16 kB, too little for a system call each
 
 
 class Header(NamedTuple):
@@ -36,45 +36,65 @@ class Block(NamedTuple):
     num_rows: int
     start: int
     stop: int
-    data: bytes  # decompressed
+    data: bytes  # as stored, so maybe compressed
 
 
-def _read_varint(stream: BinaryIO) -> int:
+def _read_varint(stream: BinaryIO) -> tuple[int, int]:
+    """Returns the number, and how many bytes it took."""
     value = 0
-    for shift in range(0, 70, 7):
+    for index in range(10):
         if not (byte := stream.read(1)):
             raise DataError("the file is cut short")
-        value |= (byte[0] & 0x7F) << shift
+        value |= (byte[0] & 0x7F) << 7 * index
         if byte[0] < 0x80:
-            return value
+            return value, index + 1
     raise DataError("the file is damaged: a number runs past 10 bytes")
 
 
-def _read_long(stream: BinaryIO) -> int:
-    """Reads Avro's `long`, which is a zigzag varint."""
-    value = _read_varint(stream)
-    return (value >> 1) ^ -(value & 1)
+class _Cursor:
+    """Reads a stream. It keeps the position, as `tell` can cost a system call."""
 
+    def __init__(self, stream: BinaryIO, file_size: int, position: int = 0) -> None:
+        self.position = position
+        self._stream = stream
+        self._file_size = file_size
 
-def _read_length(stream: BinaryIO, file_size: int) -> int:
-    size = _read_long(stream)
-    if not 0 <= size <= file_size - stream.tell():
-        raise DataError(f"the file is cut short or damaged: a length of {size} does not fit in it")
-    return size
+    def read(self, size: int) -> bytes:
+        self.position += size
+        return self._stream.read(size)
+
+    def skip(self, size: int) -> None:
+        self.position += size
+        self._stream.seek(size, io.SEEK_CUR)
+
+    def read_long(self) -> int:
+        """Reads Avro's `long`, which is a zigzag varint."""
+        value, size = _read_varint(self._stream)
+        self.position += size
+        return (value >> 1) ^ -(value & 1)
+
+    def read_length(self) -> int:
+        size = self.read_long()
+        if not 0 <= size <= self._file_size - self.position:
+            raise DataError(
+                f"the file is cut short or damaged: a length of {size} does not fit in it"
+            )
+        return size
 
 
 def read_header(stream: BinaryIO, file_size: int) -> Header:
     """Reads the header from the start of a file, and leaves the stream at the first block."""
-    if (magic := stream.read(len(_MAGIC))) != _MAGIC:
+    cursor = _Cursor(stream, file_size)
+    if (magic := cursor.read(len(_MAGIC))) != _MAGIC:
         raise DataError(f"an Avro container file starts with {_MAGIC!r}, not {magic!r}")
     metadata = {}
-    while count := _read_long(stream):
+    while count := cursor.read_long():
         if count < 0:
-            _read_long(stream)  # the size of these entries
+            cursor.read_long()  # the size of these entries
         for _ in range(abs(count)):
-            key = stream.read(_read_length(stream, file_size))
-            metadata[key] = stream.read(_read_length(stream, file_size))
-    if len(sync := stream.read(_SYNC_BYTES)) < _SYNC_BYTES:
+            key = cursor.read(cursor.read_length())
+            metadata[key] = cursor.read(cursor.read_length())
+    if len(sync := cursor.read(_SYNC_BYTES)) < _SYNC_BYTES:
         raise DataError("the file is cut short")
     if b"avro.schema" not in metadata:
         raise DataError("the Avro header has no schema")
@@ -84,28 +104,52 @@ def read_header(stream: BinaryIO, file_size: int) -> Header:
     return Header(metadata[b"avro.schema"], codec, sync)
 
 
-def read_blocks(fragment: Fragment, limits: Limits, *, with_data: bool) -> Iterator[Block]:
+def read_blocks(
+    fragment: Fragment, limits: Limits, *, with_data: bool
+) -> Generator[Block, None, None]:
     """Yields a fragment's blocks. Without `with_data`, only their framing is read and checked."""
     file = fragment.file
+    stop = file.size if fragment.stop is None else fragment.stop
     row = fragment.first_row
     with file.open() as stream:
-        header = read_header(stream, file.size)
+        sync = read_header(stream, file.size).sync
         limit_read_ahead(stream, fragment.stop)
-        stream.seek(max(fragment.start, stream.tell()))
-        while (start := stream.tell()) < (file.size if fragment.stop is None else fragment.stop):
-            with errors_name_file(file.path, row):
-                count = _read_long(stream)
-                size = _read_length(stream, file.size)
-                if not 0 <= count <= limits.max_record_bytes:
-                    raise DataError(f"the file is damaged: a block claims {count} rows")
-                _check_size(size, limits)
-                stored = stream.read(size if with_data else 0)
-                stream.seek(size - len(stored), io.SEEK_CUR)
-                if stream.read(_SYNC_BYTES) != header.sync:
-                    raise DataError("the file is cut short or damaged: a block has no sync marker")
-                data = _decompress(stored, header.codec, limits) if with_data else b""
-            yield Block(row, count, start, stream.tell(), data)
-            row += count
+        start = max(fragment.start, stream.tell())
+        stream.seek(start)
+        # A download has its own buffer, and must not be asked for more than the fragment.
+        needs_buffer = with_data and not is_downloaded(file)
+        cursor = _Cursor(_add_buffer(stream) if needs_buffer else stream, file.size, start)
+        while cursor.position < stop:
+            try:
+                block = _read_block(cursor, row, sync, limits, with_data=with_data)
+            except Exception:
+                with errors_name_file(file.path, row):  # too slow to enter for each block
+                    raise
+            yield block
+            row += block.num_rows
+
+
+def _add_buffer(stream: BinaryIO) -> BinaryIO:
+    return io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
+
+
+def _read_block(
+    cursor: _Cursor, first_row: int, sync: bytes, limits: Limits, *, with_data: bool
+) -> Block:
+    start = cursor.position
+    num_rows = cursor.read_long()
+    size = cursor.read_length()
+    if not 0 <= num_rows <= limits.max_record_bytes:
+        raise DataError(f"the file is damaged: a block claims {num_rows} rows")
+    _check_size(size, limits)
+    data = b""
+    if with_data:
+        data = cursor.read(size)
+    else:
+        cursor.skip(size)
+    if cursor.read(_SYNC_BYTES) != sync:
+        raise DataError("the file is cut short or damaged: a block has no sync marker")
+    return Block(first_row, num_rows, start, cursor.position, data)
 
 
 def _check_size(size: int, limits: Limits) -> None:
@@ -113,19 +157,20 @@ def _check_size(size: int, limits: Limits) -> None:
         raise DataError(f"a block has more bytes than {describe_limit(limits, 'max_record_bytes')}")
 
 
-def _decompress(data: bytes, codec: str, limits: Limits) -> bytes:
+def decompress_block(block: Block, codec: str, limits: Limits) -> bytes:
+    """Returns the bytes of a block's rows. A DataError has the block's first record."""
     try:
-        data = _CODECS[codec](data, limits)
-    except DataError:
-        raise
-    except (OSError, ValueError, zlib.error, lzma.LZMAError) as error:
-        raise DataError(f"a {codec} block is damaged: {error}") from error
-    _check_size(len(data), limits)
+        data = _CODECS[codec](block.data, limits)
+        _check_size(len(data), limits)
+    except DataError as error:
+        raise DataError(error.reason, record=block.first_row) from None
+    except (OSError, ValueError, isal_zlib.error, lzma.LZMAError) as error:
+        raise DataError(f"a {codec} block is damaged: {error}", record=block.first_row) from error
     return data
 
 
 def _inflate(
-    decompressor: "zlib._Decompress | bz2.BZ2Decompressor | lzma.LZMADecompressor",
+    decompressor: "isal_zlib.Decompress | bz2.BZ2Decompressor | lzma.LZMADecompressor",
     data: bytes,
     limits: Limits,
 ) -> bytes:
@@ -137,10 +182,10 @@ def _inflate(
 
 
 def _inflate_snappy(data: bytes, limits: Limits) -> bytes:
-    size = _read_varint(io.BytesIO(data))
+    size, _ = _read_varint(io.BytesIO(data))
     _check_size(size, limits)
     plain: bytes = pa.decompress(data[:-4], size, "snappy", asbytes=True)
-    if zlib.crc32(plain).to_bytes(4, "big") != data[-4:]:
+    if isal_zlib.crc32(plain).to_bytes(4, "big") != data[-4:]:
         raise ValueError("its checksum is wrong")
     return plain
 
@@ -155,7 +200,7 @@ def _inflate_zstandard(data: bytes, limits: Limits) -> bytes:
 
 _CODECS: dict[str, Callable[[bytes, Limits], bytes]] = {
     "null": lambda data, limits: data,
-    "deflate": lambda data, limits: _inflate(zlib.decompressobj(-zlib.MAX_WBITS), data, limits),
+    "deflate": lambda data, limits: _inflate(isal_zlib.decompressobj(_RAW_DEFLATE), data, limits),
     "bzip2": lambda data, limits: _inflate(bz2.BZ2Decompressor(), data, limits),
     "xz": lambda data, limits: _inflate(lzma.LZMADecompressor(), data, limits),
     "snappy": _inflate_snappy,

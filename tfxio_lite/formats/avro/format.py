@@ -1,22 +1,30 @@
 """Avro container files: their columns, their fragments, and their rows as Arrow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
 
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path
-from tfxio_lite.formats.avro.container import Block, read_blocks, read_header
-from tfxio_lite.formats.avro.rows import Row, RowDecoder, convert_rows, make_decoder
+from tfxio_lite.formats.avro.container import Block, Header, read_blocks, read_header
+from tfxio_lite.formats.avro.decoding import BlockDecoder, make_decoder
+from tfxio_lite.formats.avro.types import parse_schema
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.tables.format import ExtendedFormat
+from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.download import LARGE_PART_BYTES
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import is_downloaded
 
 _FRAGMENT_BYTES = 2**20
-_CHUNK_BYTES = 2**22
-_CHUNK_ROWS = 2**12
+# The first batch of `read` is the sample of a fragment's size, on which saved positions rest; see
+# tests/stored. It ends at this many rows, or bytes of decompressed blocks.
+_BATCH_ROWS = 2**12
+_BATCH_BYTES = 2**22
+_JOB_ROWS = 2**14  # a job ends with the block that brings it to this many
+_JOB_BATCHES = 4
 
 
 class AvroFormat(ExtendedFormat):
@@ -31,8 +39,7 @@ class AvroFormat(ExtendedFormat):
 
     def schema(self, file: File) -> pa.Schema:
         """Returns the columns that the Avro schema in the file's header declares."""
-        columns = self._read_decoder(file).columns
-        return pa.schema([(name, node.arrow) for name, node in columns.items()])
+        return pa.schema(parse_schema(_read_header(file).schema, self._limits).arrow)
 
     def split(self, file: File) -> list[Fragment]:
         """Groups the file's blocks into fragments of about a megabyte, without decoding them."""
@@ -50,29 +57,49 @@ class AvroFormat(ExtendedFormat):
         return _group_blocks(file, blocks)
 
     def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
-        """Yields the fragment's rows. All columns are decoded, and only `columns` converted."""
-        decoder = self._read_decoder(fragment.file)
-        names = {path[0] for path in columns}
-        wanted = {name: node for name, node in decoder.columns.items() if name in names}
-        rows: list[Row] = []
-        first_row = fragment.first_row
-        size = 0
-        for block in read_blocks(fragment, self._limits, with_data=True):
-            for row, row_bytes in decoder.decode(block):
-                # A full chunk is yielded only at the next row. If it ends a block, `decode` has
-                # then checked that block's length.
-                if len(rows) == _CHUNK_ROWS or size >= _CHUNK_BYTES:
-                    yield convert_rows(rows, wanted, first_row)
-                    first_row += len(rows)
-                    rows, size = [], 0
-                rows.append(row)
-                size += row_bytes
-        if rows:
-            yield convert_rows(rows, wanted, first_row)
+        """Yields the fragment's rows in small batches, and holds little more than one."""
+        decoder = self._make_decoder(fragment.file, columns)
+        with closing(read_blocks(fragment, self._limits, with_data=True)) as blocks:
+            yield from decoder.decode(blocks, batch_rows=_BATCH_ROWS, batch_bytes=_BATCH_BYTES)
 
-    def _read_decoder(self, file: File) -> RowDecoder:
-        with file.open() as stream:
-            return make_decoder(read_header(stream, file.size).schema, self._limits)
+    def read_with_threads(
+        self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
+    ) -> Iterator[pa.RecordBatch]:
+        """Yields the fragment's rows. A job, which is a run of blocks, goes to a spare thread."""
+        if threads.is_one_of_many:  # it was allowed only the memory of its sample
+            yield from self.read(fragment, columns)
+            return
+        decoder = self._make_decoder(fragment.file, columns)
+
+        def start_job(blocks: list[Block]) -> Iterator[pa.RecordBatch]:
+            # Most jobs are one batch. The rest of a huge one is decoded as it is taken.
+            batches = decoder.decode(blocks, batch_rows=2 * _JOB_ROWS, batch_bytes=_BATCH_BYTES)
+            return chain(list(islice(batches, _JOB_BATCHES)), batches)
+
+        jobs = self._cut_jobs(fragment, threads.chunk_bytes)
+        with closing(threads.map(start_job, jobs)) as started:
+            yield from chain.from_iterable(started)
+
+    def _cut_jobs(self, fragment: Fragment, job_bytes: int) -> Generator[list[Block], None, None]:
+        job: list[Block] = []
+        with closing(read_blocks(fragment, self._limits, with_data=True)) as blocks:
+            for block in blocks:
+                job.append(block)
+                num_rows = block.first_row + block.num_rows - job[0].first_row
+                if num_rows >= _JOB_ROWS or block.stop - job[0].start >= job_bytes:
+                    yield job
+                    job = []
+        if job:
+            yield job
+
+    def _make_decoder(self, file: File, columns: Sequence[Path]) -> BlockDecoder:
+        header = _read_header(file)
+        return make_decoder(header.schema, header.codec, tuple(columns), self._limits)
+
+
+def _read_header(file: File) -> Header:
+    with file.open() as stream:
+        return read_header(stream, file.size)
 
 
 def _group_blocks(file: File, blocks: Iterable[Block]) -> list[Fragment]:

@@ -1,36 +1,62 @@
-"""Turns an Avro schema into Arrow types, and into a plainer schema for fastavro to decode by.
+"""Turns an Avro schema into a tree of types, which says how to decode each and what it becomes."""
 
-The plainer schema describes the same bytes, but its values go straight into `pa.array`: times stay
-integers, strings stay bytes, maps are arrays of entries, and a union's value names its branch.
-"""
-
-import itertools
-import struct
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from decimal import Decimal
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from tfxio_lite._native._core import AvroKind
+from tfxio_lite.encoding.columns import Path
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
 
 Json: TypeAlias = Any  # a part of a file's schema, which may hold anything until it is checked
-Converter: TypeAlias = Callable[[Any], object]  # takes whatever fastavro decoded
 
 RECURSION_DEPTH = 5  # how many levels of a type that holds itself are read
 _MOST_FIXED_BYTES = 2**8  # Arrow gives each null of a fixed-size type that many bytes
 
+
+@dataclass(frozen=True)
+class Node:
+    """One Avro type. The core copies all but `arrow` and `is_record`; see its avro/type.h.
+
+    Attributes:
+        kind: How a value is decoded.
+        arrow: The Arrow type that it becomes.
+        children: The item of an array, the fields of a record, or a union's branches but null.
+        size: The bytes of each value, if the schema fixes them.
+        branches: For each branch of a union, the index of its child, or None for null.
+        symbols: Those of an enum, or the name of a record that is nested too deep.
+        precision: A decimal's digits.
+        scale: How many of those come after the point.
+        is_record: Whether the schema calls it a record, so that its fields can be columns.
+        is_wanted: Whether values are kept. If not, the parent's `arrow` lacks the field.
+    """
+
+    kind: AvroKind
+    arrow: pa.DataType
+    children: tuple["Node", ...] = ()
+    size: int | None = None
+    branches: tuple[int | None, ...] = ()
+    symbols: tuple[str, ...] = ()
+    precision: int = 0
+    scale: int = 0
+    is_record: bool = False
+    is_wanted: bool = True
+
+
 _PRIMITIVES = {
-    "null": pa.null(),
-    "boolean": pa.bool_(),
-    "int": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "bytes": pa.large_binary(),
-    "string": pa.large_string(),
+    "null": Node(AvroKind.NULL, pa.null()),
+    "boolean": Node(AvroKind.BOOLEAN, pa.bool_()),
+    "int": Node(AvroKind.INT, pa.int32()),
+    "long": Node(AvroKind.LONG, pa.int64()),
+    "float": Node(AvroKind.FIXED, pa.float32(), size=4),
+    "double": Node(AvroKind.FIXED, pa.float64(), size=8),
+    "bytes": Node(AvroKind.BYTES, pa.large_binary()),
+    "string": Node(AvroKind.STRING, pa.large_string()),
 }
 _REQUIRED_KEYS = {
     "array": "items",
@@ -48,44 +74,62 @@ _TIMES = {
     **{("long", f"timestamp-{name}"): pa.timestamp(unit, "UTC") for name, unit in _UNITS.items()},
     **{("long", f"local-timestamp-{name}"): pa.timestamp(unit) for name, unit in _UNITS.items()},
 }
-_DURATION = pa.struct([(name, pa.uint32()) for name in ("months", "days", "milliseconds")])
+_DURATION_FIELDS = dict.fromkeys(
+    ("months", "days", "milliseconds"), Node(AvroKind.FIXED, pa.uint32(), size=4)
+)
 
 
-@dataclass(frozen=True)
-class Node:
-    """How one Avro type is decoded, and what it becomes in Arrow.
+@lru_cache(maxsize=32)
+def parse_schema(schema: bytes, limits: Limits) -> Node:
+    """Returns the type of a row. A file of anything but Avro records has one column, "value"."""
+    try:
+        node = _Translator(limits).translate(json.loads(schema), "")
+    except DataError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise DataError(f"the Avro schema is not valid: {error!r:.200}") from error
+    return node if node.is_record else _make_struct({"value": node})
 
-    Attributes:
-        wire: The plainer schema, for fastavro.
-        arrow: The Arrow type.
-        convert: Turns fastavro's value into one that `pa.array` takes, if it is not one already.
-        fields: The fields, if the type is an Avro record.
-    """
 
-    wire: object
-    arrow: pa.DataType
-    convert: Converter | None = None
-    fields: dict[str, "Node"] | None = None
+def select_fields(node: Node, paths: Collection[Path]) -> Node:
+    """Returns the type with only those fields wanted that the paths lead to or through."""
+    if () in paths or not node.children:
+        return node
+    if node.kind in (AvroKind.ARRAY, AvroKind.OPTIONAL):
+        child = select_fields(node.children[0], paths)
+        arrow = pa.large_list(child.arrow) if node.kind == AvroKind.ARRAY else child.arrow
+        return replace(node, arrow=arrow, children=(child,))
+    below: dict[str, list[Path]] = {}
+    for path in paths:
+        below.setdefault(path[0], []).append(path[1:])
+    fields = {}
+    for arrow_field, child in zip(node.arrow, node.children, strict=True):
+        if (name := arrow_field.name) in below:
+            fields[name] = select_fields(child, below[name])
+        else:
+            fields[name] = replace(child, is_wanted=not _has_leaves(child))
+    selected = _make_struct(fields)
+    return replace(node, arrow=selected.arrow, children=selected.children)
+
+
+def _has_leaves(node: Node) -> bool:
+    """A record without fields has none. No path leads to it, so it is always read."""
+    if node.children or node.kind == AvroKind.RECORD:
+        return any(map(_has_leaves, node.children))
+    return True
 
 
 @dataclass
-class Translator:
+class _Translator:
     """Translates one schema. Named types are written out at each use."""
 
     limits: Limits
-    recursive: str | None = None  # the name of a record that was cut off at RECURSION_DEPTH
-    has_empty_items: bool = False  # whether the items of some array take no bytes
     _named: dict[str, tuple[Json, str]] = field(default_factory=dict)  # with their namespaces
     _enclosing: list[str] = field(default_factory=list)  # the records being translated
-    _numbers: Iterator[int] = field(default_factory=itertools.count)  # for unique names
     _num_types: int = 0
 
-    def translate_row(self, schema: Json) -> Node:
-        """Returns a row's type. A file of anything but Avro records has one column, "value"."""
-        node = self._translate(schema, "")
-        return node if node.fields is not None else self._make_struct({"value": node})
-
-    def _translate(self, schema: Json, namespace: str) -> Node:
+    def translate(self, schema: Json, namespace: str) -> Node:
+        """Returns the type of a schema, or of a part of one that lies in `namespace`."""
         self._num_types += 1
         if self._num_types > self.limits.max_features:
             raise DataError(
@@ -97,20 +141,20 @@ class Translator:
             schema = {"type": schema}
         kind, logical = schema["type"], str(schema.get("logicalType"))
         if not isinstance(kind, str):
-            return self._translate(kind, namespace)
+            return self.translate(kind, namespace)
         if kind in _PRIMITIVES:
-            arrow = _TIMES.get((kind, logical), _PRIMITIVES[kind])
-            node = Node("bytes" if kind == "string" else kind, arrow)
+            node = _PRIMITIVES[kind]
+            if (kind, logical) in _TIMES:
+                return replace(node, arrow=_TIMES[kind, logical])
             return _make_decimal(node, schema) if (kind, logical) == ("bytes", "decimal") else node
         # A named type may be called "array" or "record". A mention of it lacks the kind's parts.
         is_definition = _REQUIRED_KEYS.get(kind) in schema
         if is_definition and kind == "array":
-            item = self._translate(schema["items"], namespace)
-            return _make_array(self._mark_if_empty(item))
+            return _make_array(self.translate(schema["items"], namespace))
         if is_definition and kind == "map":
-            key = self._translate("string", namespace)
-            value = self._translate(schema["values"], namespace)
-            return _make_array(self._make_struct({"key": key, "value": value}))
+            key = self.translate("string", namespace)
+            value = self.translate(schema["values"], namespace)
+            return _make_array(_make_struct({"key": key, "value": value}))
         if is_definition:
             return self._translate_named(schema, namespace)
         for name in f"{namespace}.{kind}", kind:
@@ -127,68 +171,38 @@ class Translator:
             name = f"{namespace}.{name}"
         self._named[name] = schema, outer_namespace
         if schema["type"] == "enum":
-            return _make_enum(schema["symbols"])
+            return Node(AvroKind.ENUM, pa.large_string(), symbols=_check_texts(schema["symbols"]))
         if schema["type"] == "fixed":
-            size, logical = schema["size"], schema.get("logicalType")
-            arrow = pa.binary(size) if size <= _MOST_FIXED_BYTES else pa.large_binary()
-            node = Node(self._make_named_wire("fixed", size=size), arrow)
-            if (logical, size) == ("duration", 12):
-                return Node(node.wire, _DURATION, struct.Struct("<3I").unpack)
-            return _make_decimal(node, schema) if logical == "decimal" else node
+            return _make_fixed(schema)
         if self._enclosing.count(name) == RECURSION_DEPTH:
-            self.recursive = name
-            # Any value of an enum without symbols is an IndexError.
-            return Node(self._make_named_wire("enum", symbols=[]), pa.null())
+            return Node(AvroKind.TOO_DEEP, pa.null(), symbols=_check_texts([name]))
         self._enclosing.append(name)
         fields = {}
         for child in schema["fields"]:
             if child["name"] in fields:
                 raise DataError(f"two fields of {quote(name)} are named {quote(child['name'])}")
-            fields[child["name"]] = self._translate(child["type"], name.rpartition(".")[0])
+            fields[child["name"]] = self.translate(child["type"], name.rpartition(".")[0])
         self._enclosing.pop()
-        return self._make_struct(fields)
-
-    def _mark_if_empty(self, item: Node) -> Node:
-        """Adds an empty `fixed` to an item that takes no bytes, so that CountingStream sees it."""
-        if not _takes_no_bytes(item.wire):
-            return item
-        self.has_empty_items = True
-        mark = Node(self._make_named_wire("fixed", size=0), pa.null())
-        wire = self._make_struct({"mark": mark, "item": item}).wire
-        convert = item.convert or (lambda value: value)
-        return Node(wire, item.arrow, lambda marked: convert(marked["item"]))
-
-    def _make_named_wire(self, kind: str, **attributes: object) -> dict[str, object]:
-        return {"type": kind, "name": f"t{next(self._numbers)}", **attributes}
-
-    def _make_struct(self, fields: dict[str, Node]) -> Node:
-        wires = [{"name": name, "type": node.wire} for name, node in fields.items()]
-        wire = self._make_named_wire("record", fields=wires)
-        return Node(wire, make_struct_type(fields), make_struct_converter(fields), fields)
+        return replace(_make_struct(fields), is_record=True)
 
     def _translate_union(self, schemas: list[Json], namespace: str) -> Node:
         """Returns the only branch other than null, or else a struct with a field for each."""
-        nodes = [self._translate(schema, namespace) for schema in schemas]
-        present = {index: node for index, node in enumerate(nodes) if node.wire != "null"}
-        wires = [node.wire for node in nodes]
-        if len(present) <= 1:
-            only = next(iter(present.values()), Node("null", pa.null()))
-            return Node(wires, only.arrow, _pass_nulls(only.convert))
         fields: dict[str, Node] = {}
-        for index, node in present.items():
-            name = _name_branch(schemas[index])
-            name = f"{name}_{index}" if name in fields else name
+        branches: list[int | None] = []
+        for index, schema in enumerate(schemas):
+            node = self.translate(schema, namespace)
+            if node.kind == AvroKind.NULL:
+                branches.append(None)
+                continue
+            name = _name_branch(schema)
+            while name in fields:
+                name = f"{name}_{index}"
+            branches.append(len(fields))
             fields[name] = node
-            wires[index] = self._make_struct({name: node}).wire
-        return Node(wires, make_struct_type(fields), _pass_nulls(make_struct_converter(fields)))
-
-
-def _takes_no_bytes(wire: Json) -> bool:
-    if not isinstance(wire, dict):
-        return bool(wire == "null")
-    if wire["type"] == "record":
-        return all(_takes_no_bytes(child["type"]) for child in wire["fields"])
-    return bool(wire.get("size") == 0)
+        if len(fields) > 1:
+            return replace(_make_struct(fields), kind=AvroKind.UNION, branches=tuple(branches))
+        only = next(iter(fields.values()), _PRIMITIVES["null"])
+        return Node(AvroKind.OPTIONAL, only.arrow, (only,), branches=tuple(branches))
 
 
 def _name_branch(schema: Json) -> str:
@@ -197,45 +211,34 @@ def _name_branch(schema: Json) -> str:
     return str(schema).rpartition(".")[2]
 
 
-def make_struct_type(fields: dict[str, Node]) -> pa.DataType:
-    """Returns the Arrow struct of these fields."""
-    return pa.struct([(name, node.arrow) for name, node in fields.items()])
-
-
-def make_struct_converter(fields: dict[str, Node]) -> Converter | None:
-    """Returns what converts a dict of these fields, or None if no field needs converting."""
-    converts = {name: node.convert for name, node in fields.items() if node.convert}
-    if not converts:
-        return None
-    # A union's value has the field of one branch only.
-    return lambda values: (
-        values
-        | {name: convert(values[name]) for name, convert in converts.items() if name in values}
-    )
-
-
-def _pass_nulls(convert: Converter | None) -> Converter | None:
-    if convert is None:
-        return None
-    return lambda value: None if value is None else convert(value)
+def _make_struct(fields: dict[str, Node]) -> Node:
+    arrow = pa.struct([(name, node.arrow) for name, node in fields.items() if node.is_wanted])
+    return Node(AvroKind.RECORD, arrow, tuple(fields.values()))
 
 
 def _make_array(item: Node) -> Node:
-    convert = item.convert
-    return Node(
-        wire={"type": "array", "items": item.wire},
-        arrow=pa.large_list(item.arrow),
-        convert=None if convert is None else lambda values: list(map(convert, values)),
-    )
+    return Node(AvroKind.ARRAY, pa.large_list(item.arrow), (item,))
 
 
-def _make_enum(symbols: list[str]) -> Node:
-    def find_symbol(index: int) -> str:
-        if not 0 <= index < len(symbols):
-            raise ValueError(f"its enum has no symbol number {index}")
-        return symbols[index]
+def _check_texts(texts: Json) -> tuple[str, ...]:
+    """Raises unless these are strings that UTF-8 can hold, as those of JSON need not be."""
+    if not isinstance(texts, list):
+        raise TypeError(f"{texts!r} is not a list")
+    "".join(texts).encode()
+    return tuple(texts)
 
-    return Node("int", pa.large_string(), find_symbol)
+
+def _make_fixed(schema: Json) -> Node:
+    size, logical = schema["size"], schema.get("logicalType")
+    if type(size) is not int or not 0 <= size < 2**63:
+        raise ValueError(f"a fixed cannot have the size {size!r}")
+    if (logical, size) == ("duration", 12):
+        return _make_struct(_DURATION_FIELDS)
+    if size <= _MOST_FIXED_BYTES:
+        node = Node(AvroKind.FIXED, pa.binary(size), size=size)
+    else:
+        node = Node(AvroKind.BYTES, pa.large_binary(), size=size)
+    return _make_decimal(node, schema) if logical == "decimal" else node
 
 
 def _make_decimal(plain: Node, schema: Json) -> Node:
@@ -243,11 +246,11 @@ def _make_decimal(plain: Node, schema: Json) -> Node:
     valid = isinstance(precision, int) and isinstance(scale, int) and 0 <= scale <= precision
     if not valid or not precision:
         return plain  # the specification says to ignore an invalid logical type
-
-    def unpack(data: bytes) -> Decimal:
-        return Decimal(f"{int.from_bytes(data, 'big', signed=True)}E-{scale}")
-
+    if scale >= 2**31:
+        raise ValueError(f"a decimal cannot have the scale {scale}")
     if precision > 76:
-        return Node(plain.wire, pa.large_string(), lambda data: str(unpack(data)))
-    arrow = pa.decimal128 if precision <= 38 else pa.decimal256
-    return Node(plain.wire, arrow(precision, scale), unpack)
+        return Node(AvroKind.DECIMAL_TEXT, pa.large_string(), size=plain.size, scale=int(scale))
+    arrow = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+    return Node(
+        AvroKind.DECIMAL, arrow, size=plain.size, precision=arrow.precision, scale=arrow.scale
+    )
