@@ -177,7 +177,7 @@ def test_a_conversion_that_is_killed_finishes_on_a_second_run(tmp_path):
 
 MEASURED = """
 import atexit, runpy, sys
-import tfxio_lite.cli.main, pyarrow.csv, fastavro, pandas
+import tfxio_lite.cli.main, pyarrow.csv, pandas
 def read():
     return int(open("/proc/self/io").readline().split()[1])
 atexit.register(lambda before: print(read() - before), read())

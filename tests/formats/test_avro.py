@@ -1,5 +1,7 @@
 import datetime as dt
 import io
+import subprocess
+import sys
 import uuid
 from decimal import Decimal
 
@@ -265,3 +267,94 @@ def test_arrays_of_nulls_do_not_shrink_the_chunks(tmp_path):
         fastavro.writer(stream, schema, [{"x": [None] * 20}] * 2000)
     (file,) = FileSet(str(tmp_path / "a")).files
     assert list(map(len, avro.AvroFormat().read(Fragment(file), [("x",)]))) == [2000]
+
+
+def longs(*numbers):
+    stream = io.BytesIO()
+    for number in numbers:
+        fastavro.schemaless_writer(stream, "long", number)
+    return stream.getvalue()
+
+
+def one_block(type_, *values):
+    """A file whose rows have a long `n`, and these bytes as `x`."""
+    data = b"".join(longs(n) + value for n, value in enumerate(values))
+    return content(record(n="long", x=type_), []) + longs(len(values), len(data)) + data + SYNC
+
+
+SMALL_DECIMAL = logical("bytes", "decimal", precision=2)
+
+
+@pytest.mark.parametrize(
+    ("type_", "bad", "message"),
+    [
+        ("long", b"\x80", "its block ends inside it"),
+        ("long", b"\xff" * 9 + b"\x02", "a number has more than 64 bits"),
+        ("boolean", b"", "a length of 1 does not fit"),
+        ("bytes", longs(-1), "a length of -1 does not fit"),
+        ("string", longs(2**62), f"a length of {2**62} does not fit"),
+        (["null", "int"], longs(2), "its union has no branch number 2"),
+        (["null", "int", "string"], longs(-1), "its union has no branch number -1"),
+        ({"type": "array", "items": "int"}, longs(-(2**63), 0), "its block ends inside it"),
+    ],
+)
+def test_a_damaged_value_is_an_error_even_if_it_is_not_selected(source, type_, bad, message):
+    data = source(one_block(type_, b"\0", bad))
+    for selected in data, data.Project(["n"]):
+        with pytest.raises(DataError, match=f'column "x" is damaged: {message}') as caught:
+            rows_of(selected)
+        assert (caught.value.record, caught.value.feature) == (1, "x")
+
+
+@pytest.mark.parametrize(
+    ("type_", "bad", "message"),
+    [
+        ("int", longs(2**31), "2147483648 is too large for an int"),
+        (ENUM, longs(2), "its enum has no symbol number 2"),
+        (SMALL_DECIMAL, longs(1) + b"\x64", "a decimal has more than 2 digits"),
+        (SMALL_DECIMAL, longs(1) + b"\x9c", "a decimal has more than 2 digits"),
+        (SMALL_DECIMAL, longs(33) + b"\1" + bytes(32), "a decimal has more than 2 digits"),
+        (logical("bytes", "decimal", precision=99), longs(2000) + b"\1" * 2000, ".* 4300 digits"),
+        *(
+            ("string", longs(len(text)) + text, "a string is not UTF-8")
+            for text in (b"\xc0\x80", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"12345678\xe2\x82")
+        ),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_value_outside_its_type_is_an_error_only_if_it_is_selected(source, type_, bad, message):
+    data = source(one_block(type_, b"\0", bad))
+    with pytest.raises(DataError, match=f'record 1: column "x" does not fit .*: {message}'):
+        rows_of(data)
+    assert rows_of(data.Project(["n"])) == [{"n": [0]}, {"n": [1]}]
+
+
+def test_an_array_may_come_in_groups_that_state_their_size(source):
+    data = source(one_block({"type": "array", "items": "int"}, longs(-2, 2, 7, 8, 1, 9, 0)))
+    assert rows_of(data) == [{"n": [0], "x": [7, 8, 9]}]
+    assert rows_of(data.Project(["n"])) == [{"n": [0]}]
+
+
+def test_a_record_without_fields_is_not_null(source):
+    schema = record(x=record("X", n="long", none=record("None")), y="None")
+    data = source(content(schema, [{"x": {"n": 1, "none": {}}, "y": {}}]))
+    assert rows_of(data) == [{"x": [{"n": [1], "none": [{}]}], "y": [{}]}]
+
+
+@pytest.mark.parametrize("block_bytes", [1000, 2**30])
+@pytest.mark.parametrize("num_threads", [1, 4])
+def test_rows_keep_their_order_in_small_blocks_and_in_a_huge_one(source, block_bytes, num_threads):
+    stream = io.BytesIO()
+    fastavro.writer(stream, "long", range(200_000), "deflate", sync_interval=block_bytes)
+    batches = source(stream.getvalue()).RecordBatches(num_threads=num_threads)
+    found = np.concatenate([batch["value"].flatten() for batch in batches])
+    assert np.array_equal(found, np.arange(200_000))
+
+
+def test_reading_needs_no_fastavro(tmp_path):
+    (tmp_path / "a.avro").write_bytes(content())
+    script = (
+        "import sys; sys.modules['fastavro'] = None; import tfxio_lite as tl\n"
+        "assert len(tl.open(sys.argv[1]).ToTable()) == 40"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

@@ -42,6 +42,52 @@ FITTING = [
 ]
 
 
+def zigzag(*numbers: int) -> bytes:
+    return b"".join(varint(2 * n if n >= 0 else -2 * n - 1) for n in numbers)
+
+
+def counted(data: bytes) -> bytes:
+    return zigzag(len(data)) + data
+
+
+# Avro's kinds, in the order of avro/type.h. fuzz_avro.cc says how types are spelled.
+NULL, BOOLEAN, INT, INT64, FIXED, BYTES, STRING, DECIMAL, DECIMAL_TEXT, ENUM = range(10)
+ARRAY, RECORD, OPTIONAL, UNION, TOO_DEEP = range(10, 15)
+UNWANTED = 0x80
+# The types of a row's fields, and some rows.
+AVRO = [
+    (
+        [BOOLEAN, 0, INT, 0, INT64, 0, FIXED, 4, NULL, 0, ENUM, 0],
+        [b"\1" + zigzag(-(2**31), 2**63 - 1) + b"abcd" + zigzag(n) for n in range(3)],
+    ),
+    (
+        [STRING, 0, BYTES | UNWANTED, 0, BYTES, 128 + 3, FIXED, 0],
+        [
+            counted(text.encode()) + counted(b"\xff") + b"abc"
+            for text in ("", "Łódź € 😀", "x" * 17)
+        ],
+    ),
+    (
+        [DECIMAL, 37, DECIMAL, 75, DECIMAL_TEXT, 9, DECIMAL, 128 + 2],
+        [counted(n) * 3 + b"\xff\xfe" for n in (b"", b"\x80" * 15, b"\xff" * 40)],
+    ),
+    (
+        [ARRAY, 0, RECORD, 2, STRING, 0, OPTIONAL, 0, ARRAY, 0, NULL, 0, OPTIONAL, 0, TOO_DEEP, 0],
+        [zigzag(0, 0), zigzag(-1, 5) + counted(b"k") + zigzag(1, 60, 0, 1, 0, 0, 0, 0)],
+    ),
+    (
+        [UNION, 3, INT | UNWANTED, 0, ARRAY, 0, BOOLEAN, 0, RECORD, 2, FIXED, 2, OPTIONAL, 0, ENUM],
+        [zigzag(0), zigzag(1, 7), zigzag(2, 2, 1, 0, 0), zigzag(3) + b"ab" + zigzag(1, 2)],
+    ),
+    ([OPTIONAL, 0, FIXED, 255], [zigzag(0)] * 200),  # large enough to be recycled
+]
+
+
+def make_avro_seed(types: list[int], rows: list[bytes]) -> bytes:
+    block = bytes([len(rows)]) + b"".join(rows)
+    return b"".join(bytes([len(record)]) + record for record in (bytes(types), block, block))
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     sized = [bytes([len(record)]) + record for record in RECORDS]
@@ -54,6 +100,7 @@ def main(folder):
         b"".join(bytes([len(record)]) + record for record in FITTING * 2),
         b"".join(map(frame, RECORDS)),
         frame(b"a") + b"gap" + frame(b"b") + header(2**64 - 1) + bytes(8),
+        *(make_avro_seed(types, rows) for types, rows in AVRO),
     ]
     for index, seed in enumerate(seeds):
         (folder / f"seed-{index:02}").write_bytes(seed)

@@ -184,7 +184,7 @@ class ParquetTFXIO(FileTFXIO):
 
 @register_built_in("avro", magic=b"Obj\x01")
 class AvroTFXIO(FileTFXIO):
-    """Avro container files. Reading them needs the `avro` extra.
+    """Avro container files.
 
     Args:
         files: A path, folder or glob, or a list of them.

@@ -7,6 +7,14 @@
 
 namespace tfxio {
 
+// A row writes to more buffers than the processor can follow and fetch ahead by itself.
+TFXIO_INLINE void PrefetchEnd([[maybe_unused]] const Buffer& buffer) {
+#if defined(__GNUC__)
+  const uintptr_t end = reinterpret_cast<uintptr_t>(buffer.data()) + buffer.size();
+  __builtin_prefetch(reinterpret_cast<const void*>(end + kAlignment));
+#endif
+}
+
 // It has a child for each of its type's. One that is not wanted stays empty, and so does a
 // kOptional, whose child holds its values and nulls.
 struct AvroColumn {
@@ -16,10 +24,21 @@ struct AvroColumn {
   // Empties the column, and makes room for about `count` values. Call it before each batch.
   void Start(size_t count);
 
-  TFXIO_INLINE void AddBytes(Span run) {
-    if (run.size) CopyShort(values.Room(run.size), run.data, run.size);
+  template <typename Number>
+  TFXIO_INLINE void AddNumber(Number number) {
+    values.Push(number);
+    PrefetchEnd(values);
+  }
+  TFXIO_INLINE void AddFixed(Span run) {
+    if (!run.size) return;
+    CopyShort(values.Room(run.size), run.data, run.size);
     values.Advance(run.size);
+    PrefetchEnd(values);
+  }
+  TFXIO_INLINE void AddBytes(Span run) {
+    AddFixed(run);
     lists.offsets.Push(static_cast<int64_t>(values.size()));
+    PrefetchEnd(lists.offsets);
   }
   void AddBit(bool is_set) {
     if (lists.length % 8 == 0) values.Push(uint8_t{0});

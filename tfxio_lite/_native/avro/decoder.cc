@@ -163,16 +163,11 @@ Position AvroDecoder::Read(AvroColumn& given, Position next, Position end) {
       if (number < INT32_MIN || number > INT32_MAX) {
         Fail(AvroFault::kMisfit, "", number, " is too large for an int");
       }
-      column->values.Push(static_cast<int32_t>(number));
+      column->AddNumber(static_cast<int32_t>(number));
       break;
     }
-    case Kind::kLong: column->values.Push(TakeLong(next, end)); break;
-    case Kind::kFixed: {
-      const Span run = TakeBytes(column->size, next, end);
-      if (run.size) CopyShort(column->values.Room(run.size), run.data, run.size);
-      column->values.Advance(run.size);
-      break;
-    }
+    case Kind::kLong: column->AddNumber(TakeLong(next, end)); break;
+    case Kind::kFixed: column->AddFixed(TakeBytes(column->size, next, end)); break;
     case Kind::kBytes: column->AddBytes(TakeRun(*column, next, end)); break;
     case Kind::kString: {
       const Span text = TakeRun(*column, next, end);

@@ -131,6 +131,14 @@ int64_t CountBytes(const ColumnView& view, int64_t start, int64_t stop) {
   return bytes;
 }
 
+// Adds what CountBytes gives for each of `count` strings, if these are the offsets that they have.
+template <typename Offset>
+void AddStringBytes(const Offset* offsets, int64_t first, int64_t count, int64_t* bytes) {
+  if (!offsets) return;
+  offsets += first;
+  for (int64_t i = 0; i < count; ++i) bytes[i] += int64_t{8} + offsets[i + 1] - offsets[i];
+}
+
 }  // namespace
 
 TableChunk::TableChunk(const ArrowSchema& schema, ExportedBatch batch)
@@ -161,10 +169,9 @@ Buffer TableChunk::MakeSpans() const {
     // The first two cases are fast paths for most columns. They give what the last would.
     if (items && items->type == Type::kNumbers) {
       common_bytes += column.size * items->size;
-    } else if (items && column.size == 1 && items->type == Type::kStrings && items->offsets32 &&
-               !items->indices) {
-      const int32_t* offsets = items->offsets32 + column.GetStart(first);
-      for (int64_t i = 0; i < count; ++i) bytes[i] += int64_t{8} + offsets[i + 1] - offsets[i];
+    } else if (items && column.size == 1 && items->type == Type::kStrings && !items->indices) {
+      AddStringBytes(items->offsets32, column.GetStart(first), count, bytes);
+      AddStringBytes(items->offsets64, column.GetStart(first), count, bytes);
     } else {
       for (int64_t i = 0; i < count; ++i) bytes[i] += CountBytes(column, first + i, first + i + 1);
     }
