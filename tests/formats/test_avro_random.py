@@ -79,7 +79,9 @@ def make_optional(only: Type, *, is_null_first: bool) -> Type:
             value = value[1]
         return None if value is None else only.encode(value)
 
-    return Type(schema, st.none() | only.values, encode, is_list=only.is_list)
+    branch = only.schema if isinstance(only.schema, str) else only.name or only.schema["type"]
+    values = st.none() | st.tuples(st.just(branch), only.values)
+    return Type(schema, values, encode, is_list=only.is_list)
 
 
 def make_union(primitive: Type, named: list[Type]) -> Type:

@@ -141,7 +141,7 @@ void CheckBlocks(AvroType row, const std::vector<AvroBlock>& blocks) {
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Records input(data, size);
-  if (input.spans.empty()) return 0;
+  if (input.spans.size() < 2) return 0;
   std::vector<AvroBlock> blocks;
   int64_t record = 0;
   for (size_t i = 1; i < input.spans.size(); ++i) {
