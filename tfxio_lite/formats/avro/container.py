@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from tfxio_lite.errors import DataError, describe_unknown, errors_name_file
 from tfxio_lite.formats.interface import Fragment
@@ -164,7 +165,7 @@ def decompress_block(block: Block, codec: str, limits: Limits) -> bytes:
         _check_size(len(data), limits)
     except DataError as error:
         raise DataError(error.reason, record=block.first_row) from None
-    except (OSError, ValueError, isal_zlib.error, lzma.LZMAError) as error:
+    except (OSError, ValueError, IsalError, lzma.LZMAError) as error:
         raise DataError(f"a {codec} block is damaged: {error}", record=block.first_row) from error
     return data
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from tfxio_lite._native._core import AvroDecoder, AvroError, AvroFault, AvroType
+from tfxio_lite._native import AvroFault, _core
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.encoding.native import import_batch
 from tfxio_lite.errors import DataError, quote
@@ -29,7 +29,7 @@ class BlockDecoder:
         limits: Size limits on the input.
     """
 
-    row: AvroType
+    row: _core.AvroType
     schema: pa.Schema
     names: list[str]
     codec: str
@@ -42,7 +42,7 @@ class BlockDecoder:
 
         A batch ends at `batch_rows`, or once its rows took `batch_bytes` of decompressed blocks.
         """
-        decoder = AvroDecoder(
+        decoder = _core.AvroDecoder(
             self.row,
             batch_rows=batch_rows,
             batch_bytes=batch_bytes,
@@ -57,13 +57,13 @@ class BlockDecoder:
         while decoder.has_blocks:
             yield self._take_batch(decoder)
 
-    def _take_batch(self, decoder: AvroDecoder) -> pa.RecordBatch:
+    def _take_batch(self, decoder: _core.AvroDecoder) -> pa.RecordBatch:
         batch = decoder.decode()
-        if isinstance(batch, AvroError):
+        if isinstance(batch, _core.AvroError):
             raise self._explain(batch)
         return import_batch(batch, self.schema)
 
-    def _explain(self, error: AvroError) -> DataError:
+    def _explain(self, error: _core.AvroError) -> DataError:
         if error.fault == AvroFault.LEFT_OVER:
             reason = f"a block is damaged: its rows end at {error.detail}"
             return DataError(reason, record=error.record)
@@ -90,4 +90,4 @@ def make_decoder(
     row = parse_schema(schema, limits)
     selected = select_fields(row, columns)
     names = [field.name for field in row.arrow]
-    return BlockDecoder(AvroType(selected), pa.schema(selected.arrow), names, codec, limits)
+    return BlockDecoder(_core.AvroType(selected), pa.schema(selected.arrow), names, codec, limits)

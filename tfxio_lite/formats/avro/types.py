@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from tfxio_lite._native._core import AvroKind
+from tfxio_lite._native import AvroKind
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
