@@ -20,6 +20,7 @@ _MAGIC = b"Obj\x01"
 _SYNC_BYTES = 16
 _RAW_DEFLATE = -15  # the `wbits` of a stream without a header or checksum
 _BUFFER_BYTES = 2**18  # blocks are often of 16 kB, too little for a system call each
+_CODEC_ERRORS = OSError, ValueError, lzma.LZMAError, cast(type[Exception], IsalError)
 
 
 class Header(NamedTuple):
@@ -165,7 +166,7 @@ def decompress_block(block: Block, codec: str, limits: Limits) -> bytes:
         _check_size(len(data), limits)
     except DataError as error:
         raise DataError(error.reason, record=block.first_row) from None
-    except (OSError, ValueError, IsalError, lzma.LZMAError) as error:
+    except _CODEC_ERRORS as error:
         raise DataError(f"a {codec} block is damaged: {error}", record=block.first_row) from error
     return data
 
