@@ -65,7 +65,7 @@ def tfxio(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Look at, check and convert TFRecord, Parquet, CSV, Avro, JSON Lines and Arrow files."""
+    """Look at, check and convert TFRecord, Parquet, CSV, Avro, JSON Lines, text and Arrow files."""
 
 
 @app.command()

@@ -158,6 +158,10 @@ class ReaderConfig(abc.ABC):
         """Returns a reader whose only column holds each row undecoded."""
         raise TypeError("the rows of this format have no undecoded form")
 
+    def as_released(self) -> "ReaderConfig":
+        """Returns a config whose rows have the sizes on which earlier releases' positions rest."""
+        return self
+
     def for_first_rows(self, count: int) -> "ReaderConfig":
         """Returns a config that is enough for a read that ends after `count` rows."""
         return self

@@ -40,7 +40,7 @@ class Catalog:
     Its methods take a file as its number in `files`.
 
     Attributes:
-        find_whole: If filters leave folders out, returns the catalog that has their files too.
+        find_released: If earlier releases had another catalog of these rows, returns that.
     """
 
     first_files = (0,)
@@ -51,9 +51,9 @@ class Catalog:
         index: Index,
         shaping: Shaping,
         masks: Masks | None = None,
-        find_whole: "Callable[[], Catalog] | None" = None,
+        find_released: "Callable[[], Catalog] | None" = None,
     ) -> None:
-        self.find_whole = find_whole
+        self.find_released = find_released
         self.index = index
         self.files = index.files
         self.shaping = shaping

@@ -49,8 +49,8 @@ class Released(NamedTuple):
     def make_orders(
         self, rows: Scannable, readers: list[RowReader], options: ReadOptions
     ) -> list[Order]:
-        parts = [part.find_whole() if part.find_whole else part for part in rows.parts]
-        readers = list(map(_with_all_folders, readers, parts))
+        parts = [part.find_released() if part.find_released else part for part in rows.parts]
+        readers = list(map(_order_as_released, readers, parts))
         if not options.shuffle or self.state is None:
             kind = _LaneOrder if options.shuffle else Order
             return [kind(each, Geometry(""), options, at, 1) for at, each in enumerate(readers)]
@@ -76,8 +76,8 @@ class Released(NamedTuple):
         return orders
 
 
-class _AllFolders(Catalog):
-    """Orders the files of a `whole` catalog, and reads those of them that filters have `kept`."""
+class _ReleasedCatalog(Catalog):
+    """Orders the files as the `whole` catalog of a release does, and reads today's `kept` ones."""
 
     def __init__(self, whole: Catalog, kept: Catalog) -> None:
         vars(self).update(vars(whole))
@@ -90,11 +90,11 @@ class _AllFolders(Catalog):
                 yield from self._kept.plan_reads([rows._replace(file=number)])
 
 
-def _with_all_folders(reader: RowReader, whole: Catalog) -> RowReader:
-    """Those releases gave every file a place in the order, even outside a filter on folders."""
+def _order_as_released(reader: RowReader, whole: Catalog) -> RowReader:
+    """Folders outside a filter had a place in the order, and some CSV columns other sizes."""
     if whole is reader.catalog:
         return reader
-    catalog = _AllFolders(whole, reader.catalog)
+    catalog = _ReleasedCatalog(whole, reader.catalog)
     return RowReader(catalog, reader.threads, reader.width, reader.ahead_bytes)
 
 

@@ -38,7 +38,7 @@ class SourceIdentity:
 
     def find_released(self) -> Fingerprint:
         check_released_splits(self.source)
-        return replace(self, source=self.source.map_parts(Source.with_all_folders)).fingerprint
+        return replace(self, source=self.source.map_parts(Source.as_released)).fingerprint
 
     def describe(self, *, must_test_all: bool, num_threads: int | None) -> dict[str, object]:
         rows = self.source.scannable

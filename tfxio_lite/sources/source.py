@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -108,11 +108,13 @@ class Source:
         steps = (*self.steps, step)
         return self.keep_projection(replace(self, steps=steps, masks=masks, projection=None))
 
-    def with_all_folders(self) -> "Source":
-        """Returns a copy with the same rows, that also has the files which filters leave out."""
-        if self.files is None or not self.files.is_narrowed:
+    def as_released(self) -> "Source":
+        """Returns the same rows as earlier releases saw them, with the folders outside a filter."""
+        config = self.config.as_released()
+        if self.files is None or (config is self.config and not self.files.is_narrowed):
             return self
-        return replace(self, files=self.files.whole, findings=Findings(), masks=Masks())
+        files = self.files.whole
+        return replace(self, files=files, config=config, findings=Findings(), masks=Masks())
 
     def keep_projection(self, changed: "Source", named: Iterable[str] = ()) -> "Source":
         """Projects a changed copy to this one's tensors, those `named`, and any new ones."""
@@ -211,11 +213,9 @@ class Source:
         assert self.files is not None
         if self.findings.index is None:
             self.findings.index = self._make_index(self.files)
-        find_whole = self._find_whole_catalog if self.files.is_narrowed else None
-        return Catalog(self.findings.index, self.shaping, self.masks, find_whole)
-
-    def _find_whole_catalog(self) -> Catalog:
-        return self.with_all_folders().catalog
+        released = self.as_released()
+        find_released = None if released is self else partial(getattr, released, "catalog")
+        return Catalog(self.findings.index, self.shaping, self.masks, find_released)
 
     def _make_index(self, listed: FileSet) -> Index:
         """Raises a DataError if the files have lost rows since their counts were stored."""

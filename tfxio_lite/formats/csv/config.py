@@ -33,7 +33,8 @@ class CsvRowsConfig(ReaderConfig):
         return CsvRecordReader(CsvRows(self.options, declared), self.raw_column, limits)
 
     def describe(self) -> object:
-        stated = {name: value for name, value in asdict(self.options).items() if value}
+        options = asdict(replace(self.options, as_released=False))
+        stated = {name: value for name, value in options.items() if value}
         return "csv", sorted(stated.items()), self.raw_column
 
     def check_names(self, declared: pa.Schema | None) -> None:
@@ -76,6 +77,10 @@ class CsvFilesConfig(CsvRowsConfig):
 
     def for_first_rows(self, count: int) -> "CsvFilesConfig":
         return replace(self, typed_rows=count)
+
+    def as_released(self) -> "CsvFilesConfig":
+        options = replace(self.options, as_released=True)
+        return self if self.options.as_released else replace(self, options=options)
 
     def find_row_options(
         self, files: Sequence[File], declared: pa.Schema | None, limits: Limits

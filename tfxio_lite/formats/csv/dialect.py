@@ -24,7 +24,7 @@ _QUOTED = {
 
 @dataclass(frozen=True, kw_only=True)
 class CsvOptions:
-    """`CsvTFXIO` describes each option."""
+    """`CsvTFXIO` describes each option, and `ReaderConfig` what `as_released` is for."""
 
     column_names: tuple[str, ...] | None = None
     delimiter: str | None = None
@@ -38,6 +38,7 @@ class CsvOptions:
     decimal: str | None = None
     thousands: str | None = None
     null_values: tuple[str, ...] = ()
+    as_released: bool = False
 
     def __post_init__(self) -> None:
         delimiter, names = self.delimiter, self.column_names

@@ -48,7 +48,8 @@ def infer_types(format: CsvFormat, files: Sequence[File], max_rows: int | None) 
         is_index = name in _INDEX_NAMES and own <= {"int"} and len(kinds) > 1
         # Delimiters at the ends of lines make columns with neither a name nor a value.
         is_blank = UNNAMED.fullmatch(name) and not own
-        types[name] = None if is_index or is_blank else choose_type(own)
+        is_dropped = is_blank or (is_index and not format.options.as_released)
+        types[name] = None if is_dropped else choose_type(own)
     return replace(format, types=types, marks=marks)
 
 

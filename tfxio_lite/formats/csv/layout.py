@@ -112,7 +112,8 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
     if options.delimiter or width == 1:
         return read(options.delimiter or NO_DELIMITER)
     marks = [mark for mark in (*DELIMITERS, "::") if mark != options.secondary_delimiter]
-    tried = [read(_pad(mark, text)) for mark in marks if mark.encode() in text]
+    marks = [mark for mark in marks if mark.encode() in text]
+    tried = [read(mark if options.as_released else _pad(mark, text)) for mark in marks]
     split = [each for each in tried if (each.width == width if width else each.has_columns())]
     split.sort(key=attrgetter("evenness"), reverse=True)
     if split[1:] and split[0].evenness == split[1].evenness:

@@ -136,7 +136,10 @@ def settle_columns(
     for name, survey in surveys.items():
         mark = "." if name in lists else choose_mark(name, survey, others, separator)
         kinds[name] = {sort[1:] for sort in survey if sort[0] == mark and sort[1:]}
-        if "text" in kinds[name] or not kinds[name]:
+        is_grouped = not options.thousands and ".,".replace(mark, "") in survey
+        if options.as_released and (is_grouped or "missing" in survey):
+            kinds[name] = {"text"}
+        elif "text" in kinds[name] or not kinds[name]:
             kinds[name] |= {"text"} if "dash" in survey else survey.keys() & {"missing"}
         elif "dash" in survey or (mark.encode() == separator and not is_comma_sure):
             sort, option = ("dash", "null_values=") if "dash" in survey else (",", 'decimal=","')
