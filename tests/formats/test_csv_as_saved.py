@@ -51,7 +51,8 @@ def unwrap(values):
         "People\nid,city\n" + BODY,
         "People,\n,\nid,city\n" + BODY,
         "People, May\nid;city\n" + BODY.replace(",", ";"),
-        "# id,city\n" + BODY,
+        "# note\n" * 99 + "id,city\n" + BODY,
+        'id,city\r\n1,Oslo\r\nid,city\n2,Rome\n"id","city"\n3,Bern\n',
         ("id,city\n" + BODY).replace(",", "::"),
         'id   city\n  1  Oslo \n 2\t"Rome"\n3     Bern\n',
         "\n" * 99 + "id,city\n" + BODY,
@@ -63,7 +64,7 @@ def test_these_read_as_the_clean_file(read, content, schema):
 
 
 @pytest.mark.parametrize(
-    "above", ["Our people\n", "People\n\n", "People\n", "# people\n", "Our people,\n", "# a, b\n"]
+    "above", ["Our people\n", "People\n\n", "People\n", "# people\n", "Our people,\n"]
 )
 def test_a_title_above_a_table_of_text_is_skipped(read, above):
     assert read(above + "name,city\nAnn,Oslo\nBob,Rome\n") == TOWNS
@@ -80,6 +81,18 @@ def test_a_title_above_a_table_of_text_is_skipped(read, above):
         ("#,Name\n1,Ann\n", {"#": [1], "Name": ["Ann"]}),
         ("land,2019,2020\nNO,1.5,2\n", {"land": ["NO"], "2019": [1.5], "2020": [2]}),
         ("word\nthe\nword\n", None),
+        ("# x,y\n1,2\n", {"# x": [1], "y": [2]}),
+        ("#OTU ID,site\ns1,gut\nS2,Skin\n", {"#OTU ID": ["s1", "S2"], "site": ["gut", "Skin"]}),
+        ("#tag,n\n#fun,4\nplain,5\n", {"#tag": ["#fun", "plain"], "n": [4, 5]}),
+        ("genres\nWar|Crime\nFun|Drama\n", {"genres": ["War|Crime", "Fun|Drama"]}),
+        ("image.path,kind\na.jpg,cat\n", {"image.path": ["a.jpg"], "kind": ["cat"]}),
+        ("land,2020\nNO,1.5\n", {"land": ["NO"], "2020": [1.5]}),
+        (",0,1\n0,0.5,7\n", {"0": [0.5], "1": [7]}),
+        ("word,n\nthe,9\ntotal,5\nof,3\n", {"word": ["the", "total", "of"], "n": [9, 5, 3]}),
+        (
+            'id,text\n1,a\n2,b\n3,"Hi\nBye,\nBob"\n',
+            {"id": [1, 2, 3], "text": ["a", "b", "Hi\nBye,\nBob"]},
+        ),
         (",mpg\nMazda,21\n", {"unnamed_0": ["Mazda"], "mpg": [21]}),
         ("a,b\n1,x\n,\n2,y\n", {"a": [1, None, 2], "b": ["x", None, "y"]}),
         ("col1,col2\nval1,val2\n", {"col1": ["val1"], "col2": ["val2"]}),
@@ -106,6 +119,7 @@ def test_a_header_is_no_title(read, content, expected):
         "1::1193::5\n1::661::3\n",
         " 0.00632  18.00   2.310\n 0.02731   0.00   7.070\n",
         "NA,1\n2,3\n",
+        "NA,cat\n1,dog\n2,eel\n",
         "7\n8\n",
     ],
 )
@@ -190,7 +204,17 @@ def test_grouped_numbers_are_numbers(read, delimiter, cells, expected, schema):
 
 
 @pytest.mark.parametrize(
-    "cells", [["3,10", "3,1"], ["1,2,3", "4"], ["555 123 456"], ["1.2.3"], ["007", "8"], ["NA"]]
+    "cells",
+    [
+        ["3,10", "3,1"],
+        ["1,2,3", "4"],
+        ["555 123 456"],
+        ["1.2.3"],
+        ["10.100.200.123"],
+        ["10-", "20-"],
+        ["007", "8"],
+        ["NA"],
+    ],
 )
 def test_lists_and_codes_stay_text(read, cells):
     assert read("id\tx\n" + "".join(f"1\t{cell}\n" for cell in cells))["x"] == cells
@@ -204,9 +228,15 @@ def test_lists_and_codes_stay_text(read, cells):
         ('id,x\n1,"1,5"\n', "decimal="),
         ("id,x\n1,2\n2,-\n", "null_values="),
         ("id,x\n,%\n1,2\n", "skip_header_lines="),
+        ("# by us, in May\nName,City\nAnn,Oslo\n", "may be a title"),
+        ("a,b\n1,2,\n3,4,\n", "has 3 cells, but there are 2 columns"),
+        ("a,b\nx,1\nTotal,1\n\nSource: us,\n", "skip_footer_lines=3"),
+        ('text\n"Dear Sir,\nhello"\n"Dear Sir,\nby', "never closed"),
+        ('id\ttext\n1\t"say ""hi"" now"\n2\t"say ""ho', "never closed"),
+        ('"id"\t"text"\n1\t"a"b"\n', "quoting="),
     ],
 )
-def test_a_doubtful_number_is_an_error(read, content, message):
+def test_a_doubtful_file_is_an_error(read, content, message):
     with pytest.raises(tl.DataError, match=message):
         read(content)
 
@@ -243,8 +273,24 @@ def test_cells_that_pythons_csv_has_quoted_are_read_back(read, style, delimiter,
     assert read(content.getvalue(), schema=schema)["text"] == texts
 
 
-def test_spark_escapes_nothing_outside_quotes(read):
-    assert read('id,text\n1,"say \\"hi\\", ok"\n2,C:\\new\n')["text"] == ['say "hi", ok', "C:\\new"]
+@pytest.mark.parametrize("mark", ",\t|")
+def test_spark_escapes_nothing_outside_quotes(read, mark):
+    content = f'id{mark}text\n1{mark}"say \\"hi\\", ok"\n2{mark}C:\\new\n'
+    assert read(content)["text"] == ['say "hi", ok', "C:\\new"]
+
+
+def test_lists_are_no_fractions_even_with_a_schema(read):
+    with pytest.raises(tl.DataError, match="decimal="):
+        read("x\tid\n3,10\t1\n3,1\t2\n", schema=schema_of({"x": "FLOAT"}))
+
+
+def test_a_first_cell_may_be_longer_than_the_sample(read):
+    text = "one; two\n" * 20_000
+    assert read(f'1,"{text}"\n2,b\n', column_names=["id", "text"])["text"] == [text, "b"]
+
+
+def test_dotted_ids_stay_text(read):
+    assert read("id,n\n12.345.678,1\n9.876.543,2\n")["id"] == ["12.345.678", "9.876.543"]
 
 
 @pytest.mark.parametrize("delimiter", [None, "::"])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -46,7 +46,7 @@ class Parser:
         """Returns the columns that `types` names. A multivalent one is a list of its type."""
         with translate_rows(lambda line: len(self.split_rows(take_lines(block, line)))):
             check_utf8(block, self.options.encoding)
-        if self.header and self.header in block:
+        if any(header in block for header in self._headers):
             block = b"".join(row + b"\n" for row in self.split_rows(block))
         multivalent = self.options.multivalent_columns
         cell_types = {name: TEXT if name in multivalent else type_ for name, type_ in types.items()}
@@ -71,14 +71,13 @@ class Parser:
         with suppress(DataError):  # parsing the block raises it again
             if self.dialect.separator != b"," and not self.options.stated_mark:
                 _, surveys = self.survey(block, [name for name in types if types[name] != TEXT])
-                return numbers.find_sure_marks(surveys)
+                return numbers.find_sure_marks(surveys, self.dialect.separator)
         return {}
 
     def split_rows(self, block: bytes) -> list[bytes]:
         """Returns the text of each row that `parse` gives, without its line break."""
-        header = self.header.rstrip(b"\r\n") or None
         rows = (row.rstrip(b"\r\n") for row in self.dialect.split_rows(block))
-        rows = (row for row in rows if row.removeprefix(codecs.BOM_UTF8) != header)
+        rows = (row for row in rows if row.removeprefix(codecs.BOM_UTF8) not in self._headers)
         rows = (b"" if self.is_blank(row) else row for row in rows)
         return [row for row in rows if row or not self.options.skip_blank_lines]
 
@@ -86,6 +85,13 @@ class Parser:
         """Tells whether a row is empty, or only spaces that cannot be a value or a delimiter."""
         is_value = len(self.names) == 1 or self.dialect.delimiter == " "
         return not (row if is_value else row.strip(b" "))
+
+    @cached_property
+    def _headers(self) -> set[bytes]:
+        """The header without its line break, as it is and with the other use of quotes."""
+        line, mark = self.header.rstrip(b"\r\n"), self.dialect.separator
+        quoted = b'"%b"' % line.replace(mark, b'"%b"' % mark)
+        return {line, line.replace(b'"', b"") if b'"' in line else quoted} if line else set()
 
     def _read_quickly(self, block: bytes, types: Types) -> pa.RecordBatch | None:
         """Returns None if Arrow refuses a row or a number, or may misread one."""
@@ -109,7 +115,7 @@ class Parser:
                     f"the row has {count} cell{'s' * (count != 1)}, but there "
                     f"{'is 1 column' if width == 1 else f'are {width} columns'}: "
                     f"{row.decode(errors='replace')[:80]!r}; if the layout was misjudged, pass "
-                    "delimiter= or quoting=, or skip_footer_lines= for notes below the rows",
+                    "delimiter= or quoting=, or skip_header_lines= or skip_footer_lines= for notes",
                     row=index,
                     feature=self.names[count] if count < width else None,
                 )

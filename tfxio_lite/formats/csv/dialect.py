@@ -94,7 +94,7 @@ class Dialect:
         elif self.separator in b",;":
             names = ["double", "backslash"]
         else:
-            names = ["double", "none", "backslash"]
+            names = list(QUOTINGS)
         return [replace(self, quoting=name) for name in names]
 
     def depends_on_quoting(self, text: bytes) -> bool:

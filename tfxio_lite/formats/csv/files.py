@@ -19,6 +19,7 @@ from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File
 
 BLOCK_BYTES = 2**21
+_DOUBLED = re.compile(rb'[\w.!? ]""[\w "]')
 _FOOTER_LINES = 4  # of which the first shows what a row looks like
 
 
@@ -124,22 +125,26 @@ class CsvFile:
     def _find_quoting(self, parser: Parser) -> list[bytes]:
         """Returns the quoting that reads the whole file, or else the one that comes furthest.
 
-        If every line is a whole row by itself, a quote that seems to join two is plain text.
+        If every line is a whole row by itself, a quote that seems to join two is plain text. But
+        a writer that has doubled a quote or quoted a name meant its quotes, so a fault stays one.
         """
-        results = {}
+        has_one_column = len(parser.names) == 1
+        is_meant = parser.header.startswith(b'"') or (has_one_column and ".csv" in self.file.name)
+        results: dict[str, tuple[bool, int]] = {}
         for dialect in parser.dialect.list_quotings(None):
+            has_fit = any(fits for fits, _ in results.values())
+            is_plain = dialect.quoting == "none"
+            if (is_meant or (has_fit and has_one_column)) if is_plain else has_fit:
+                continue
             stated = replace(self.options, delimiter=dialect.delimiter, quoting=dialect.quoting)
-            count, fits = 0, False
+            count = 0
             try:
                 for rows in replace(self, options=stated).cut_rows():
                     count += len(rows.parser.parse(rows.text, {}))
-                fits = True
+                    is_meant = is_meant or (b'""' in rows.text and bool(_DOUBLED.search(rows.text)))
+                results[dialect.quoting] = True, count
             except DataError as error:
-                count += error.row or 0
-            results[dialect.quoting] = fits, count
-            is_last_tried = dialect.separator in b",;" or len(parser.names) == 1 or len(results) > 1
-            if fits and is_last_tried:
-                break
+                results[dialect.quoting] = False, count + (error.row or 0)
         return [max(results, key=results.__getitem__).encode()]
 
 

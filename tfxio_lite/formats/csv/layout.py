@@ -20,12 +20,14 @@ UNNAMED = re.compile(r"unnamed_\d+")
 _SAMPLED_ROWS = 32
 _NAME_BYTES = 2**8
 _EXCEL_DELIMITER = re.compile(rb'"?sep=([ -~\t])"?(\r\n?|\n)')
-_PLAIN_NAME = re.compile(r"#\S*|[a-z_][a-z0-9_]*")  # as programs write them
+_COMMENTS = re.compile(rb"(#([ #][^\r\n]*)?[\r\n]+(?=#[ #\r\n]))*")  # all but the last of them
+_COMMENT = re.compile(r"#[ #]")
+_PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")  # as programs write them
 _TOTAL = re.compile(
     r"(?i)(grand |sub-?)?(tota+l[es]?|sum(a|me)?|somme|gesamt|average|итого|[合总][计計])\b( ?:)?"
 )
 _NOTE = re.compile(r"(?i)(source|note)s?:")
-_is_number = re.compile(r"(?i)[-+\u2212]?([.,]?\d[\d.,'\xa0]*(e[-+]?\d+)?|nan|inf)").fullmatch
+_is_number = re.compile(r"(?i)[-+(\u2212]?([.,]?\d[\d.,'\xa0]*(e[-+]?\d+|[-)])?|nan|inf)").fullmatch
 _is_year = re.compile(r"(19|20)\d\d").fullmatch
 
 
@@ -47,8 +49,9 @@ class _Sample:
         widths = Counter(map(len, self.rows.values()))
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
         odd = [at for at, row in self.rows.items() if len(row) != self.width]
-        is_stuck = len(self.lines) < _SAMPLED_ROWS and sum(map(len, self.lines)) < SAMPLE_BYTES
-        is_sound = not is_stuck or text == b"".join(self.lines)
+        is_stuck = len(self.lines) < _SAMPLED_ROWS and text != b"".join(self.lines)
+        may_go_on = len(text) >= SAMPLE_BYTES // 2 and is_stuck  # in a long quoted cell
+        is_sound = not is_stuck or (may_go_on and dialect.find_row_ends(text)[1] is None)
         self.evenness = is_sound, -len(odd) / (len(self.rows) or 1), -max(odd, default=-1)
         self.is_even = is_sound and not odd
 
@@ -60,16 +63,15 @@ class _Sample:
         row = self.rows[at]
         below = [each for n, each in self.rows.items() if n > at and len(each) == len(row)]
         columns = zip(row, *(each for each in below if each != row), strict=True)
-        filled = (column for column in columns if column[0].lower() not in MISSING)
+        filled = (column for column in columns if column[0])
         return [(cell, [v for v in rest if v.lower() not in MISSING]) for cell, *rest in filled]
 
     def is_header(self, at: int) -> bool | None:
         """Tells whether a row differs from those below it, is like them, or shows neither."""
-        columns = self.list_columns(at)
+        columns, (first, *rest) = self.list_columns(at), self.rows[at]
         numeric = [(cell, values) for cell, values in columns if _are_numbers(values)]
-        names = [cell for cell, _ in numeric]
-        are_years = all(_is_year(cell) and not any(map(_is_year, own)) for cell, own in numeric)
-        if not all(map(_is_number, names)) or (are_years and len(set(names)) > 1):
+        is_from_pandas = not first and rest == list(map(str, range(max(len(rest), 2))))
+        if any(_is_word(cell) for cell, _ in numeric) or is_from_pandas or _are_years(numeric):
             return True
         return False if numeric or any(_is_like(*column) for column in columns) else None
 
@@ -78,7 +80,9 @@ class _Sample:
         first = min(self.rows, default=0)
         if self.width < 2 or len(self.rows[first]) > 1 or first + 1 not in self.rows:
             return self.width > 1
-        is_prose = self.dialect.skips_spaces and not self.is_header(first + 1)
+        verdict = self.is_header(first + 1)
+        is_named = verdict is None and _PLAIN_NAME.fullmatch(self.rows[first][0])
+        is_prose = is_named or (self.dialect.skips_spaces and not verdict)
         below = b"".join(self.lines[first + 1 :]).decode(errors="replace").split()
         return not (is_prose or all(map(_is_number, below)))
 
@@ -88,10 +92,23 @@ def _are_numbers(values: Sequence[str]) -> bool:
     return 2 * len(list(filter(_is_number, values))) > len(values)
 
 
+def _is_word(cell: str) -> bool:
+    return not (_is_number(cell) or cell.lower() in MISSING)
+
+
+def _are_years(columns: Sequence[tuple[str, list[str]]]) -> bool:
+    """Tells whether years head some columns of other numbers. One alone must be over fractions."""
+    values = [value for _, own in columns for value in own]
+    is_apart = len({cell for cell, _ in columns}) > 1 or any("." in value for value in values)
+    return (
+        is_apart and all(_is_year(cell) for cell, _ in columns) and not any(map(_is_year, values))
+    )
+
+
 def _is_like(cell: str, values: Sequence[str]) -> bool:
     """Tells whether text recurs below it, or is a file, a date or an address as most there are."""
-    shape, *shapes = (re.sub(r"\w+", "w", each) for each in [cell, *values])
-    is_alike = re.search(r"w[./@:]+w|w-w-w", shape) and 2 * shapes.count(shape) > len(shapes)
+    shape, *shapes = (re.sub(r"(\.\w+$)|\w+", r"w\1", each) for each in [cell, *values])
+    is_alike = re.search(r"\w\.\w+$|\d[-/:]\d", cell) and 2 * shapes.count(shape) > len(shapes)
     return bool(is_alike or cell in values or (not values and _is_number(cell)))
 
 
@@ -119,7 +136,12 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
     if split[1:] and split[0].evenness == split[1].evenness:
         both = " and ".join(quote(each.dialect.delimiter) for each in split[:2])
         raise DataError(f"both {both} split the first rows evenly; pass delimiter= to say which")
-    if not split and (spaced := read(SPACES)).is_even and spaced.width > 1:
+    if (
+        not split
+        and all(each.rows for each in tried)
+        and (spaced := read(SPACES)).is_even
+        and spaced.width > 1
+    ):
         has_numbers = any(_are_numbers(each) for _, each in spaced.list_columns(min(spaced.rows)))
         split = [spaced] * (spaced.width == width if width else has_numbers)
     # A delimiter that splits the first row, but not most, has its faults reported row by row.
@@ -145,6 +167,8 @@ def find_layout(
     if stated := _EXCEL_DELIMITER.match(text):
         options = replace(options, delimiter=options.delimiter or stated[1].decode())
         text = text[stated.end() :]
+    if len(names) != 1:
+        text = _COMMENTS.sub(b"", text, count=1)
     if not names:
         text = text.lstrip(b"\r\n")
         _check_size(text, options.delimiter or DELIMITERS, limits)
@@ -176,11 +200,12 @@ def _check_size(text: bytes, marks: str, limits: Limits) -> None:
 
 def _normalize(name: str) -> str:
     """Returns a name without the differences that a header may have from a schema."""
-    return re.sub(r"[\s_]+", "_", name.strip()).casefold()
+    return re.sub(r"[\s_]+", "_", name.removeprefix("# ").strip()).casefold()
 
 
 def _may_be_title(row: list[str], width: int) -> bool:
-    return len(row) < width or row[0].startswith("#") or (width > 1 and not any(row[1:]))
+    is_comment = _COMMENT.match(row[0]) or (row[0].startswith("#") and len(row) != width)
+    return len(row) < width or bool(is_comment) or (width > 1 and not any(row[1:]))
 
 
 def _find_header(sample: _Sample, features: Collection[str], options: CsvOptions) -> int:
@@ -191,25 +216,15 @@ def _find_header(sample: _Sample, features: Collection[str], options: CsvOptions
         count = sum(_normalize(cell) in features for cell in rows[at])
         if count >= min(len(features), 2) > 0:
             return True
-        if (verdict := sample.is_header(at)) is not None:
-            return verdict
-        plain, *below = (all(map(_PLAIN_NAME.fullmatch, row)) for n, row in rows.items() if n >= at)
-        return True if count or (plain and below and not any(below)) else None
+        verdict = sample.is_header(at)
+        return True if verdict is None and count else verdict
 
     bodies = [at for at, row in rows.items() if not _may_be_title(row, sample.width)]
     if sample.width == 1 and features and _normalize(rows[first][0]) not in features:
         bodies = [at for at in rows if _normalize(rows[at][0]) in features and sample.is_header(at)]
     at = bodies[0] if bodies and not options.skip_header_lines else first
     if at != first and not (verdict := is_header(at)):
-        title, wide = rows[first][0], [n for n in rows if n < at and len(rows[n]) == sample.width]
-        is_comment, is_apart = title.startswith("#"), at - 1 not in rows
-        if wide and (verdict is False or _PLAIN_NAME.fullmatch(title)):
-            at = wide[-1 if is_comment else 0]
-        elif verdict is None and not (is_apart or (not wide if is_comment else " " in title)):
-            raise DataError(
-                f"{sample.show(first)} may be a title or the header; pass skip_header_lines= if it "
-                "is a title, or else a delimiter= that its rows have"
-            )
+        at = _choose_above(sample, at, is_row=verdict is False)
     if is_header(at) is False:
         raise DataError(
             f"the first row, {sample.show(at)}, looks like the rows below it; if the file has no "
@@ -218,12 +233,32 @@ def _find_header(sample: _Sample, features: Collection[str], options: CsvOptions
     return at
 
 
+def _choose_above(sample: _Sample, at: int, *, is_row: bool) -> int:
+    """Returns the header's line, where the first full row, `at`, is not surely the header."""
+    rows, first = sample.rows, min(sample.rows)
+    title, wide = rows[first][0], [n for n in rows if n < at and len(rows[n]) == sample.width]
+    is_comment, is_apart = title.startswith("#"), at - 1 not in rows
+    plain, *below = (all(map(_PLAIN_NAME.fullmatch, row)) for n, row in rows.items() if n >= at)
+    if wide and (is_row or _PLAIN_NAME.fullmatch(title)):
+        return wide[-1 if is_comment else 0]
+    if is_apart or (is_comment and not wide):
+        return at
+    if is_row:  # the header is too short, which reading the first row reports
+        return first
+    if not is_comment and (" " in title or (plain and below and not any(below))):
+        return at
+    raise DataError(
+        f"{sample.show(first)} may be a title or the header; pass skip_header_lines= if it is a "
+        "title, and else column_names= with the header's names"
+    )
+
+
 def _find_stated_header(sample: _Sample, names: Sequence[str], options: CsvOptions) -> int:
     """Returns the last line that is no row: a header with the stated names, a comment, or -1."""
     last = -1
     for at, row in sample.rows.items():
         is_alike = list(map(_normalize, row)) == list(map(_normalize, names))
-        if (is_alike and sample.is_header(at)) or (row == list(names) and len(row) > 1):
+        if is_alike and (len(row) > 1 or sample.is_header(at)):
             return at
         if row == list(names) and not options.skip_header_lines:
             raise DataError(
@@ -232,7 +267,7 @@ def _find_stated_header(sample: _Sample, names: Sequence[str], options: CsvOptio
             )
         if not _may_be_title(row, len(names)):
             break
-        last = at if row[0].startswith("#") and len(row) != len(names) else last
+        last = at if _COMMENT.match(row[0]) and len(row) != len(names) else last
     return last
 
 
@@ -242,7 +277,8 @@ def _refuse_second_header(sample: _Sample, header: int) -> None:
     at = next((at for at in rows if at > header and rows[at] != rows.get(header)), None)
     if at is None or any(map(_is_number, rows[at])):
         return
-    if any(values and all(map(_is_number, values)) for _, values in sample.list_columns(at)):
+    columns = sample.list_columns(at)
+    if any(_is_word(cell) and own and all(map(_is_number, own)) for cell, own in columns):
         raise DataError(
             f"the first row, {sample.show(at)}, has text above numbers; if it is a header, pass "
             "column_names= and skip_header_lines=, and if it is a row, pass a schema"
@@ -251,7 +287,6 @@ def _refuse_second_header(sample: _Sample, header: int) -> None:
 
 def _name_columns(header: list[str], features: Sequence[str]) -> tuple[str, ...]:
     """Returns the header's names, spelled as the schema spells them."""
-    header = [header[0].removeprefix("# "), *header[1:]]  # as NumPy writes it
     exact, present = set(features), set(header)
     spellings = {_normalize(name): name for name in features if name not in present}
     names = [name if name in exact else spellings.get(_normalize(name), name) for name in header]
@@ -271,15 +306,21 @@ def _name_columns(header: list[str], features: Sequence[str]) -> tuple[str, ...]
 def refuse_footer(parser: Parser, lines: Sequence[bytes], block: bytes) -> None:
     """Raises a DataError if the last `lines` of a file's last block have a total or a note."""
     rows = list(map(parser.dialect.split_cells, lines))
+    found = None
     for count, row in enumerate(reversed(rows[1:]), 1):
         label, above = next((pair for pair in zip(row, rows[0], strict=False) if pair[0]), ("", ""))
-        is_misplaced = _is_number(above) and not (_is_number(label) or label.lower() in MISSING)
+        if lines[-count].count(b'"') % 2 or lines[-count] == parser.header:
+            break  # the end of a cell with line breaks, or of a joined file without rows
+        is_misplaced = _is_word(label) and _is_number(above)
         is_total = _TOTAL.fullmatch(label) and label != above and any(map(_is_number, row))
         is_note = len(row) > 1 and not any(row[1:]) and (is_misplaced or _NOTE.match(label))
-        is_row = len(row) != len(parser.names) or lines[-count] == parser.header
-        if not is_row and (is_total or is_note or (is_misplaced and _TOTAL.match(label))):
-            raise DataError(
-                f"{quote(label[:60])} near the end seems to start a total or a note; pass "
-                f"skip_footer_lines={count} to leave it out, or skip_footer_lines=0 if it is a row",
-                row=max(len(parser.split_rows(block)) - count, 0),
-            )
+        if is_total or is_note or (is_misplaced and _TOTAL.match(label)):
+            found = count, label
+        elif label and len(row) == len(parser.names):
+            break
+    if found:
+        raise DataError(
+            f"{quote(found[1][:60])} near the end seems to start a total or a note; pass "
+            f"skip_footer_lines={found[0]} to leave it out, or skip_footer_lines=0 if it is a row",
+            row=max(len(parser.split_rows(block)) - found[0], 0),
+        )

@@ -47,7 +47,9 @@ def _respell(text: pa.Array, mark: str, options: CsvOptions) -> pa.Array:
     characters = bytes(text.buffers()[2] or b"")
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     if b")" in characters or b"-" in characters:  # as accountants write money
-        text = pc.replace_substring_regex(text, r"^\(([\d,]+\.\d+)\)$|^([\d.,]+\d)-$", r"-\1\2")
+        text = pc.replace_substring_regex(
+            text, r"^\(([\d,]+\.\d+)\)$|^([\d.,]+[.,]\d+)-$", r"-\1\2"
+        )
     for group in options.thousands or ".,'\u2019\xa0\u202f ".replace(mark, ""):
         if group.encode() in characters:
             # Without a fraction, digits between spaces are as often a telephone's number.
@@ -105,15 +107,29 @@ def list_marks(survey: Survey) -> list[str]:
     return [mark for mark in ".," if f"{mark}text" not in survey]
 
 
-def find_sure_marks(surveys: Mapping[str, Survey]) -> dict[str, str]:
+def _are_lists(survey: Survey, separator: bytes) -> bool:
+    """No writer of numbers gives both 3,10 and 3,1, though people who type semicolons may."""
+    return separator != b";" and {"3,10", "3,1"} <= survey.keys()
+
+
+def find_sure_marks(surveys: Mapping[str, Survey], separator: bytes) -> dict[str, str]:
     """Returns the decimal mark of each column whose own cells show it."""
-    shown = {name: list_marks(survey) for name, survey in surveys.items()}
-    return {name: marks[0] for name, marks in shown.items() if len(marks) == 1}
+    return {
+        name: marks[0]
+        for name, survey in surveys.items()
+        if len(marks := list_marks(survey)) == 1 and marks[0] in survey
+        if not _are_lists(survey, separator)
+    }
 
 
 def choose_mark(name: str, survey: Survey, others: set[str], separator: bytes) -> str:
     """Returns a column's decimal mark. `others` are those that the file's other columns show."""
     marks, own = list_marks(survey), "," if "," in survey else "."
+    if marks == [","] and own == ".":  # such as 12.345.678, which may be an id or an address
+        return "," if others == {","} and separator == b";" else "."
+    if marks == [","] and _are_lists(survey, separator):
+        reason = f"column {quote(name)} holds {survey['3,10']} and {survey['3,1']}, as lists do"
+        raise DataError(f'{reason}; for fractions, pass decimal=","', feature=name)
     if len(marks) < 2 or own not in survey or separator == b",":
         return next(iter(marks), ".")
     if len(others) == 1 and (separator == b";" or own == ","):
@@ -128,20 +144,18 @@ def settle_columns(
     surveys: Mapping[str, Survey], separator: bytes, options: CsvOptions
 ) -> tuple[dict[str, set[str]], dict[str, str]]:
     """Returns what each column of one file holds, and the decimal marks of those that have one."""
-    is_comma_sure = separator == b";" or options.stated_mark
-    # No writer of numbers gives both 3,10 and 3,1, so those are lists.
-    lists = [] if is_comma_sure else [n for n in surveys if {"3,10", "3,1"} <= surveys[n].keys()]
-    others = {mark for name, mark in find_sure_marks(surveys).items() if name not in lists}
+    others = set(find_sure_marks(surveys, separator).values())
     kinds, marks = {}, {}
     for name, survey in surveys.items():
-        mark = "." if name in lists else choose_mark(name, survey, others, separator)
+        mark = options.stated_mark or ("." if _are_lists(survey, separator) else None)
+        mark = mark or choose_mark(name, survey, others, separator)
         kinds[name] = {sort[1:] for sort in survey if sort[0] == mark and sort[1:]}
         is_grouped = not options.thousands and ".,".replace(mark, "") in survey
         if options.as_released and (is_grouped or "missing" in survey):
             kinds[name] = {"text"}
         elif "text" in kinds[name] or not kinds[name]:
             kinds[name] |= {"text"} if "dash" in survey else survey.keys() & {"missing"}
-        elif "dash" in survey or (mark.encode() == separator and not is_comma_sure):
+        elif "dash" in survey or (mark.encode() == separator and not options.stated_mark):
             sort, option = ("dash", "null_values=") if "dash" in survey else (",", 'decimal=","')
             reason = f"column {quote(name)} holds {quote(survey[sort])}; for numbers, pass {option}"
             raise DataError(f"{reason}, and for text, a schema", feature=name)
