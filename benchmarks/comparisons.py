@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import analysis, avro, csv, graph, json_lines, protos, pytorch, trainer
+from . import analysis, avro, csv, graph, json_lines, parquet, protos, pytorch, trainer
 from . import contenders as c
 from .files import Data
 from .harness import Comparison
@@ -31,6 +31,7 @@ def comparisons(scale: float) -> list[Comparison]:
         csv.comparisons,
         json_lines.comparisons,
         avro.comparisons,
+        parquet.comparisons,
         protos.comparisons,
         analysis.comparisons,
         _list_variants,
