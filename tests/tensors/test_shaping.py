@@ -275,9 +275,9 @@ def test_raw_bytes_must_fill_the_shape(make):
 # Hashing.
 
 
-@pytest.mark.parametrize("buckets", [1, 1000, 2**63 - 1])
+@pytest.mark.parametrize("buckets", [1, 2, 3, 1000, 2**32 + 1, 2**62 + 1, 2**63 - 1])
 def test_every_builder_hashes_as_tensorflow_does(make, tf, buckets):
-    words = ["", "a", "naïve", "x" * 100]
+    words = ["", "a", "naïve", "x" * 100, *map(str, range(200))]
     expected = tf.strings.to_hash_bucket_fast(words, buckets).numpy()
     for builder in tl.dense, tl.padded, tl.sparse, tl.ragged:
         tensor = make(words, builder("x", hash_buckets=buckets))["t"]

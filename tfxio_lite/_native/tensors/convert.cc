@@ -1,5 +1,6 @@
 #include "tensors/convert.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -110,14 +111,35 @@ size_t Cast(const Part& source, uint64_t, size_t start, size_t count, uint8_t* o
   }
 }
 
+// Gives remainders by multiplying, as a 64-bit division can take longer than a short string's hash.
+class Modulus {
+ public:
+  explicit Modulus(uint64_t divisor) : divisor_(divisor), inverse_(UINT64_MAX / divisor) {}
+
+  uint64_t Reduce(uint64_t value) const {
+#if defined(__SIZEOF_INT128__)
+    // The true quotient, or one less.
+    const auto quotient = static_cast<uint64_t>(__uint128_t{value} * inverse_ >> 64);
+    const uint64_t rest = value - quotient * divisor_;
+    return std::min(rest, rest - divisor_);  // the second wraps around unless it is the answer
+#else
+    return value % divisor_;
+#endif
+  }
+
+ private:
+  const uint64_t divisor_, inverse_;
+};
+
 // The plan vouches that every id fits.
 template <typename To>
 size_t Hash(const Part& source, uint64_t buckets, size_t start, size_t count, uint8_t* out) {
   const int64_t* const offsets = source.offsets + start;
   const uint8_t* const data = source.data;
+  const Modulus modulus(buckets);
   for (size_t i = 0; i < count; ++i) {
     const Span string{data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])};
-    reinterpret_cast<To*>(out)[i] = CastOne<To>(Fingerprint64(string) % buckets);
+    reinterpret_cast<To*>(out)[i] = CastOne<To>(modulus.Reduce(Fingerprint64(string)));
   }
   return count;
 }
