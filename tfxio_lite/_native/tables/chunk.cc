@@ -1,5 +1,6 @@
 #include "tables/chunk.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
@@ -30,9 +31,50 @@ void SetOffsets(ColumnView& view, const ArrowArray& array, bool wide) {
 template <typename Offset>
 bool Rises(const Offset* offsets, int64_t start, int64_t stop) {
   if (!offsets) return true;
-  bool falls = false;
+  unsigned falls = 0;  // not a bool, with which the loop is not vectorized
   for (int64_t i = start; i < stop; ++i) falls |= offsets[i + 1] < offsets[i];
   return !falls;
+}
+
+// Whether to look at each entry of a dictionary, and not at the entry of each row. A pass in order
+// is several times as quick, but many short slices may share a large dictionary.
+bool HasFewEntries(const ArrowArray& dictionary, int64_t num_rows) {
+  return dictionary.length <= std::min<int64_t>(4 * num_rows, INT32_MAX);
+}
+
+bool AreEntriesInBounds(const ColumnView& view, const ArrowArray& dictionary, int64_t start,
+                        int64_t stop) {
+  const int64_t size = dictionary.length;
+  if (HasFewEntries(dictionary, stop - start) && view.GetStart(0) >= 0 &&
+      Rises(view.offsets64, 0, size) && Rises(view.offsets32, 0, size)) {
+    unsigned misfits = 0;
+    for (int64_t i = start; i < stop; ++i) {
+      misfits |= static_cast<uint32_t>(view.indices[i]) >= static_cast<uint32_t>(size);
+    }
+    if (!misfits) return true;  // otherwise they may all be those of nulls
+  }
+  const int64_t end = view.GetStart(size);
+  for (int64_t i = start; i < stop; ++i) {
+    if (view.IsNull(i)) continue;
+    const int64_t index = view.indices[i];
+    if (index < 0 || index >= size) return false;
+    const int64_t from = view.GetStart(index), to = view.GetStart(index + 1);
+    if (from < 0 || from > to || to > end) return false;
+  }
+  return true;
+}
+
+// Entries of one length, such as hashes or codes, are found without a look at their offsets.
+void DropEvenOffsets(ColumnView& view, int64_t num_entries) {
+  const int32_t* const offsets = view.offsets32;
+  if (!offsets || !Rises(offsets, 0, num_entries) || offsets[0] < 0) return;
+  const int32_t size = offsets[1] - offsets[0];
+  int32_t differs = 0;
+  for (int64_t i = 0; i < num_entries; ++i) differs |= (offsets[i + 1] - offsets[i]) ^ size;
+  if (differs) return;
+  view.first = offsets[0];
+  view.size = size;
+  view.offsets32 = nullptr;
 }
 
 // Whether items `start` to `stop` of an array, and all below them, lie inside their buffers. It
@@ -40,18 +82,7 @@ bool Rises(const Offset* offsets, int64_t start, int64_t stop) {
 bool IsInBounds(const ColumnView& view, const ArrowArray& array, int64_t start, int64_t stop) {
   if (start == stop) return true;
   if (stop > array.length) return false;
-  if (view.indices) {
-    const int64_t size = array.dictionary->length;
-    const int64_t end = view.GetStart(size);
-    for (int64_t i = start; i < stop; ++i) {
-      if (view.IsNull(i)) continue;
-      const int64_t index = view.indices[i];
-      if (index < 0 || index >= size) return false;
-      const int64_t from = view.GetStart(index), to = view.GetStart(index + 1);
-      if (from < 0 || from > to || to > end) return false;
-    }
-    return true;
-  }
+  if (view.indices) return AreEntriesInBounds(view, *array.dictionary, start, stop);
   if (!Rises(view.offsets64, start, stop) || !Rises(view.offsets32, start, stop)) return false;
   const int64_t from = view.GetStart(start), to = view.GetStart(stop);
   if (from < 0 || to > view.GetStart(array.length)) return false;
@@ -118,9 +149,8 @@ int64_t CountBytes(const ColumnView& view, int64_t start, int64_t stop) {
   if (view.type == Type::kNumbers) return (stop - start) * view.size;
   if (view.type == Type::kStrings) {
     if (!view.indices) return 8 * (stop - start) + view.GetStart(stop) - view.GetStart(start);
-    for (int64_t i = start; i < stop; ++i) {
-      bytes += 8 + (view.IsNull(i) ? 0 : static_cast<int64_t>(view.GetString(i).size));
-    }
+    view.VisitEntries(start, stop,
+                      [&](Span entry) { bytes += 8 + static_cast<int64_t>(entry.size); });
     return bytes;
   }
   for (const ColumnView& child : view.children) {
@@ -148,7 +178,12 @@ TableChunk::TableChunk(const ArrowSchema& schema, ExportedBatch batch)
   if (!IsInBounds(root_, *batch_.root(), 0, batch_.root()->length)) {
     throw std::invalid_argument("an Arrow array's offsets or indices are not valid");
   }
-  for (ColumnView& column : root_.children) {
+  for (size_t i = 0; i < root_.children.size(); ++i) {
+    ColumnView& column = root_.children[i];
+    const ArrowArray* dictionary = batch_.root()->children[i]->dictionary;
+    if (column.indices && HasFewEntries(*dictionary, batch_.root()->length)) {
+      DropEvenOffsets(column, dictionary->length);
+    }
     if (column.type == Type::kNumbers || column.type == Type::kStrings) {
       column = WrapInLists(std::move(column));
     }
@@ -166,12 +201,20 @@ Buffer TableChunk::MakeSpans() const {
     const ColumnView* items = is_even ? &column.children[0] : nullptr;
     int64_t* const bytes = own_bytes.data();
     const int64_t first = root_.first;
-    // The first two cases are fast paths for most columns. They give what the last would.
+    const bool are_strings = items && column.size == 1 && items->type == Type::kStrings;
+    const int64_t start = column.first + first;  // of such strings
+    // All cases but the last are fast paths for most columns. They give what the last would.
     if (items && items->type == Type::kNumbers) {
       common_bytes += column.size * items->size;
-    } else if (items && column.size == 1 && items->type == Type::kStrings && !items->indices) {
-      AddStringBytes(items->offsets32, column.GetStart(first), count, bytes);
-      AddStringBytes(items->offsets64, column.GetStart(first), count, bytes);
+    } else if (are_strings && !items->offsets32 && !items->offsets64 && !items->validity) {
+      common_bytes += 8 + items->size;
+    } else if (are_strings && items->indices) {
+      items->VisitEntries(start, start + count, [next = bytes](Span entry) mutable {
+        *next++ += 8 + static_cast<int64_t>(entry.size);
+      });
+    } else if (are_strings && (items->offsets32 || items->offsets64)) {
+      AddStringBytes(items->offsets32, start, count, bytes);
+      AddStringBytes(items->offsets64, start, count, bytes);
     } else {
       for (int64_t i = 0; i < count; ++i) bytes[i] += CountBytes(column, first + i, first + i + 1);
     }

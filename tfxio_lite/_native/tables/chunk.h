@@ -24,13 +24,34 @@ struct ColumnView {
     return {data + start, static_cast<size_t>(GetStart(i + 1) - start)};
   }
 
+  // Calls `visit` with strings `start` to `stop` of a dictionary column. A null gives no bytes.
+  template <typename Visit>
+  TFXIO_INLINE void VisitEntries(int64_t start, int64_t stop, Visit visit) const {
+    // Copies, which the compiler need not load again after each store of `visit`.
+    const int32_t *const entries = indices, *const offsets = offsets32;
+    const uint8_t* const text = data + first;
+    const auto width = static_cast<size_t>(size);
+    if (validity || offsets64) {
+      for (int64_t i = start; i < stop; ++i) visit(IsNull(i) ? Span{} : GetString(i));
+    } else if (offsets) {
+      for (int64_t i = start; i < stop; ++i) {
+        const int32_t* const bounds = offsets + entries[i];
+        visit(Span{text + bounds[0], static_cast<size_t>(bounds[1] - bounds[0])});
+      }
+    } else {
+      for (int64_t i = start; i < stop; ++i) {
+        visit(Span{text + static_cast<size_t>(entries[i]) * width, width});
+      }
+    }
+  }
+
   Type type = Type::kNull;
   const void* validity = nullptr;  // absent if nothing is null
   int64_t validity_offset = 0;
   const int64_t* offsets64 = nullptr;
   const int32_t* offsets32 = nullptr;
   int64_t first = 0;                 // without offsets: where the first starts
-  int64_t size = 1;                  // without offsets: the items of a list, or a number's bytes
+  int64_t size = 1;                  // without offsets: the items of a list, or a value's bytes
   const uint8_t* data = nullptr;     // of numbers and strings
   const int32_t* indices = nullptr;  // of strings in a dictionary, which the offsets then describe
   std::vector<ColumnView> children;

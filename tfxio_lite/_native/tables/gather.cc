@@ -118,9 +118,10 @@ class Gatherer {
     *end = 0;
     for (const auto [view, start, stop] : ranges) {
       if (view->indices) {
-        for (int64_t i = start; i < stop; ++i, ++end) {
-          end[1] = end[0] + (view->IsNull(i) ? 0 : static_cast<int64_t>(view->GetString(i).size));
-        }
+        view->VisitEntries(start, stop, [&end, offset = *end](Span entry) mutable {
+          offset += static_cast<int64_t>(entry.size);
+          *++end = offset;
+        });
       } else if (view->offsets32) {
         end = ShiftOffsets(view->offsets32 + start, stop - start, end);
       } else {
@@ -155,11 +156,10 @@ class Gatherer {
         next += bytes;
         continue;
       }
-      for (int64_t i = start; i < stop; ++i) {
-        const Span string = view->IsNull(i) ? Span{} : view->GetString(i);
-        if (string.size) CopyShort(next, string.data, string.size);
-        next += string.size;
-      }
+      view->VisitEntries(start, stop, [&next](Span entry) {
+        if (entry.size) CopyShort(next, entry.data, entry.size);
+        next += entry.size;
+      });
     }
   }
 
