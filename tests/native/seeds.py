@@ -3,6 +3,9 @@
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from support.records import (
     Wire,
     entry,
@@ -88,6 +91,16 @@ def make_avro_seed(types: list[int], rows: list[bytes]) -> bytes:
     return b"".join(bytes([len(record)]) + record for record in (bytes(types), block, block))
 
 
+def parquet_column(values, nullable):
+    """Returns the uncompressed pages of a column of strings."""
+    table = pa.table({"x": values}, pa.schema([pa.field("x", pa.string(), nullable)]))
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="none", data_page_size=1, write_batch_size=32)
+    data = sink.getvalue()
+    column = pq.read_metadata(pa.BufferReader(data)).row_group(0).column(0)
+    return data.slice(column.dictionary_page_offset, column.total_compressed_size).to_pybytes()
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     sized = [bytes([len(record)]) + record for record in RECORDS]
@@ -101,6 +114,8 @@ def main(folder):
         b"".join(map(frame, RECORDS)),
         frame(b"a") + b"gap" + frame(b"b") + header(2**64 - 1) + bytes(8),
         *(make_avro_seed(types, rows) for types, rows in AVRO),
+        parquet_column(["a", None, "", LONG, "12345678"] * 8 + [None] * 20 + ["a"] * 20, True),
+        parquet_column([f"{number % 19:04}" for number in range(50)], False),
     ]
     for index, seed in enumerate(seeds):
         (folder / f"seed-{index:02}").write_bytes(seed)

@@ -1,7 +1,7 @@
 """A "spans" array is int64[n, 2]: rows of (address, size). The caller keeps that memory alive."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,18 @@ def find_row_ends(
 ) -> tuple[NDArray[np.int64], int | None]:
     """Where the whole rows of CSV text end, and any stray quote; see tables/csv_rows.h."""
 
+class ParquetPage:
+    """This and the two functions after it are those of tables/parquet_pages.h."""
+
+    start: int
+    stop: int
+    inflated_bytes: int
+    crc: int | None
+
+def find_parquet_pages(column: _Bytes, /) -> list[ParquetPage] | None: ...
+def decode_parquet_strings(
+    pages: list[ParquetPage], bodies: Sequence[_Bytes], num_rows: int, is_nullable: bool, /
+) -> Batch | None: ...
 def gather(spans: NDArray[np.int64], batch_size: int, may_borrow: bool, /) -> list[Batch]:
     """Batches of the rows of TableChunks, which must all have the same columns."""
 

@@ -99,7 +99,9 @@ def to_plain_array(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.DictionaryArray):
         values = to_plain_array(array.dictionary)
         if not pa.types.is_nested(values.type) and is_text(values.type):
-            values = values.cast(pa.large_binary())  # repeated, they may pass 2 GB
+            is_string = values.type in (pa.string(), pa.large_string())
+            # Repeated, they may pass 2 GB.
+            values = values.cast(pa.large_string() if is_string else pa.large_binary())
         return values.take(array.indices)
     if isinstance(array, pa.StringViewArray | pa.BinaryViewArray):
         return array.cast(plain(array.type))

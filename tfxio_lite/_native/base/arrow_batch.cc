@@ -29,6 +29,9 @@ struct BatchBuilder::Storage {
       ArrowArray* child = array->children[i];
       if (child->release) child->release(child);
     }
+    if (array->dictionary && array->dictionary->release) {
+      array->dictionary->release(array->dictionary);
+    }
     array->release = nullptr;
     auto* storage = static_cast<Storage*>(array->private_data);
     if (--storage->unreleased == 0) delete storage;

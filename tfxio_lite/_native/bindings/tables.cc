@@ -1,8 +1,11 @@
+#include <nanobind/stl/vector.h>
+
 #include <algorithm>
 
 #include "bindings/python.h"
 #include "tables/csv_rows.h"
 #include "tables/gather.h"
+#include "tables/parquet_pages.h"
 
 namespace tfxio {
 namespace {
@@ -11,9 +14,29 @@ struct ChunkRef {
   std::shared_ptr<const TableChunk> chunk;
 };
 
+void BindParquet(nb::module_& m) {
+  nb::class_<ParquetPage>(m, "ParquetPage")
+      .def_ro("start", &ParquetPage::start)
+      .def_ro("stop", &ParquetPage::stop)
+      .def_ro("inflated_bytes", &ParquetPage::inflated_bytes)
+      .def_ro("crc", &ParquetPage::crc);
+
+  m.def("find_parquet_pages", [](const Bytes& column) { return FindParquetPages(View(column)); });
+
+  m.def("decode_parquet_strings",
+        [](const std::vector<ParquetPage>& pages, const std::vector<Bytes>& bodies, size_t num_rows,
+           bool is_nullable) {
+          std::vector<Span> spans;
+          for (const Bytes& body : bodies) spans.push_back(View(body));
+          nb::gil_scoped_release unlocked;
+          return DecodeParquetStrings(pages, spans, num_rows, is_nullable);
+        });
+}
+
 }  // namespace
 
 void BindTables(nb::module_& m) {
+  BindParquet(m);
   nb::class_<ChunkRef>(m, "TableChunk")
       .def("__init__",
            [](ChunkRef* self, const nb::capsule& schema, const nb::capsule& array) {

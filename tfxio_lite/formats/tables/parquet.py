@@ -28,6 +28,7 @@ from tfxio_lite.formats.tables.parquet_sizes import (
     measure_varying,
     plan_group,
 )
+from tfxio_lite.formats.tables.parquet_strings import read_strings
 from tfxio_lite.formats.tables.parquet_times import find_int96_units, restore_units
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.storage.download import limit_read_ahead
@@ -38,6 +39,7 @@ from tfxio_lite.storage.remote import allow_many_requests
 # A band is a run of a row group's columns that are decoded together.
 _BAND_BYTES = 2**21  # encoded, for each thread
 _ONE_BAND_BYTES = 2**24  # encoded; below this, joining bands costs more than it saves
+_LEAST_OWN_ROWS = 2**12  # in a smaller row group, `read_strings` costs more Python than it saves
 _COLUMN_BUFFER_BYTES = 2**14
 _FOOTER_SHARE = 0.1  # the most that workers spend on fetching the footer again, by file size
 _LEAST_FOOTER_BYTES = 2**16  # pyarrow reads so many to find it
@@ -179,7 +181,7 @@ class _OpenFile:
         if not plan.is_whole:
             yield from self._read_in_steps(index, selection, plan, threads)
             return
-        for batch in self._read_whole(index, selection, threads).to_batches():
+        for batch in self._read_whole(index, selection, plan, threads).to_batches():
             yield from cut_to_size(batch, selection, measure_varying(batch, selection))
 
     def measure_group(self, index: int, selection: Selection) -> Size:
@@ -196,18 +198,47 @@ class _OpenFile:
         if numbers:
             next(self._lazy_reader.iter_batches(0, [index], numbers, False), None)
 
-    def _read_whole(self, index: int, selection: Selection, threads: SpareThreads) -> pa.Table:
+    def _read_whole(
+        self, index: int, selection: Selection, plan: GroupPlan, threads: SpareThreads
+    ) -> pa.Table:
+        """Decodes all of a row group's rows. Arrow reads the columns that the core does not."""
+        strings = self._read_strings(index, plan.dictionaries + plan.short_dictionaries)
+        if not strings:
+            return self._read_bands(index, selection.by_column, threads)
+        others = [numbers for numbers in selection.by_column if numbers[0] not in strings]
+        table = self._read_bands(index, others, threads) if others else pa.table({})
+        columns, names = table.columns, table.column_names
+        for position, numbers in enumerate(selection.by_column):
+            if (batch := strings.get(numbers[0])) is not None:
+                columns.insert(position, batch.column(0))
+                names.insert(position, batch.schema.names[0])
+        return pa.Table.from_arrays(columns, names)
+
+    def _read_strings(self, index: int, numbers: list[int]) -> dict[int, pa.RecordBatch]:
+        """Returns, by leaf number, the dictionaries that the core can decode."""
+        # A remote row group's columns are fetched together, by Arrow.
+        if self._is_remote or self.footer.row_group(index).num_rows < _LEAST_OWN_ROWS:
+            return {}
+        return {
+            number: batch
+            for number in numbers
+            if (batch := read_strings(self._source, self.footer, self.schema, index, number))
+        }
+
+    def _read_bands(
+        self, index: int, by_column: list[list[int]], threads: SpareThreads
+    ) -> pa.Table:
         """Decodes a few columns at a time, so that Arrow holds the pages of only those."""
         group = self.footer.row_group(index)
         band_columns = _BAND_BYTES * group.num_columns // max(group.total_byte_size, 1)
         bands: list[pa.Table] = []
         start = 0
-        while start < len(selection.by_column) or not bands:
+        while start < len(by_column) or not bands:
             stop = start + max(band_columns, 2) * threads.count
             # A remote row group's columns are fetched together.
             if self._is_remote or group.total_byte_size <= _ONE_BAND_BYTES:
-                stop = len(selection.by_column)
-            numbers = list(itertools.chain.from_iterable(selection.by_column[start:stop]))
+                stop = len(by_column)
+            numbers = list(itertools.chain.from_iterable(by_column[start:stop]))
             self._reader.set_use_threads(threads.count > 1)
             batches = self._reader.iter_batches(group.num_rows, [index], numbers, False)
             bands.append(pa.Table.from_batches(batches))

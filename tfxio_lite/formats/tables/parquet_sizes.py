@@ -39,6 +39,7 @@ class GroupPlan:
         chunk_bytes: The decoded size to aim at.
         dictionaries: The numbers of the leaves to read as dictionaries.
         size: The memory that the row group takes. Saved positions rest on it.
+        short_dictionaries: The numbers of the leaves whose dictionaries Arrow may as well expand.
     """
 
     is_whole: bool
@@ -47,6 +48,7 @@ class GroupPlan:
     chunk_bytes: int
     dictionaries: list[int]
     size: Size
+    short_dictionaries: list[int]
 
     def choose_next_rows(self, rows: int, size: int) -> int:
         """Returns how many rows to decode next, given the last chunk's rows and varying bytes."""
@@ -64,6 +66,7 @@ def plan_group(
     rows = max(group.num_rows, 1)
     size = rows * selection.fixed_row_bytes
     indexed = {}  # the columns that can be left in their dictionaries
+    short = []
     may_expand = False  # whether any other column can outgrow its pages
     for leaf in selection.varying:
         column = group.column(leaf.number)
@@ -77,6 +80,7 @@ def plan_group(
                     indexed[leaf.number] = column
                 else:  # Arrow expands these faster than it builds a dictionary of them
                     size += column.num_values * length
+                    short.append(leaf.number)
             elif column.num_values * column.total_uncompressed_size > _PAGE_BYTES:
                 may_expand |= "DICTIONARY" in encodings or "DELTA_BYTE_ARRAY" in encodings
 
@@ -86,7 +90,7 @@ def plan_group(
     held = 2 * min(int(read_share * group.total_byte_size), len(selection.numbers) * _PAGE_BYTES)
     memory = Size(size, min(size, held + _CHUNK_BYTES))
     if size <= min(max(held, small_bytes or _MOST_BYTES), _MOST_WHOLE_BYTES) and not may_expand:
-        return GroupPlan(True, rows, rows, _MOST_BYTES, list(indexed), memory)
+        return GroupPlan(True, rows, rows, _MOST_BYTES, list(indexed), memory, short)
 
     # Where Arrow holds much, larger chunks save cache misses, and add little to the memory in use.
     chunk_bytes = min(max(held // 4, small_bytes or _CHUNK_BYTES), 2 * _CHUNK_BYTES)
@@ -94,7 +98,7 @@ def plan_group(
     first_rows = min(_GROWTH, most_rows) if selection.varying else most_rows
     # Read in chunks, a dictionary needs a hash table, and is copied for each chunk.
     dictionaries = [number for number, column in indexed.items() if _may_be_long(column)]
-    return GroupPlan(False, first_rows, most_rows, chunk_bytes, dictionaries, memory)
+    return GroupPlan(False, first_rows, most_rows, chunk_bytes, dictionaries, memory, short)
 
 
 def _count_value_bits(column: pq.ColumnChunkMetaData) -> float:

@@ -141,7 +141,7 @@ class TableReader:
         if not rows.num_columns:
             return make_batch([], rows.schema, len(indices))
         try:
-            return rows.take(indices)
+            return _drop_spare_entries(rows.take(indices))
         except pa.ArrowNotImplementedError:  # for Arrow's view types and run-end encoding
             return self.encode(rows).take(indices)
 
@@ -179,6 +179,15 @@ class TableReader:
     @cached_property
     def _exporter(self) -> TableExporter:
         return TableExporter(self.layout, self.schema)
+
+
+def _drop_spare_entries(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Expands the dictionaries that have more entries than there are rows, which frees them."""
+    for index, field in enumerate(rows.schema):
+        if pa.types.is_dictionary(field.type) and len(rows[index].dictionary) > len(rows):
+            column = rows[index].dictionary_decode()
+            rows = rows.set_column(index, field.with_type(column.type), column)
+    return rows
 
 
 def _refuse_emptied(files: Sequence[File]) -> None:
