@@ -17,7 +17,7 @@ from tfxio_lite.storage.files import LocalStore, stat_file
 
 from support.records import schema_of
 
-ROWS = 5000
+ROWS = 9000  # Arrow reads the strings of small row groups
 
 
 def draw(words, null_share=0.0, type_=None) -> pa.Array:

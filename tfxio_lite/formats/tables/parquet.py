@@ -39,7 +39,7 @@ from tfxio_lite.storage.remote import allow_many_requests
 # A band is a run of a row group's columns that are decoded together.
 _BAND_BYTES = 2**21  # encoded, for each thread
 _ONE_BAND_BYTES = 2**24  # encoded; below this, joining bands costs more than it saves
-_LEAST_OWN_ROWS = 2**12  # in a smaller row group, `read_strings` costs more Python than it saves
+_LEAST_OWN_ROWS = 2**13  # in a smaller row group, `read_strings` costs more Python than it saves
 _COLUMN_BUFFER_BYTES = 2**14
 _FOOTER_SHARE = 0.1  # the most that workers spend on fetching the footer again, by file size
 _LEAST_FOOTER_BYTES = 2**16  # pyarrow reads so many to find it
