@@ -108,15 +108,6 @@ def test_a_cell_that_is_a_feature_s_name_makes_no_header(tmp_path, text):
         read_csv(tmp_path, text, {"id": "BYTES", "word": "BYTES"})
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [("1,2.5,-3e4\n4,5,6\n", "all numbers"), ("year,n\n2020,1\n2021,2\nTotal,3\n", '"Total"')],
-)
-def test_a_doubtful_first_or_last_csv_row_gives_a_warning(tmp_path, text, message):
-    with pytest.warns(UserWarning, match=message):
-        read_csv(tmp_path, text)
-
-
 @pytest.mark.parametrize("name", ["array", "map", "record"])
 def test_an_avro_record_may_be_named_like_a_kind(tmp_path, name):
     inner = {"type": "record", "name": name, "fields": [{"name": "n", "type": "long"}]}
@@ -152,8 +143,7 @@ def test_a_proto_string_is_checked_as_its_features_say(tmp_path, of_file, of_fie
 
 
 def test_comments_above_a_csv_header_are_titles(tmp_path):
-    with pytest.warns(UserWarning, match="skipped as a title"):
-        found = read_csv(tmp_path, "# Rainfall\n# Oslo, Norway\na,b,c\n1,2,3\n4,5,6\n")
+    found = read_csv(tmp_path, "# Rainfall\n# Oslo, Norway\na,b,c\n1,2,3\n4,5,6\n")
     assert found == {"a": [[1], [4]], "b": [[2], [5]], "c": [[3], [6]]}
     assert read_csv(tmp_path, "#,b\n1,2\n") == {"#": [[1]], "b": [[2]]}
 

@@ -166,6 +166,8 @@ class Parser:
         value = quote(items[index].as_py().decode(errors="replace")[:60])
         wanted = "INT" if type_ == pa.int64() else "FLOAT"
         remedy = "pass null_values= if it is no value, or decimal= or thousands= for its marks"
+        if re.search(r"\d[eE][-+]?\d", value):
+            remedy = "a number with an exponent may be rounded, so write it out or declare FLOAT"
         reason = f"column {quote(name)} holds {value}, which does not fit {wanted}; {remedy}"
         raise DataError(reason, row=index, feature=name)
 

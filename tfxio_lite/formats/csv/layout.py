@@ -131,17 +131,14 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
     marks = [mark for mark in (*DELIMITERS, "::") if mark != options.secondary_delimiter]
     marks = [mark for mark in marks if mark.encode() in text]
     tried = [read(mark if options.as_released else _pad(mark, text)) for mark in marks]
+    if unfinished := [each for each in tried if each.is_even and not each.lines]:
+        return unfinished[0]  # its first row has a quoted cell that is longer than the text
     split = [each for each in tried if (each.width == width if width else each.has_columns())]
     split.sort(key=attrgetter("evenness"), reverse=True)
     if split[1:] and split[0].evenness == split[1].evenness:
         both = " and ".join(quote(each.dialect.delimiter) for each in split[:2])
         raise DataError(f"both {both} split the first rows evenly; pass delimiter= to say which")
-    if (
-        not split
-        and all(each.rows for each in tried)
-        and (spaced := read(SPACES)).is_even
-        and spaced.width > 1
-    ):
+    if not split and (spaced := read(SPACES)).is_even and spaced.width > 1:
         has_numbers = any(_are_numbers(each) for _, each in spaced.list_columns(min(spaced.rows)))
         split = [spaced] * (spaced.width == width if width else has_numbers)
     # A delimiter that splits the first row, but not most, has its faults reported row by row.
