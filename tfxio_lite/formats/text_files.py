@@ -22,6 +22,7 @@ ENCODING_REMEDY = f'pass encoding="..." to name its encoding, or encoding="{RAW}
 
 _DOS_END_OF_FILE = b"\x1a"
 _FIRST_PIECE_BYTES = 2**17  # so that a header, and the first rows, come quickly
+_TAIL_BYTES = 2**13
 _TRIED_BYTES = 2**10
 _BLOCK_TYPE_BITS = 0b110  # of deflate; 0 is a stored block, whose length zlib checks
 
@@ -58,7 +59,10 @@ def read_lines(
     left for `check_utf8`, which may run on another thread.
     """
     sizes = itertools.chain([min(piece_bytes, _FIRST_PIECE_BYTES)], itertools.repeat(piece_bytes))
-    pieces: Iterator[bytes] = itertools.takewhile(len, map(stream.read, sizes))
+    is_local = isinstance(getattr(stream, "raw", None), io.FileIO)
+    may_look_ahead = is_local and piece_bytes > _TAIL_BYTES and not is_transcoded(encoding)
+    reads = _read_to_line_ends(stream, sizes) if may_look_ahead else map(stream.read, sizes)
+    pieces: Iterator[bytes] = itertools.takewhile(len, reads)
     if encoding and is_transcoded(encoding):
         pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
     rest = bytearray()
@@ -66,7 +70,9 @@ def read_lines(
         for piece in pieces:
             # A carriage return at the very end may be half of a line break.
             end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            if end:
+            if end == len(piece) > 0 and not rest:
+                yield piece
+            elif end:
                 lines = b"".join([rest, memoryview(piece)[:end]])
                 rest = bytearray(piece[end:])
                 del piece  # or each open file would hold its text twice
@@ -82,6 +88,17 @@ def read_lines(
         raise DataError(reason) from None
     if last := bytes(rest).removesuffix(_DOS_END_OF_FILE):
         yield last + b"\n"
+
+
+def _read_to_line_ends(stream: BinaryIO, sizes: Iterator[int]) -> Iterator[bytes]:
+    """Looks where a piece's last whole line ends before reading it, which spares a copy."""
+    for stop in itertools.accumulate(sizes, initial=stream.tell()):
+        if (start := stream.tell()) < stop:
+            at = stream.seek(max(stop - _TAIL_BYTES, start))
+            _, line_break, rest = stream.read(stop - at).rpartition(b"\n")
+            end = stream.tell() - len(rest) if line_break and b"\r" not in rest else stop
+            stream.seek(start)
+            yield stream.read(end - start)
 
 
 def take_lines(text: bytes, stop: int) -> bytes:

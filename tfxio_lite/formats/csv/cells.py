@@ -46,7 +46,9 @@ class Parser:
         """Returns the columns that `types` names. A multivalent one is a list of its type."""
         with translate_rows(lambda line: len(self.split_rows(take_lines(block, line)))):
             check_utf8(block, self.options.encoding)
-        if any(header in block for header in self._headers):
+        # Single bytes are much quicker to look for, and numbers lack most of a header's.
+        may_repeat = all(byte in block for byte in set(self.header).difference(b'"\r\n'))
+        if may_repeat and any(line in block for line in self._headers):
             block = b"".join(row + b"\n" for row in self.split_rows(block))
         multivalent = self.options.multivalent_columns
         cell_types = {name: TEXT if name in multivalent else type_ for name, type_ in types.items()}
