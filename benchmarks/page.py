@@ -37,9 +37,6 @@ _BATCHES = {
     "library/batches/images/plain": "images",
 }
 _OTHERS = {
-    "trainer/parquet/clicks": "`RecordBatches`, Parquet",
-    "library/csv/clicks": "`RecordBatches`, CSV",
-    "library/avro/clicks": "`RecordBatches`, Avro",
     "trainer/threads/plain": "`RecordBatches`, 2 threads",
     "trainer/shaping/filter-plain": "`Filter` that keeps half, by rows read",
     "trainer/loader/pass/clicks": "`Loader`, whole pass",
