@@ -35,7 +35,8 @@ def test_a_later_file_of_another_message_names_its_reader(tmp_path, other, read)
     for number in range(12):
         write_tfrecord(tmp_path / f"{number:02}", [example(x=1)] * 3)
     write_tfrecord(tmp_path / "05", [b"", *[OTHERS[other]] * 200])
-    with pytest.raises(tl.DataError, match="ProtoTFXIO") as caught:
+    reader = 'format="elwc"' if other == "a list of Examples" else "ProtoTFXIO"
+    with pytest.raises(tl.DataError, match=reader) as caught:
         READS[read](tmp_path)
     assert caught.value.file == str(tmp_path / "05")
 
@@ -47,7 +48,7 @@ def test_check_fails_on_another_message(tmp_path, capsys):
 
 
 def test_ranking_lists_are_another_message(data_dir):
-    with pytest.raises(tl.DataError, match="ProtoTFXIO"):
+    with pytest.raises(tl.DataError, match='format="elwc"'):
         tl.open(data_dir / "proto_records/train_elwc.tfrecord").ToTable()
 
 

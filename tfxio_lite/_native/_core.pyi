@@ -263,6 +263,7 @@ class Fault(enum.Enum):
     KIND_CLASH = 1
     TOO_MANY_FEATURES = 2
     TOO_MANY_CELLS = 3
+    TOO_MANY_NULL_STEPS = 4
 
 class Failure:
     fault: Fault
@@ -284,6 +285,7 @@ class Decoder:
     def __init__(
         self,
         sequence_examples: bool,
+        example_lists: bool,
         features: list[tuple[bytes, Kind]] | None,
         sequences: list[tuple[bytes, Kind]] | None,
         max_depth: int,

@@ -11,6 +11,7 @@ _ADVICE_STARTS = r"(?:(?<=pass )|(?<=, )|(?<=or )|(?<=and )|(?<=with )|(?<= in )
 _FLAGS = {
     r"overwrite=True": "--overwrite",
     r"allow_loss=True": "--allow-loss",
+    r'format="elwc"(?: to open)?': "--format elwc",
     r'(split|schema)="([^"]*)"': r"--\1 \2",
     r"limits=tfxio_lite\.Limits\((\w+)=\.\.\.\)": r"-o \1=N",
     rf'({_READER_OPTIONS})=("[^"]*"|\d*(?![\w/]))': r"-o \1=\2",

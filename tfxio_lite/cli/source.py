@@ -16,7 +16,9 @@ from tfxio_lite.storage.urls import show_path, show_paths
 
 Files = Annotated[list[str], typer.Argument(help="Files, folders, globs or URLs.")]
 Schema = Annotated[str | None, typer.Option(help='A TFMD schema\'s path, or "infer".')]
-Format = Annotated[str | None, typer.Option(help="The input's format, if not the detected one.")]
+Format = Annotated[
+    str | None, typer.Option(help="The input's format, such as elwc, if not the detected one.")
+]
 # A list, since the parser would silently keep only the last of several.
 Split = Annotated[list[str] | None, typer.Option(help="The split to read, such as train.")]
 Splits = Annotated[list[str] | None, typer.Option(help="A split to read. Repeat it for several.")]

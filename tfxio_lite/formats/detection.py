@@ -159,7 +159,8 @@ def _find_common_format(sample: dict[File, _Content], spared: str | None = None)
     if name not in (spared, _TFRECORD, *list_formats()):
         raise DataError(
             f"this file is {name}, which cannot be read; the formats are "
-            f"{', '.join(sorted(list_formats()))} (example and sequence_example are TFRecord)",
+            f"{', '.join(sorted(list_formats()))} "
+            "(elwc, example and sequence_example are TFRecord)",
             file=paths[name],
         )
     return name

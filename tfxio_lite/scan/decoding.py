@@ -18,7 +18,6 @@ from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.partitions import FolderValues, PartitionedRecords
 from tfxio_lite.formats.records.reader import RecordReader
-from tfxio_lite.formats.records.sampling import refuse_other_protos
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.steps.step import run_steps
@@ -110,12 +109,13 @@ class FileDecoder:
         """Looks at the first record that it meets of each file, wherever the order puts that."""
         if not self._is_unchecked.any():
             return
+        assert isinstance(self.shaping.reader, RecordReader)
         row_files = job.find_files()
         rows = np.flatnonzero(self._is_unchecked[row_files])
         files, firsts = np.unique(row_files[rows], return_index=True)
         for file, row in zip(files.tolist(), rows[firsts].tolist(), strict=True):
             record = Records(job.chunk.spans[row : row + 1], job.chunk.owners)
-            refuse_other_protos(self.files[file], record)
+            self.shaping.reader.check_message(self.files[file], record)
             self._is_unchecked[file] = False
 
     @cached_property

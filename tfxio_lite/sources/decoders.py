@@ -7,17 +7,18 @@ import pyarrow as pa
 from tfxio_lite.encoding.tfmd import SchemaLike, load_schema, to_arrow_schema
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.example import ExampleColumns
+from tfxio_lite.formats.records.messages import Message
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.source import require_schema
 
 
 class _BatchDecoder:
-    _sequence_examples: bool
+    _message: Message
 
     def __init__(self, schema: SchemaLike = None, *, limits: Limits | None = None) -> None:
         tfmd = load_schema(schema, limits)
         declared = None if tfmd is None else to_arrow_schema(tfmd)
-        self._columns = ExampleColumns(declared, self._sequence_examples, limits or Limits())
+        self._columns = ExampleColumns(declared, self._message, limits or Limits())
 
     def ArrowSchema(self) -> pa.Schema:
         """Returns the schema of every batch.
@@ -56,7 +57,7 @@ class ExamplesToRecordBatchDecoder(_BatchDecoder):
         ExamplesToRecordBatchDecoder(schema).DecodeBatch([example.SerializeToString()])
     """
 
-    _sequence_examples = False
+    _message = Message.EXAMPLE
 
 
 class SequenceExamplesToRecordBatchDecoder(_BatchDecoder):
@@ -70,4 +71,4 @@ class SequenceExamplesToRecordBatchDecoder(_BatchDecoder):
         SchemaError: If the schema cannot be read, or does not suit the records.
     """
 
-    _sequence_examples = True
+    _message = Message.SEQUENCE_EXAMPLE

@@ -27,6 +27,7 @@ from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.partitions import find_partition
 from tfxio_lite.storage.remote import Filesystem
 
+_RECORD_FORMATS = ("example", "sequence_example", "elwc")
 _SOURCE_OPTIONS = {"limits", "telemetry_descriptors"}  # all others go to a Format's constructor
 
 
@@ -54,6 +55,7 @@ def open(
             artifact's folder, "infer" (which reads all rows once) or None.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro",
             "jsonl", "text", "arrow", the name of a registered Format, or an instance of one.
+            "elwc", for TF-Ranking's ExampleListWithContext, is never detected.
         split: The split to read, such as "train", of a TFX artifact, or of a folder of
             TensorFlow Datasets or Hugging Face.
         filesystem: A pyarrow or fsspec filesystem that holds the files.
@@ -86,7 +88,7 @@ def open(
         format = detect_format(_find_sound_files(found), limits, text)
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
-    has_records = format in ("example", "sequence_example")
+    has_records = format in _RECORD_FORMATS and not is_added(str(format))
     if not has_records and reader_options.pop("on_corrupt", "error") != "error":
         raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
     if has_records and not reader_options.get("raw_record_column_name"):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.formats.records.config import (
+    EXAMPLE_LISTS,
     EXAMPLES,
     SEQUENCE_EXAMPLES,
     UNDECODED,
@@ -116,6 +117,32 @@ class TFSequenceExampleRecord(RawFileTFXIO):
         files = to_file_set(file_pattern, filesystem)
         config = RecordConfig(SEQUENCE_EXAMPLES, raw_record_column_name, SkipLedger.of(on_corrupt))
         self._set_source(make_record_source(files, config, schema, limits), telemetry_descriptors)
+
+
+@register_built_in("elwc")
+class ExampleListRecord(RawFileTFXIO):
+    """TF-Ranking's ExampleListWithContext records in TFRecord files, as `open` gives them.
+
+    The context's features are columns. The documents' features are the children of a struct column
+    named "##SEQUENCE##", with a step for each document. The arguments are TFExampleRecord's.
+
+    Raises:
+        SchemaError: If the schema cannot be read, or does not suit a SequenceExample.
+    """
+
+    def __init__(
+        self,
+        files: FileSet,
+        *,
+        schema: SchemaLike = None,
+        raw_record_column_name: str | None = None,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+        on_corrupt: str = "error",
+    ) -> None:
+        config = RecordConfig(EXAMPLE_LISTS, raw_record_column_name, SkipLedger.of(on_corrupt))
+        source = make_record_source(files, config, schema, limits)
+        self._set_source(source, telemetry_descriptors)
 
 
 class RawTfRecordTFXIO(RawFileTFXIO):

@@ -25,7 +25,12 @@ from tfxio_lite.formats.csv.config import CsvFilesConfig
 from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
 from tfxio_lite.formats.csv.layout import UNNAMED
 from tfxio_lite.formats.csv.numbers import TEXT
-from tfxio_lite.formats.records.config import EXAMPLES, SEQUENCE_EXAMPLES, RecordConfig
+from tfxio_lite.formats.records.config import (
+    EXAMPLE_LISTS,
+    EXAMPLES,
+    SEQUENCE_EXAMPLES,
+    RecordConfig,
+)
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.partitions import with_partitions
 from tfxio_lite.formats.tables.reader import TableReader
@@ -100,6 +105,7 @@ def _choose_file_reader(
         has_kinds = config.record_type.description in (
             EXAMPLES.description,
             SEQUENCE_EXAMPLES.description,
+            EXAMPLE_LISTS.description,
         )
         return lambda index: _scan_file(catalog.of_file(index), None if has_kinds else _cast)
     if source.steps:  # they were planned for the source's own schema, so they run by themselves

@@ -80,7 +80,8 @@ void BindDecoder(nb::module_& m) {
       .value("MALFORMED", Fault::kMalformed)
       .value("KIND_CLASH", Fault::kKindClash)
       .value("TOO_MANY_FEATURES", Fault::kTooManyFeatures)
-      .value("TOO_MANY_CELLS", Fault::kTooManyCells);
+      .value("TOO_MANY_CELLS", Fault::kTooManyCells)
+      .value("TOO_MANY_NULL_STEPS", Fault::kTooManyNullSteps);
 
   nb::class_<DecodeError>(m, "Failure")
       .def_ro("fault", &DecodeError::fault)
@@ -101,13 +102,13 @@ void BindDecoder(nb::module_& m) {
   nb::class_<Decoder>(m, "Decoder")
       .def(
           "__init__",
-          [](Decoder* self, bool sequence_examples, nb::handle features, nb::handle sequences,
-             int max_depth, size_t max_features, size_t max_cells) {
+          [](Decoder* self, bool sequence_examples, bool example_lists, nb::handle features,
+             nb::handle sequences, int max_depth, size_t max_features, size_t max_cells) {
             new (self) Decoder({sequence_examples, SpecsFrom(features), SpecsFrom(sequences),
-                                max_depth, max_features, max_cells});
+                                max_depth, max_features, max_cells, example_lists});
           },
-          "sequence_examples"_a, "features"_a.none(), "sequences"_a.none(), "max_depth"_a,
-          "max_features"_a, "max_cells"_a)
+          "sequence_examples"_a, "example_lists"_a, "features"_a.none(), "sequences"_a.none(),
+          "max_depth"_a, "max_features"_a, "max_cells"_a)
       .def("decode", [](Decoder& self, const Spans& spans, size_t batch_size) {
         if (batch_size == 0) throw nb::value_error("batch_size must be positive");
         std::vector<Decoded> batches;

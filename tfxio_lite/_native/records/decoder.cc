@@ -54,11 +54,36 @@ ExportedBatch Export(size_t num_rows, const std::vector<Column*>& features,
   return builder.Finish(num_rows, std::move(columns));
 }
 
+// Finds the features of a tf.Example. Several Examples in one row merge, as in protobuf.
+void FindInExample(FeatureMap& map, Span example, size_t row, int max_depth) {
+  for (Wire wire(example); !wire.done();) {
+    const uint32_t tag = wire.NextTag();
+    if (tag == kFirst) {
+      map.Find(wire.Delimited(), row);
+    } else {
+      wire.Skip(tag, max_depth);
+    }
+  }
+}
+
+// Calls `find` for each row of one tile, and appends what it found to the map's columns.
+template <typename Find>
+void AppendRows(FeatureMap& map, size_t first, size_t stop, Find find) {
+  for (size_t row = first; row < stop; ++row) {
+    try {
+      find(row);
+    } catch (const Malformed& cause) {
+      throw Error(cause, row, std::nullopt);
+    }
+  }
+  map.AppendTile(first, stop - first);
+}
+
 }  // namespace
 
-FeatureMap::FeatureMap(const DecoderOptions& options, bool of_sequences)
+FeatureMap::FeatureMap(const DecoderOptions& options, const std::optional<FeatureSpecs>& specs,
+                       bool of_sequences)
     : options_(options), of_sequences_(of_sequences) {
-  const auto& specs = of_sequences ? options.sequences : options.features;
   if (!specs) return;
   discover_ = false;
   fixed_ = true;
@@ -263,6 +288,12 @@ void FeatureMap::AppendTile(size_t first_row, size_t count) {
   merged_.clear();
 }
 
+size_t FeatureMap::CountNulls() const {
+  size_t count = 0;
+  for (uint32_t number : in_batch_) count += slots_[number].column.features.nulls.count;
+  return count;
+}
+
 std::vector<Column*> FeatureMap::Finish(FeatureSpecs& discovered) {
   if (discover_) {
     std::sort(in_batch_.begin(), in_batch_.end(),
@@ -277,9 +308,12 @@ std::vector<Column*> FeatureMap::Finish(FeatureSpecs& discovered) {
 }
 
 Decoder::Decoder(DecoderOptions options)
-    : options_(std::move(options)), features_(options_, false), sequences_(options_, true) {}
+    : options_(std::move(options)),
+      features_(options_, options_.features, /*of_sequences=*/false),
+      sequences_(options_, options_.sequences, /*of_sequences=*/!options_.example_lists) {}
 
 Decoded Decoder::Decode(const Span* records, size_t count) {
+  if (options_.example_lists) return DecodeLists(records, count);
   features_.Begin(count);
   sequences_.Begin(count);
   bool with_sequences = options_.sequences && !options_.sequences->empty();
@@ -314,6 +348,65 @@ Decoded Decoder::Decode(const Span* records, size_t count) {
       Export(count, features_.Finish(features), sequences_.Finish(sequences), with_sequences);
   return {std::move(batch), std::move(features), std::move(sequences), with_sequences,
           stray_sequences};
+}
+
+// Documents are decoded as if each were a row. So one that lacks a feature has a null, and all
+// columns have the same steps, which are then grouped by record.
+Decoded Decoder::DecodeLists(const Span* records, size_t count) {
+  const Documents documents = AppendContexts(records, count);
+  try {
+    AppendDocuments(documents);
+  } catch (DecodeError& error) {
+    const auto end = std::upper_bound(documents.ends.begin(), documents.ends.end(), error.row);
+    error.row = static_cast<size_t>(end - documents.ends.begin());
+    throw;
+  }
+  FeatureSpecs features, sequences;
+  const std::vector<Column*> columns = sequences_.Finish(sequences);
+  for (Column* column : columns) {
+    for (const size_t end : documents.ends) column->steps_of_rows.Close(end);
+  }
+  const bool with_sequences = !columns.empty();
+  ExportedBatch batch = Export(count, features_.Finish(features), columns, with_sequences);
+  return {std::move(batch), std::move(features), std::move(sequences), with_sequences,
+          /*stray_sequences=*/false};
+}
+
+// Returns the documents that it passed on the way.
+Decoder::Documents Decoder::AppendContexts(const Span* records, size_t count) {
+  Documents documents;
+  features_.Begin(count);
+  for (size_t first = 0; first < count; first += kTileRows) {
+    AppendRows(features_, first, std::min(count, first + kTileRows), [&](size_t row) {
+      for (Wire wire(records[row]); !wire.done();) {
+        const uint32_t tag = wire.NextTag();
+        if (tag == kFirst) {
+          documents.examples.push_back(wire.Delimited());
+        } else if (tag == kSecond) {
+          FindInExample(features_, wire.Delimited(), row, options_.max_depth);
+        } else {
+          wire.Skip(tag, options_.max_depth);
+        }
+      }
+      documents.ends.push_back(documents.examples.size());
+    });
+  }
+  return documents;
+}
+
+// The row of an error that it throws is the index of a document.
+void Decoder::AppendDocuments(const Documents& documents) {
+  const size_t count = documents.examples.size();
+  sequences_.Begin(std::max(count, documents.ends.size()));  // a column has a cell for each of both
+  for (size_t first = 0; first < count; first += kTileRows) {
+    const size_t stop = std::min(count, first + kTileRows);
+    AppendRows(sequences_, first, stop, [&](size_t index) {
+      FindInExample(sequences_, documents.examples[index], index, options_.max_depth);
+    });
+    if (sequences_.CountNulls() > options_.max_cells) {
+      throw Error(Fault::kTooManyNullSteps, stop - 1);
+    }
+  }
 }
 
 }  // namespace tfxio

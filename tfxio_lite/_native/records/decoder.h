@@ -1,4 +1,5 @@
-// Decodes serialized tf.Example and tf.SequenceExample records straight into Arrow columns.
+// Decodes serialized tf.Example, tf.SequenceExample and ExampleListWithContext records straight
+// into Arrow columns.
 #pragma once
 
 #include <deque>
@@ -19,10 +20,14 @@ struct DecoderOptions {
   std::optional<FeatureSpecs> features, sequences;
   int max_depth = 100;
   size_t max_features = SIZE_MAX;  // in a batch, when discovering
-  size_t max_cells = SIZE_MAX;     // rows times features, when discovering
+  size_t max_cells = SIZE_MAX;     // rows times features, when discovering; and see example_lists
+  // Whether each record is an ExampleListWithContext. Its context gives the features, and its
+  // documents the steps of the sequences. `max_cells` also bounds documents times features when
+  // discovering, and always the null steps, which take no bytes of the input.
+  bool example_lists = false;
 };
 
-enum class Fault { kMalformed, kKindClash, kTooManyFeatures, kTooManyCells };
+enum class Fault { kMalformed, kKindClash, kTooManyFeatures, kTooManyCells, kTooManyNullSteps };
 
 struct DecodeError {
   Fault fault = Fault::kMalformed;
@@ -46,11 +51,13 @@ constexpr size_t kTileRows = 16;
 // The columns of one map field: Features, or FeatureLists.
 class FeatureMap {
  public:
-  FeatureMap(const DecoderOptions& options, bool of_sequences);
+  FeatureMap(const DecoderOptions& options, const std::optional<FeatureSpecs>& specs,
+             bool of_sequences);
 
   void Begin(size_t num_rows);
   void Find(Span map, size_t row);  // throws Malformed and DecodeError
   void AppendTile(size_t first_row, size_t count);
+  size_t CountNulls() const;
   std::vector<Column*> Finish(FeatureSpecs& discovered);
 
  private:
@@ -98,8 +105,19 @@ class Decoder {
   Decoded Decode(const Span* records, size_t count);  // throws DecodeError
 
  private:
+  // The documents of all rows of a batch, end to end.
+  struct Documents {
+    std::vector<Span> examples;
+    std::vector<size_t> ends;  // of each row's examples
+  };
+
+  Decoded DecodeLists(const Span* records, size_t count);
+  Documents AppendContexts(const Span* records, size_t count);
+  void AppendDocuments(const Documents& documents);
+
   const DecoderOptions options_;
-  FeatureMap features_, sequences_;
+  FeatureMap features_;
+  FeatureMap sequences_;  // of example lists, it has a row of Features for each document
 };
 
 }  // namespace tfxio

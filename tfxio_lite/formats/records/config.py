@@ -10,6 +10,7 @@ from google.protobuf.descriptor import Descriptor
 
 from tfxio_lite.formats.interface import ReaderConfig
 from tfxio_lite.formats.records.example import ExampleColumns
+from tfxio_lite.formats.records.messages import Message
 from tfxio_lite.formats.records.proto import ProtoColumns
 from tfxio_lite.formats.records.proto_plan import Planner
 from tfxio_lite.formats.records.proto_types import find_descriptor, serialize_descriptor
@@ -71,14 +72,17 @@ def _make_no_columns(declared: pa.Schema | None, limits: Limits) -> RecordDecode
 
 
 def _make_example_decoder(
-    sequences: bool, declared: pa.Schema | None, limits: Limits
+    message: Message, declared: pa.Schema | None, limits: Limits
 ) -> RecordDecoder:
-    return ExampleColumns(declared, sequences, limits)
+    return ExampleColumns(declared, message, limits)
 
 
 UNDECODED = RecordType("raw", _make_no_columns)
-EXAMPLES = RecordType("example", partial(_make_example_decoder, False))
-SEQUENCE_EXAMPLES = RecordType("sequence_example", partial(_make_example_decoder, True))
+EXAMPLES = RecordType("example", partial(_make_example_decoder, Message.EXAMPLE))
+SEQUENCE_EXAMPLES = RecordType(
+    "sequence_example", partial(_make_example_decoder, Message.SEQUENCE_EXAMPLE)
+)
+EXAMPLE_LISTS = RecordType("elwc", partial(_make_example_decoder, Message.EXAMPLE_LIST))
 
 
 def make_message_type(descriptor: Descriptor, max_recursion: int) -> RecordType:

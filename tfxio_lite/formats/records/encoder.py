@@ -24,7 +24,8 @@ from tfxio_lite.encoding.columns import (
 )
 from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import DataError, SchemaError, quote
-from tfxio_lite.formats.records.example import KINDS, Specs
+from tfxio_lite.formats.records.example import KINDS
+from tfxio_lite.formats.records.messages import Specs
 from tfxio_lite.limits import Limits
 
 _MAX_RECORD_BYTES = 2**31 - 1  # protobuf parses no more

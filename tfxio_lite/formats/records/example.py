@@ -1,8 +1,7 @@
-"""tf.Example and tf.SequenceExample, on the native decoder."""
+"""tf.Example, tf.SequenceExample and ExampleListWithContext, on the native decoder."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -21,18 +20,22 @@ from tfxio_lite.encoding.columns import (
 from tfxio_lite.encoding.native import import_batch
 from tfxio_lite.errors import DamagedDataError, DataError, SchemaError, quote
 from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.messages import (
+    OTHER_READERS,
+    Message,
+    Specs,
+    describe_mix_up,
+    make_decoder,
+)
 from tfxio_lite.limits import Limits, describe_limit
 
 TYPES = {Kind.BYTES: pa.large_binary(), Kind.FLOAT: pa.float32(), Kind.INT: pa.int64()}
 KINDS = {type_: kind for kind, type_ in TYPES.items()}
 _IN_WORDS = {Kind.BYTES: "a bytes_list", Kind.FLOAT: "a float_list", Kind.INT: "an int64_list"}
-OTHER_READERS = "read other messages with ProtoTFXIO, and any records with RawTfRecordTFXIO"
-
-Specs: TypeAlias = list[tuple[bytes, Kind]]  # each feature's name and kind, for the core
 
 
 class ExampleColumns:
-    """The RecordDecoder of tf.Examples and tf.SequenceExamples.
+    """The RecordDecoder of tf.Examples, tf.SequenceExamples and lists of tf.Examples.
 
     Without a `schema`, each batch has the features that its records have, or those of `paths`.
     """
@@ -40,26 +43,26 @@ class ExampleColumns:
     def __init__(
         self,
         schema: pa.Schema | None,
-        sequence_examples: bool,
+        message: Message,
         limits: Limits,
         paths: Sequence[Path] | None = None,
     ) -> None:
         self.schema = schema
-        self._sequence_examples = sequence_examples
+        self.message = message
         self._limits = limits
         self._paths = paths
         self._features, self._sequences = self._make_specs()
         self._idle: list[_core.Decoder] = []  # each serves one thread at a time
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ExampleColumns, (self.schema, self._sequence_examples, self._limits, self._paths)
+        return ExampleColumns, (self.schema, self.message, self._limits, self._paths)
 
     def select(self, paths: Sequence[Path]) -> "ExampleColumns":
         """Returns a decoder of only these features."""
         if self.schema is None:
-            return ExampleColumns(None, self._sequence_examples, self._limits, paths)
+            return ExampleColumns(None, self.message, self._limits, paths)
         schema = pa.schema(prune_fields(self.schema, paths))
-        return ExampleColumns(schema, self._sequence_examples, self._limits)
+        return ExampleColumns(schema, self.message, self._limits)
 
     def decode(self, records: Records, batch_size: int) -> list[pa.RecordBatch]:
         """Decodes the records into batches of `batch_size` rows; the last may be shorter."""
@@ -73,26 +76,21 @@ class ExampleColumns:
         try:
             decoder = self._idle.pop()
         except IndexError:
-            limits = self._limits
-            decoder = _core.Decoder(
-                self._sequence_examples,
-                self._features,
-                self._sequences,
-                limits.max_depth,
-                limits.max_features,
-                limits.max_cells,
-            )
+            decoder = make_decoder(self.message, self._features, self._sequences, self._limits)
         results = decoder.decode(records.spans, batch_size)
         if isinstance(results, _core.Failure):
+            self._refuse_mix_up(records, results.row)
             raise self._make_error(results)
         self._idle.append(decoder)
         takes_all = self.schema is None and self._paths is None
         if takes_all and any(result.stray_sequences for result in results):
+            row = batch_size * [result.stray_sequences for result in results].index(True)
+            self._refuse_mix_up(records, row)
             raise DataError(
                 "records from here on include tf.SequenceExamples, whose feature lists the "
                 'tf.Example reader would leave out; pass format="sequence_example" to open, or '
                 "use TFSequenceExampleRecord",
-                row=batch_size * [result.stray_sequences for result in results].index(True),
+                row=row,
             )
         return results
 
@@ -102,10 +100,11 @@ class ExampleColumns:
             struct = self.schema.field(SEQUENCE).type if SEQUENCE in self.schema.names else None
             if struct is None or not pa.types.is_struct(struct):
                 return _make_declared_specs(self.schema, 1), []
-            if not self._sequence_examples:
+            if self.message is Message.EXAMPLE:
                 raise SchemaError(
                     f"the schema has sequence features under {quote(SEQUENCE)}, which a "
-                    "tf.Example cannot hold; use TFSequenceExampleRecord"
+                    "tf.Example cannot hold; use TFSequenceExampleRecord, or "
+                    'open ranking lists with format="elwc"'
                 )
             return _make_declared_specs(list(self.schema)[:-1], 1), _make_declared_specs(struct, 2)
         if self._paths is None:
@@ -128,9 +127,15 @@ class ExampleColumns:
             payloads = records.to_arrow().to_pylist()
             rows = range(index * batch_size, len(payloads))
             row = next(row for row in rows if name in payloads[row])
+            self._refuse_mix_up(records, row)
             feature = name.decode(errors="backslashreplace")
             kind = DataError if feature == SEQUENCE else DamagedDataError
             raise kind(reason, row=row, feature=feature) from None
+
+    def _refuse_mix_up(self, records: Records, row: int) -> None:
+        """Raises a DataError if a record at fault is another message. That is no damage to skip."""
+        if reason := describe_mix_up(records.slice(row, row + 1), self.message):
+            raise DataError(reason, row=row) from None
 
     def _make_error(self, failure: _core.Failure) -> DataError:
         name = (
@@ -141,13 +146,18 @@ class ExampleColumns:
                 name or "", failure.found, failure.expected, self.schema is not None
             )
         elif failure.fault == Fault.MALFORMED:
-            message = "tf.SequenceExample" if self._sequence_examples else "tf.Example"
             where = f"; {OTHER_READERS}" if name is None else f" in feature {quote(name)}"
-            reason = f"the record is not a valid {message}: {failure.reason}{where}"
+            reason = f"the record is not a valid {self.message.value}: {failure.reason}{where}"
             return DamagedDataError(reason, row=failure.row, feature=name)
+        elif failure.fault == Fault.TOO_MANY_NULL_STEPS:
+            reason = (
+                "this batch needs more nulls for the features that its documents lack than "
+                f"{describe_limit(self._limits, 'max_cells')}"
+            )
         else:
             too_many_cells = failure.fault == Fault.TOO_MANY_CELLS
-            what = "rows times features" if too_many_cells else "features"
+            rows = "rows or documents" if self.message is Message.EXAMPLE_LIST else "rows"
+            what = f"{rows} times features" if too_many_cells else "features"
             limit = "max_cells" if too_many_cells else "max_features"
             reason = (
                 f"without a schema to select from them, this batch has more {what} than "

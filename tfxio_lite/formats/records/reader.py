@@ -19,6 +19,7 @@ from tfxio_lite.formats.records.blocks import cut_blocks
 from tfxio_lite.formats.records.chunk import RAW_TYPE, Records
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.partitions import PartitionedRecords
+from tfxio_lite.formats.records.sampling import refuse_other_protos
 from tfxio_lite.formats.records.skipping import Skipping
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.limits import Limits
@@ -110,6 +111,11 @@ class RecordReader:
     def index_key(self) -> object | None:
         # What is skipped depends on the decoder, and only reading it fills the ledger.
         return None if self.skipping else ("tfrecord", self.limits.max_record_bytes)
+
+    def check_message(self, file: File, record: Records) -> None:
+        """If it `expects_examples`, refuses a file of other messages. `record` is any of them."""
+        assert isinstance(self.decoder, ExampleColumns)
+        refuse_other_protos(file, record, self.decoder.message)
 
     def describe_rows(self) -> object:
         return None

@@ -3,57 +3,76 @@
 import contextlib
 import re
 
-from tfxio_lite._native import Kind, _core
+from tfxio_lite._native import Kind
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.records import tfrecord
 from tfxio_lite.formats.records.chunk import Records
-from tfxio_lite.formats.records.example import OTHER_READERS, ExampleColumns
+from tfxio_lite.formats.records.example import ExampleColumns
+from tfxio_lite.formats.records.messages import (
+    OTHER_READERS,
+    Message,
+    describe_mix_up,
+    find_features,
+    holds_values,
+)
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
 
 _SAMPLED_RECORDS = 8
 _SAMPLED_BYTES = 2**17
-_BOUNDS = Limits().max_depth, Limits().max_features, Limits().max_cells
 _EMPTY_EXAMPLE = re.compile(rb"([\n\x12][\0\2\4\6\x08])*")  # even its names are empty
 # What a list of tf.Examples, or a message without the field, gives in place of a feature's name.
 _NO_NAME = re.compile(rb"(\n.+\x12.+)?", re.DOTALL)
 
 
-def refuse_other_protos(file: File, record: Records) -> None:
+def refuse_other_protos(file: File, record: Records, expected: Message) -> None:
     """Raises a DataError if a file holds other messages, which would decode as empty rows.
 
-    Protobuf skips fields that it does not know, so one such record may be a tf.Example. The file's
-    first records decide, and they are read only if this `record` of it shows no feature.
+    Protobuf skips fields that it does not know, so one such record may be what is `expected`. The
+    file's first records decide, and they are read only if this `record` of it shows no feature.
     """
-    if _shows_features(record):
+    of_lists = expected is Message.EXAMPLE_LIST
+    shows_features = _shows_list_features if of_lists else _shows_features
+    if shows_features(record):
         return
     first = read_first_records(file, Limits())
     sample = [first.slice(at, at + 1) for at in range(min(len(first), _SAMPLED_RECORDS))]
     filled = [each for each in sample if not _EMPTY_EXAMPLE.fullmatch(each.to_arrow()[0].as_py())]
-    if filled and not any(map(_shows_features, filled)):
-        raise DataError(
-            f"the records are not tf.Examples or tf.SequenceExamples; {OTHER_READERS}",
-            file=file.path,
-        )
+    if not filled or any(map(shows_features, filled)):
+        return
+    for each in filled:
+        if reason := describe_mix_up(each, expected):
+            raise DataError(reason, file=file.path)
+    wanted = "ExampleListWithContexts" if of_lists else "tf.Examples or tf.SequenceExamples"
+    raise DataError(f"the records are not {wanted}; {OTHER_READERS}", file=file.path)
 
 
 def _shows_features(record: Records) -> bool:
     """A record that cannot be decoded counts too, as its reader will say what is wrong with it."""
-    for as_sequence in False, True:
-        found = _core.Decoder(as_sequence, None, None, *_BOUNDS).decode(record.spans, 1)
-        if isinstance(found, _core.Failure):
-            return not as_sequence
-        for name, kind in *found[0].features, *found[0].sequences:
-            if kind != Kind.NONE or not _NO_NAME.fullmatch(name):
-                return True
+    for message in Message.EXAMPLE, Message.SEQUENCE_EXAMPLE:
+        features = find_features(record, message)
+        if features is None:
+            return message is Message.EXAMPLE
+        if any(kind != Kind.NONE or not _NO_NAME.fullmatch(name) for name, kind in features):
+            return True
     return False
+
+
+def _shows_list_features(record: Records) -> bool:
+    """Like `_shows_features`, for an ExampleListWithContext."""
+    if holds_values(record, Message.EXAMPLE_LIST):
+        return True
+    if describe_mix_up(record, Message.EXAMPLE_LIST):
+        return False
+    features = find_features(record, Message.EXAMPLE_LIST)
+    return features is None or any(name for name, _ in features)
 
 
 def has_sequences(file: File, limits: Limits) -> bool:
     """Tells whether any of the first records has a feature list."""
-    decoder = ExampleColumns(None, True, limits, [(SEQUENCE,)])
+    decoder = ExampleColumns(None, Message.SEQUENCE_EXAMPLE, limits, [(SEQUENCE,)])
     with contextlib.suppress(DataError):
         if records := read_first_records(file, limits):
             (batch,) = decoder.decode(records, len(records))
