@@ -1,6 +1,7 @@
 # The C++ core without Python: fuzzed, and replayed under sanitizers and on ARM.
 
-FUZZ_TARGETS ?= framing example sequence_example fields tensors csv_rows avro parquet_pages
+FUZZ_TARGETS ?= framing example sequence_example example_list fields tensors csv_rows avro \
+	parquet_pages
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG ?= clang++

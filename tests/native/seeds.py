@@ -36,6 +36,12 @@ RECORDS = [
     b"".join(tag(n, 0) + varint(n) + tag(n + 2, 1) + bytes(8) for n in (2, 7, 12)),
     b"".join(field(n, bytes(8)) + tag(n, 5) + bytes(4) for n in range(1, 16)),
 ]
+# ExampleListWithContexts: each record as a document and as a context, and some odd lists.
+LISTS = [
+    *(field(number, record) for record in RECORDS[:8] for number in (1, 2)),
+    field(1, example(i=1)) * 10 + field(1) * 7 + field(1, example(b="late", n=None)),
+    field(2, example(i=1, f=0.5)) + field(1, example(i=[1, 2]), GROUP) + field(2, example(i=2)),
+]
 # Rows whose integers can be a sparse tensor's indices, or a ragged one's row lengths.
 ALIGNED = {"b": ["a", "bc"], "f": [1.0, 2.0], "i": [3, 1], LONG: [2, 0]}
 FITTING = [
@@ -116,6 +122,8 @@ def main(folder):
         *(make_avro_seed(types, rows) for types, rows in AVRO),
         parquet_column(["a", None, "", LONG, "12345678"] * 8 + [None] * 20 + ["a"] * 20, True),
         parquet_column([f"{number % 19:04}" for number in range(50)], False),
+        *(bytes([len(record)]) + record for record in LISTS),
+        b"".join(bytes([len(record)]) + record for record in LISTS * 2),
     ]
     for index, seed in enumerate(seeds):
         (folder / f"seed-{index:02}").write_bytes(seed)
