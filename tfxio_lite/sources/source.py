@@ -1,9 +1,11 @@
 """The source value. Every public source class holds one, and every output is a function of it."""
 
 import copy
+from collections import ChainMap
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +31,7 @@ from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
 from tfxio_lite.steps.expressions import Expression, bind
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
-from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
+from tfxio_lite.steps.step import Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors import representations
@@ -44,6 +46,10 @@ class Findings:
     index: Index | None = None
     columns: pa.Schema | None = None  # the batches' unified schema, if each has its own
     seen: set[Path] = field(default_factory=set)  # the columns met so far, until `columns` is set
+    fields: dict[str, pa.Field] | None = None  # those of `columns`, by name
+    singles: frozenset[str] | None = None  # the features that have one value at most
+    # Some chosen tensors, and the names that they and the stored columns' tensors take.
+    taken_names: tuple[Mapping[str, Representation], frozenset[str]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,7 @@ class Source:
         projection: The names of the only tensors to make; None is all of them.
         selection: The only columns to hand out, for an output that makes no tensors.
         steps: The filters and derived columns, in their order.
+        derived_fields: By name, the field of the last of those steps that derives each column.
         masks: Which rows of each counted file those filters keep.
         findings: The reader and the row counts, once they are known.
     """
@@ -79,6 +86,7 @@ class Source:
     projection: tuple[str, ...] | None = None
     selection: tuple[Path, ...] | None = None
     steps: tuple[Step, ...] = ()
+    derived_fields: dict[str, pa.Field] = field(default_factory=dict)
     masks: Masks = field(default_factory=Masks)
     findings: Findings = field(default_factory=Findings)
 
@@ -104,9 +112,39 @@ class Source:
 
     def with_step(self, step: Step) -> "Source":
         """Returns a copy that also drops some rows, or has one more column."""
-        masks = Masks() if isinstance(step, Keep) else self.masks
-        steps = (*self.steps, step)
-        return self.keep_projection(replace(self, steps=steps, masks=masks, projection=None))
+        changed = replace(self, steps=(*self.steps, step))
+        if isinstance(step, Keep):
+            return replace(changed, masks=Masks())
+        derived_fields = {**self.derived_fields, step.field.name: step.field}
+        changed = replace(changed, derived_fields=derived_fields, projection=None)
+        if self.projection is None or (added := self._list_added_tensors(step.field)) is None:
+            return self.keep_projection(changed)
+        return changed.project([*self.projection, *added])
+
+    def _list_added_tensors(self, column: pa.Field) -> list[str] | None:
+        """Returns the tensors that a derived column adds, without a look at all other columns.
+
+        None means that it may also change or clash with others, so that all must be inferred.
+        """
+        columns = self.find_fields()
+        names = list(representations.from_arrow([column], {}))
+        if (old := columns.get(column.name)) is not None:
+            return [] if list(representations.from_arrow([old], {})) == names else None
+        taken = self._find_taken_names()
+        for name in column.name, *names:
+            parents = accumulate(name.split("."), "{}.{}".format)
+            if name in taken or any(parent in columns for parent in parents):
+                return None
+        return names
+
+    def _find_taken_names(self) -> frozenset[str]:
+        """Returns the names of the stored columns' and the chosen tensors, and of their columns."""
+        known = self.findings.taken_names
+        if known is None or known[0] is not self.chosen_tensors:
+            tensors = self.without_steps().infer_tensors()
+            used = [path[0] for tensor in tensors.values() for path in get_column_paths(tensor)]
+            known = self.findings.taken_names = self.chosen_tensors, frozenset([*tensors, *used])
+        return known[1]
 
     def as_released(self) -> "Source":
         """Returns the same rows as earlier releases saw them, with the folders outside a filter."""
@@ -173,9 +211,9 @@ class Source:
         schema = self.whole_reader.schema
         return None if schema is None else derive_schema(schema, self.steps)
 
-    @property
-    def derived_names(self) -> set[str]:
-        return {step.field.name for step in self.steps if isinstance(step, Derive)}
+    @cached_property
+    def derived_names(self) -> frozenset[str]:
+        return frozenset(self.derived_fields)
 
     @cached_property
     def shaping(self) -> Shaping:
@@ -235,22 +273,38 @@ class Source:
 
     def without_steps(self) -> "Source":
         """Returns the source of all rows and columns, as the files have them."""
-        return replace(self, steps=(), projection=None, selection=None)
+        return replace(self, steps=(), derived_fields={}, projection=None, selection=None)
 
     def find_columns(self) -> pa.Schema:
         """Returns the columns that a next step can use. Without a schema, this reads all rows."""
+        return derive_schema(self._find_stored_columns(), self.steps)
+
+    def find_fields(self) -> Mapping[str, pa.Field]:
+        """Like `find_columns`, by name. Its cost does not grow with the number of columns."""
+        if self.findings.fields is None:
+            self.findings.fields = {column.name: column for column in self._find_stored_columns()}
+        return ChainMap(self.derived_fields, self.findings.fields)
+
+    def _find_stored_columns(self) -> pa.Schema:
         if self.findings.columns is None:
             self.findings.columns = self.without_steps().unified_schema
-        return derive_schema(self.findings.columns, self.steps)
+        return self.findings.columns
+
+    @property
+    def singles(self) -> frozenset[str]:
+        """The stored features that the TFMD schema gives one value at most."""
+        if self.findings.singles is None:
+            features = () if self.schema is None else self.schema.feature
+            self.findings.singles = frozenset(each.name for each in features if _is_single(each))
+        return self.findings.singles
 
     def bind(self, expression: pc.Expression) -> Expression:
         """Checks an expression against the columns that a next step can use."""
-        singles = set()  # the features that the TFMD schema gives one value at most
-        for feature in () if self.schema is None else self.schema.feature:
-            has_one = feature.HasField("shape") and all(dim.size == 1 for dim in feature.shape.dim)
-            if has_one or feature.value_count.max == 1:
-                singles.add(feature.name)
-        return bind(expression, self.find_columns(), singles - self.derived_names)
+
+        def is_single(name: str) -> bool:
+            return name in self.singles and name not in self.derived_fields
+
+        return bind(expression, self.find_fields(), is_single)
 
     def read_once(self, max_rows: int | None = None) -> Generator[pa.RecordBatch, None, None]:
         """Returns all rows in order, or the first `max_rows`, in batches of a handy size."""
@@ -299,7 +353,7 @@ class Source:
         tensors = self._infer_stored_tensors()
         if not self.derived_names:
             return tensors
-        stored = require_schema(self.whole_reader.schema).names
+        stored = set(require_schema(self.whole_reader.schema).names)
         added = [
             column for column in require_schema(self.whole_schema) if column.name not in stored
         ]
@@ -339,6 +393,11 @@ class Source:
             tensors=digest((sorted(chosen.items()), self.projection)),
             steps=digest([step.describe() for step in self.steps]),
         )
+
+
+def _is_single(feature: schema_pb2.Feature) -> bool:
+    has_one = feature.HasField("shape") and all(dim.size == 1 for dim in feature.shape.dim)
+    return bool(has_one or feature.value_count.max == 1)
 
 
 def require_schema(schema: pa.Schema | None) -> pa.Schema:

@@ -1,10 +1,12 @@
 """A pyarrow.compute expression as a formula. It sees plain columns, not the common encoding."""
 
 import dataclasses
+import hashlib
 import itertools
 import pickle
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,12 +17,14 @@ from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.encoding.unwrapping import restore_column, take_single_values
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown
+from tfxio_lite.steps.large_sets import SplitExpression, split_large_sets
 from tfxio_lite.steps.step import Origins
 
 # pyarrow has no call that lists an expression's columns, but its error names one that is missing.
 _MISSING = re.compile(
     r"No match for (?:FieldRef\.Nested\()?FieldRef\.Name\((.*?)\)(?: in | Field)", re.DOTALL
 )
+_NAME_END = re.compile(r"\)(?= in | Field)")
 _POSITION = re.compile(r"(?:Nested\(FieldRef\.|(?<!FieldRef\.))FieldPath\((-?\d+)")
 # Some of Arrow's functions need all text in one type, and a constant is a string or a binary.
 _TEXT_TYPES = (None, pa.string(), pa.binary())
@@ -49,6 +53,18 @@ class Expression:
     def inputs(self) -> list[str]:
         return list(self.columns.names)
 
+    @cached_property
+    def split(self) -> SplitExpression:
+        """The expression in the form that it is computed in."""
+        return split_large_sets(self.expression)
+
+    @cached_property
+    def checksum(self) -> str | None:
+        """A hash of the whole expression. None if it has numbers, as not all such serialize."""
+        return (
+            None if has_numbers(self.expression) else hashlib.sha256(self.serialize()).hexdigest()
+        )
+
     def describe(self) -> object:
         text = str(self.expression)  # which leaves out the middle of a long set of values
         found = self.serialize() if "..." in text else text
@@ -62,9 +78,10 @@ class Expression:
         return bytes(self.expression.to_substrait(schema, allow_arrow_extensions=True))
 
     def __getstate__(self) -> dict[str, object]:
+        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         if has_numbers(self.expression):
-            return {**vars(self), "expression": self.serialize()}
-        return vars(self)
+            state["expression"] = self.serialize()
+        return state
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -74,9 +91,9 @@ class Expression:
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
         plain = self.make_plain(batch)
         try:
-            return _compute(self.expression, plain)
+            return _compute_split(self.split, plain)
         except pa.ArrowInvalid as error:
-            row = find_first_failure(plain, lambda rows: _compute(self.expression, rows))
+            row = find_first_failure(plain, lambda rows: _compute_split(self.split, rows))
             raise DataError(f"{self.expression} fails: {error}", row=row) from None
 
     def make_plain(self, batch: pa.RecordBatch | None = None) -> pa.RecordBatch:
@@ -100,10 +117,12 @@ class Expression:
 
     def find_type(self) -> pa.DataType:
         """Returns the type of its values, or raises Arrow's error if the columns do not fit."""
-        return _compute(self.expression, self.make_plain()).type
+        return _compute_split(self.split, self.make_plain()).type
 
 
-def bind(expression: pc.Expression, schema: pa.Schema, singles: Collection[str]) -> Expression:
+def bind(
+    expression: pc.Expression, schema: Mapping[str, pa.Field], is_single: Callable[[str], bool]
+) -> Expression:
     """Finds which columns an expression reads, and which of them it takes for single values.
 
     Many schemas do not say that a feature has one value. So a column of lists is seen as single
@@ -111,29 +130,30 @@ def bind(expression: pc.Expression, schema: pa.Schema, singles: Collection[str])
 
     Args:
         expression: The expression that the user gave.
-        schema: The encoded schema of the source.
-        singles: The columns that are known to hold one value at most.
+        schema: The source's encoded fields by name, in their order.
+        is_single: Tells whether a column is known to hold one value at most.
 
     Raises:
         SchemaError: If a column is unknown, or has a type that the expression does not take.
     """
     positions = _find_positions(expression, schema)
-    fields = [schema.field(name) for name in positions.values()]
+    split = split_large_sets(expression)
+    fields = [schema[name] for name in positions.values()]
     while True:
         columns = pa.schema(fields)
         errors = []
-        choices = itertools.islice(_list_scalar_choices(columns.names, singles), _MOST_TRIALS)
+        choices = itertools.islice(_list_scalar_choices(columns.names, is_single), _MOST_TRIALS)
         for scalars, text_type in itertools.product(choices, _TEXT_TYPES):
             bound = Expression(expression, columns, scalars, positions, text_type)
             try:
-                bound.find_type()
+                _compute_split(split, bound.make_plain())
             except pa.ArrowException as error:
                 errors.append(str(error))
             else:
                 return bound
             missing = _find_missing(errors[-1], schema)
             if missing is not None and missing not in columns.names:
-                fields.append(schema.field(missing))
+                fields.append(schema[missing])
                 break
         else:
             # The second choice has only single values, which is what most users mean.
@@ -143,46 +163,60 @@ def bind(expression: pc.Expression, schema: pa.Schema, singles: Collection[str])
 
 def has_numbers(expression: pc.Expression) -> bool:
     """Tells whether an expression names a field by its number. pyarrow cannot pickle those."""
+    if "FieldPath(" not in str(expression):
+        return False
     try:
         pickle.dumps(expression)
     except pa.ArrowNotImplementedError:
-        return "FieldPath(" in str(expression)
+        return True
     return False
 
 
-def _find_positions(expression: pc.Expression, schema: pa.Schema) -> dict[int, str]:
+def _find_positions(expression: pc.Expression, schema: Mapping[str, pa.Field]) -> dict[int, str]:
     """Returns the columns that an expression names by their number."""
     numbers = _POSITION.findall(str(expression)) if has_numbers(expression) else []
     positions = {}
     for number in map(int, numbers):
         if not 0 <= number < len(schema):
             raise SchemaError(f"there is no column number {number}, but {len(schema)} from 0 on")
-        positions[number] = schema.names[number]
+        positions[number] = list(schema)[number]
     return positions
 
 
-def _find_missing(error: str, schema: pa.Schema) -> str | None:
+def _find_missing(error: str, schema: Mapping[str, pa.Field]) -> str | None:
     """Returns the column that Arrow's error asks for, if it asks for one."""
     if not (match := _MISSING.match(error)):
         return None
     rest = error[match.start(1) :]  # the name itself may contain ") in "
-    names = [name for name in schema.names if rest.startswith((f"{name}) in ", f"{name}) Field"))]
-    if not names:
-        raise SchemaError(describe_unknown("column", match[1], schema.names))
-    return str(max(names, key=len))
+    names = [rest[: end.start()] for end in _NAME_END.finditer(rest)]
+    known = [name for name in names if name in schema]
+    if not known:
+        raise SchemaError(describe_unknown("column", match[1], schema))
+    return known[-1]
 
 
 def _list_scalar_choices(
-    names: Sequence[str], singles: Collection[str]
+    names: Sequence[str], is_single: Callable[[str], bool]
 ) -> Iterator[frozenset[str]]:
     """Yields the sets of columns to see as single values, the likeliest first."""
-    yield frozenset(name for name in names if name in singles)
+    yield frozenset(filter(is_single, names))
     for count in range(len(names) + 1):
         for lists in itertools.combinations(names, count):
             yield frozenset(names).difference(lists)
 
 
-def _compute(expression: pc.Expression, batch: pa.RecordBatch) -> pa.Array:
+def _compute_split(split: SplitExpression, batch: pa.RecordBatch) -> pa.Array:
+    for test in split.tests:
+        if len(batch):
+            found = test.values.test(compute(test.operand, batch))
+        else:  # Arrow checks the types, and for that one of the values is enough
+            found = compute(test.operand.isin(test.values.values[:1]), batch)
+        batch = batch.append_column(test.name, found)
+    return compute(split.rest, batch)
+
+
+def compute(expression: pc.Expression, batch: pa.RecordBatch) -> pa.Array:
+    """Returns an expression's value for each row of plain columns."""
     from pyarrow import acero  # slow to import
 
     rows = acero.TableSourceNodeOptions(pa.Table.from_batches([batch]))

@@ -8,10 +8,11 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.reader import RecordReader
-from tfxio_lite.steps.expressions import Expression, has_numbers
+from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.shaping import Test
 from tfxio_lite.steps.splits import InSplit
+from tfxio_lite.steps.step import Derive
 
 _RUN_ROWS = 2**12
 
@@ -66,11 +67,13 @@ def describe_test(test: Test) -> object | None:
     for step in test.steps:
         if isinstance(formula := step.formula, Function):
             return None
+        if isinstance(formula, Expression):  # whose text leaves out the types of its values
+            if formula.checksum is None:
+                return None
+            name = step.field.name if isinstance(step, Derive) else None
+            found += [name, formula.checksum, sorted(formula.scalars)]
+            continue
         found.append(step.describe())
         if isinstance(formula, InSplit):
             found.append(repr(formula))
-        if isinstance(formula, Expression):  # whose text leaves out the types of its values
-            if has_numbers(formula.expression):  # not every such expression can be serialized
-                return None
-            found += [formula.serialize(), sorted(formula.scalars)]
     return found

@@ -11,26 +11,35 @@ import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.formats.bounds import Bounds
+from tfxio_lite.steps.expressions import Expression, compute
+from tfxio_lite.steps.large_sets import SetTest
 
 _MOST_COMBINATIONS = 27  # of the columns' cases; past this, each column is tried by itself
 # Against a range, Arrow takes a NaN constant for the greatest number, and some casts for exact.
 _MISLEADS_RANGES = re.compile(r"\bnan\b|\bcast\(")
 
 
-def may_match(expression: pc.Expression, schema: pa.Schema, bounds: Mapping[str, Bounds]) -> bool:
+def may_match(formula: Expression, schema: pa.Schema, bounds: Mapping[str, Bounds]) -> bool:
     """Returns False only if no row within the bounds can make an expression true.
 
     Args:
-        expression: The filter.
+        formula: The filter.
         schema: The columns that it reads, in the types that it sees them in.
         bounds: What is known of some columns, in a file's own types.
     """
+    expression, tests = formula.split
+    for test in tests:
+        with suppress(pa.ArrowException):  # such as a bound that cannot be cast; the rows will tell
+            if (result := _find_set_result(test, schema, bounds)) is not None:
+                bounds = {**bounds, test.name: Bounds.of_constant(pa.scalar(result))}
+        schema = schema.append(pa.field(test.name, pa.bool_()))
     use_ranges = not _MISLEADS_RANGES.search(str(expression))
     known = [field for field in schema if field.name in bounds]
     columns = [_list_cases(field, bounds[field.name], use_ranges) for field in known]
@@ -41,6 +50,35 @@ def may_match(expression: pc.Expression, schema: pa.Schema, bounds: Mapping[str,
         return all(_may_hold(expression, schema, cases) for cases in columns)
     combined = [functools.reduce(operator.and_, cases) for cases in itertools.product(*columns)]
     return _may_hold(expression, schema, combined)
+
+
+def _find_set_result(test: SetTest, schema: pa.Schema, bounds: Mapping[str, Bounds]) -> bool | None:
+    """Returns what the test of a large set gives for all rows within the bounds, if it is sure."""
+    if not test.inputs or not test.inputs <= bounds.keys() & schema.names:
+        return None
+    fields = [schema.field(name) for name in test.inputs]
+    constants = {field.name: _find_constant(field, bounds[field.name]) for field in fields}
+    if all(constant is not None for constant in constants.values()):
+        return bool(test.values.test(compute(test.operand, pa.record_batch(constants))).true_count)
+    field, known = fields[0], bounds[fields[0].name]
+    if not (test.operand.equals(pc.field(field.name)) and _keeps_order(known, field.type)):
+        return None
+    if known.may_be_null and test.values.matches_null:
+        return None
+    if known.may_be_nan and pa.types.is_floating(field.type) and test.values.may_have_nan:
+        return None
+    least, greatest = known.least.cast(field.type), known.greatest.cast(field.type)
+    return None if test.values.may_have_between(least, greatest) else False
+
+
+def _find_constant(field: pa.Field, bounds: Bounds) -> pa.Array | None:
+    """Returns the one value that all rows have, as an array, if the bounds show one."""
+    if bounds.is_all_null:
+        return pa.nulls(1, field.type)
+    is_constant = bounds.least == bounds.greatest and not bounds.may_be_null
+    if is_constant and _keeps_order(bounds, field.type) and not pa.types.is_floating(field.type):
+        return pa.repeat(bounds.least.cast(field.type), 1)
+    return None
 
 
 def _list_cases(field: pa.Field, bounds: Bounds, use_ranges: bool) -> list[pc.Expression]:

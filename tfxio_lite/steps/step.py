@@ -64,6 +64,10 @@ class Derive:
     def describe(self) -> object:
         return "derive", self.field.name, self.formula.describe()
 
+    def compute(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
+        """Returns the encoded column, from a batch that has the formula's inputs."""
+        return cast_column(self.formula.evaluate(batch, origins), self.field, self.field.type)
+
 
 Step: TypeAlias = Keep | Derive
 
@@ -82,19 +86,22 @@ def find_needs(
             if step.field.name not in names:
                 continue
             names.remove(step.field.name)
-        needed.insert(0, step)
+        needed.append(step)
         inputs = step.formula.inputs
-        names = None if names is None or inputs is None else names.union(inputs)
-    return needed, names
+        if names is None or inputs is None:
+            names = None
+        else:
+            names.update(inputs)
+    return needed[::-1], names
 
 
 def derive_schema(schema: pa.Schema, steps: Sequence[Step]) -> pa.Schema:
     """Returns the schema that batches have after the steps."""
-    for step in steps:
-        if isinstance(step, Derive):
-            index = schema.get_field_index(step.field.name)
-            schema = schema.append(step.field) if index < 0 else schema.set(index, step.field)
-    return schema
+    derived = {step.field.name: step.field for step in steps if isinstance(step, Derive)}
+    if not derived:
+        return schema
+    fields = {field.name: field for field in schema} | derived
+    return pa.schema(fields.values(), schema.metadata)
 
 
 def run_steps(
@@ -102,25 +109,51 @@ def run_steps(
 ) -> tuple[pa.RecordBatch, Int64s]:
     """Returns the shaped batch, and the number that each of its rows had in the given one."""
     kept = np.arange(len(batch), dtype=np.int64)
+    columns = _Columns(batch)
     for step in steps:
         if not len(kept):  # so that no user's function meets an empty batch
             schema = derive_schema(batch.schema, steps)
             return pa.RecordBatch.from_pylist([], schema), kept
+        inputs = columns.to_batch(step.formula.inputs)
         with translate_rows(kept.__getitem__):
-            values = step.formula.evaluate(batch, origins)
             if isinstance(step, Derive):
-                batch = _set_column(batch, step.field, values)
+                columns.set(step.field, step.compute(inputs, origins))
                 continue
+            values = step.formula.evaluate(inputs, origins)
         rows = np.flatnonzero(values.fill_null(False).to_numpy(zero_copy_only=False))
+        batch = columns.to_batch()
         batch = batch.take(rows) if batch.num_columns else make_batch([], batch.schema, len(rows))
+        columns = _Columns(batch)
         origins = origins.take(rows)
         kept = kept[rows]
-    return batch, kept
+    return columns.to_batch(), kept
 
 
-def _set_column(batch: pa.RecordBatch, field: pa.Field, values: pa.Array) -> pa.RecordBatch:
-    column = cast_column(values, field, field.type)
-    index = batch.schema.get_field_index(field.name)
-    if index < 0:
-        return batch.append_column(field, column)
-    return batch.set_column(index, field, column)
+class _Columns:
+    """A batch that gains columns. Adding one to a RecordBatch copies the list of all others."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self._batch = batch
+        self._derived: dict[str, tuple[pa.Field, pa.Array]] = {}
+
+    def set(self, field: pa.Field, column: pa.Array) -> None:
+        """Adds an encoded column, or replaces the one of its name."""
+        self._derived[field.name] = field, column
+
+    def to_batch(self, names: Collection[str] | None = None) -> pa.RecordBatch:
+        """Returns those of the named columns that there are, or for None all."""
+        schema = self._batch.schema
+        if names is None and not self._derived:
+            return self._batch
+        fields, arrays = [], []
+        for name in dict.fromkeys([*schema.names, *self._derived] if names is None else names):
+            if name in self._derived:
+                field, array = self._derived[name]
+            elif (index := schema.get_field_index(name)) >= 0:
+                field, array = schema.field(index), self._batch.column(index)
+            else:
+                continue
+            fields.append(field)
+            arrays.append(array)
+        metadata = schema.metadata if names is None else None
+        return make_batch(arrays, pa.schema(fields, metadata), len(self._batch))
