@@ -43,7 +43,7 @@ FILTERS = {
     "integers for floats": pc.field("f").isin(THIRDS),
     "strings": S.isin(KEYS),
     "bytes": S.isin([b"\xff", *(key.encode() for key in KEYS)]),
-    "integers for strings": pc.utf8_slice_codeunits(S, 1, 9).isin(THIRDS),
+    "digits for integers": N.isin(list(map(str, THIRDS))),
     "dates": pc.field("day").isin(DAYS),
     "booleans": pc.field("flag").isin([True] * 2000),
     "field": pc.field("user\n", "age").isin(THIRDS),
@@ -83,6 +83,8 @@ def test_sets_that_differ_only_in_the_middle_are_counted_apart(tmp_path):
 def test_a_set_of_the_wrong_type_fails_at_the_call():
     with pytest.raises(tl.SchemaError, match="does not fit its columns"):
         tl.open(TABLE).Filter(pc.field("user\n").isin(THIRDS))
+    with pytest.raises(tl.SchemaError, match="does not fit its columns"):
+        tl.open(TABLE).Filter(N.isin([*map(str, THIRDS), "many"]))
 
 
 @pytest.mark.parametrize("wanted", [N.isin([*range(-9000, 0), 7, 9000]), S.isin([*KEYS, "z07"])])

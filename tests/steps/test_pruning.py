@@ -18,6 +18,7 @@ from tfxio_lite.formats.tables.format import extend
 from tfxio_lite.formats.tables.parquet import ParquetFormat
 from tfxio_lite.formats.tables.parquet_thrift import has_sound_statistics
 from tfxio_lite.formats.tables.partitions import with_partitions
+from tfxio_lite.steps.large_sets import SplitExpression
 from tfxio_lite.steps.pruning import may_match
 from tfxio_lite.storage.listing import FileSet
 
@@ -142,15 +143,15 @@ def test_folders_give_bounds_unless_the_file_has_the_column(tmp_path):
 )
 def test_what_is_ruled_out(tmp_path, values, seen_as, expression, expected):
     bounds = write_and_bound(tmp_path, pa.table({"x": values}))
-    assert may_match(expression, pa.schema({"x": seen_as}), bounds) is expected
+    assert may_match(SplitExpression(expression), pa.schema({"x": seen_as}), bounds) is expected
 
 
 def test_one_of_many_columns_rules_rows_out(tmp_path):
     table = pa.table({name: [1.0, 2.0, None] for name in "wxyz"})
     bounds = write_and_bound(tmp_path, table)
     others = (pc.field("w") > 0) & (pc.field("y") > 0) & (pc.field("z") > 0)
-    assert not may_match(others & (x > 2), table.schema, bounds)
-    assert may_match(others & (x > 1), table.schema, bounds)
+    assert not may_match(SplitExpression(others & (x > 2)), table.schema, bounds)
+    assert may_match(SplitExpression(others & (x > 1)), table.schema, bounds)
 
 
 _FLOATS = [None, math.nan, -math.inf, -1.0, -0.0, 0.0, 0.1, 1.0, 2.5, 2.0**24, math.inf]
@@ -199,7 +200,7 @@ def test_a_kept_row_is_never_ruled_out(tmp_path_factory, rows, expressions, floa
     bounds = write_and_bound(tmp_path_factory.getbasetemp(), table)
     seen = table.cast(pa.schema({"i": pa.int64(), "f": float_type, "s": pa.large_string()}))
     for expression in expressions:
-        if not may_match(expression, seen.schema, bounds):
+        if not may_match(SplitExpression(expression), seen.schema, bounds):
             try:
                 kept = seen.filter(expression)
             except pa.ArrowInvalid:  # an integer that the comparison's type cannot hold

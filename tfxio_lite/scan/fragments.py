@@ -69,7 +69,7 @@ class FragmentReader:
         """Returns False if a fragment's statistics or folders show that none of its rows stays."""
         scanner = self._shaping.scanner
         return all(
-            may_match(formula, schema, scanner.find_bounds(fragment, formula.inputs))
+            may_match(formula.split, schema, scanner.find_bounds(fragment, formula.inputs))
             for formula, schema in self._prunable
         )
 

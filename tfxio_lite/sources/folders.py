@@ -54,7 +54,7 @@ class _FolderTest:
                 with suppress(KeyError, pa.ArrowException):  # it is not read, or has no such value
                     value = pa.scalar(text, pa.string()).cast(self.columns.field(key).type)
                     bounds[key] = Bounds.of_constant(value)
-            self._answers[partition] = not may_match(self.formula, self.columns, bounds)
+            self._answers[partition] = not may_match(self.formula.split, self.columns, bounds)
         return self._answers[partition] and partition not in self.spared
 
 

@@ -207,10 +207,7 @@ def _list_scalar_choices(
 
 def _compute_split(split: SplitExpression, batch: pa.RecordBatch) -> pa.Array:
     for test in split.tests:
-        if len(batch):
-            found = test.values.test(compute(test.operand, batch))
-        else:  # Arrow checks the types, and for that one of the values is enough
-            found = compute(test.operand.isin(test.values.values[:1]), batch)
+        found = test.values.test(compute(test.operand, batch))
         batch = batch.append_column(test.name, found)
     return compute(split.rest, batch)
 

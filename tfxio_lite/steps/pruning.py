@@ -18,23 +18,23 @@ import pyarrow.compute as pc
 
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.steps.expressions import Expression, compute
-from tfxio_lite.steps.large_sets import SetTest
+from tfxio_lite.steps.expressions import compute
+from tfxio_lite.steps.large_sets import SetTest, SplitExpression
 
 _MOST_COMBINATIONS = 27  # of the columns' cases; past this, each column is tried by itself
 # Against a range, Arrow takes a NaN constant for the greatest number, and some casts for exact.
 _MISLEADS_RANGES = re.compile(r"\bnan\b|\bcast\(")
 
 
-def may_match(formula: Expression, schema: pa.Schema, bounds: Mapping[str, Bounds]) -> bool:
+def may_match(split: SplitExpression, schema: pa.Schema, bounds: Mapping[str, Bounds]) -> bool:
     """Returns False only if no row within the bounds can make an expression true.
 
     Args:
-        formula: The filter.
+        split: The filter.
         schema: The columns that it reads, in the types that it sees them in.
         bounds: What is known of some columns, in a file's own types.
     """
-    expression, tests = formula.split
+    expression, tests = split
     for test in tests:
         with suppress(pa.ArrowException):  # such as a bound that cannot be cast; the rows will tell
             if (result := _find_set_result(test, schema, bounds)) is not None:

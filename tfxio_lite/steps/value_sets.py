@@ -35,6 +35,9 @@ class ValueSet:
 
     def test(self, values: pa.Array) -> pa.Array:
         """Returns whether each value is in the set."""
+        if not len(values):  # Arrow checks the types. Only for text do they depend on all values
+            needs_all = is_text(self.values.type) and not is_text(values.type)
+            return pc.is_in(values, self.values if needs_all else self.values[:1])
         if not can_hash(values.type):
             return pc.is_in(values, self.values, skip_nulls=self._skip_nulls)
         found = self._get_members(values.type).test(values)
