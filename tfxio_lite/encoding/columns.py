@@ -21,6 +21,8 @@ SOURCE_TENSOR = b"tfxio.source_tensor"  # the innermost lists' "shape" and "dim_
 VECTOR_SIZE = b"tfxio.vector_size"  # of a column of Spark's vectors
 PAST_NANOSECONDS = b"tfxio.past_nanoseconds"  # present if that unit cannot hold the times
 
+DERIVED = b"tfxio.derived"  # field metadata of a derived column: a digest of how it was made
+
 Path: TypeAlias = tuple[str, ...]
 Int64s: TypeAlias = NDArray[np.int64]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import (
+    DERIVED,
     VECTOR_SIZE,
     find_leaves,
     get_source_shape,
@@ -22,6 +23,8 @@ from tfxio_lite.encoding.columns import (
 )
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, quote
+
+_KEPT_KEYS = (VECTOR_SIZE, DERIVED)
 
 
 def restore_source_types(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -66,8 +69,8 @@ def _restore_columns(
     for array, field in zip(arrays, fields, strict=True):
         column = restore_column(array, field, guess)
         columns.append(column)
-        if column is not array:  # its type now says all that the metadata did, but for this
-            kept = {key: text for key, text in (field.metadata or {}).items() if key == VECTOR_SIZE}
+        if column is not array:  # its type now says all that the metadata did, but for these
+            kept = {key: text for key, text in (field.metadata or {}).items() if key in _KEPT_KEYS}
             field = pa.field(field.name, column.type, metadata=kept or None)
         described.append(field)
     return columns, described

@@ -23,6 +23,8 @@ from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.splitting import check_splits_agree
 from tfxio_lite.sources.summary import summarize
+from tfxio_lite.steps.marks import mark_mix
+from tfxio_lite.steps.recipe import Recipe, join_recipes
 from tfxio_lite.tensors.description import Representation
 from tfxio_lite.tensors.plan import TensorPlan
 
@@ -120,6 +122,10 @@ class MixedSource(Source):
             ]
         return Mixture([part.catalog for part in parts], self.weights, self.batch_schema)
 
+    @cached_property
+    def recipe(self) -> Recipe:
+        return join_recipes([part.recipe for part in self.parts], self.whole_schema)
+
     def infer_tensors(self) -> dict[str, Representation]:
         return self.parts[0].tensors
 
@@ -172,12 +178,13 @@ def _join(parts: Sequence[Source], weights: Sequence[Fraction]) -> MixedSource:
 
 def _unify(parts: Sequence[Source]) -> pa.Schema:
     try:
-        return unify_schemas(part.unified_schema for part in parts)
+        schema = unify_schemas(part.unified_schema for part in parts)
     except DataError as error:
         if error.file is not None:
             raise
         reason = error.reason.replace(" in one batch", " in one source")
         raise SchemaError(f"the sources cannot be mixed: {reason}") from None
+    return mark_mix(schema, [part.derived_fields for part in parts])
 
 
 def _check_tensors(parts: Sequence[Source]) -> None:

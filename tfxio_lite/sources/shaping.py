@@ -17,8 +17,9 @@ from tfxio_lite.sources.folders import leave_out_folders
 from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
+from tfxio_lite.steps.marks import make_mark, with_mark
 from tfxio_lite.steps.origins import FilePath, RecordNumber
-from tfxio_lite.steps.step import Derive, Keep
+from tfxio_lite.steps.step import Derive, Formula, Keep
 
 Computation: TypeAlias = pc.Expression | Callable[[pa.RecordBatch], object]
 
@@ -47,22 +48,27 @@ def add_columns(source: Source, columns: Mapping[str, Computation]) -> Source:
                 f"the first rows give column {quote(name)} no value, so its type is not known; "
                 "return a typed array, such as pyarrow.array(values, pyarrow.float32())"
             )
-        source = source.with_step(Derive(formula, field))
+        source = _derive(source, formula, field)
     return source
 
 
 def add_origin(source: Source) -> Source:
     """Returns the source with a column for each row's file, and one for its record number."""
-    file = Derive(FilePath(), _encode_field(source, "origin_file", pa.large_string()))
-    record = Derive(RecordNumber(), _encode_field(source, "origin_record", pa.int64()))
+    file = _encode_field(source, "origin_file", pa.large_string())
+    record = _encode_field(source, "origin_record", pa.int64())
     schema = source.whole_reader.schema
-    for name in file.field.name, record.field.name:
+    for name in file.name, record.name:
         if schema is not None and name in schema.names:
             raise SchemaError(
                 f"the files have a column {quote(name)}, which WithOrigin would replace; leave it "
                 "out with a schema"
             )
-    return source.with_step(file).with_step(record)
+    return _derive(_derive(source, FilePath(), file), RecordNumber(), record)
+
+
+def _derive(source: Source, formula: Formula, field: pa.Field) -> Source:
+    mark = make_mark(formula, field, source.derived_fields)
+    return source.with_step(Derive(formula, with_mark(field, mark)))
 
 
 def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:

@@ -20,6 +20,7 @@ from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.index import Index
 from tfxio_lite.limits import Limits
@@ -30,8 +31,9 @@ from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
 from tfxio_lite.steps.expressions import Expression, bind
 from tfxio_lite.steps.masks import Masks
+from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
-from tfxio_lite.steps.step import Keep, Step, derive_schema
+from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors import representations
@@ -327,6 +329,19 @@ class Source:
         return {}
 
     # From batches to tensors.
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """What an adapter needs in order to take rows that did not come from this source."""
+        reader = self.whole_reader
+        stored = self._find_stored_columns() if reader.schema is None else reader.schema
+        return Recipe(
+            stored,
+            reader.layout if isinstance(reader, TableReader) else stored,
+            self.singles,
+            tuple(step for step in self.steps if isinstance(step, Derive)),
+            self.derived_names.intersection(stored.names),
+        )
 
     @cached_property
     def tensors(self) -> dict[str, Representation]:

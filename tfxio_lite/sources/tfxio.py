@@ -149,11 +149,15 @@ class TFXIO(abc.ABC):
     def TensorAdapterConfig(self) -> adapter.TensorAdapterConfig:
         """Returns what a TensorAdapter for these batches is made from. It pickles."""
         whole = self._unprojected.TensorAdapterConfig() if self._unprojected else None
-        schema = self.ArrowSchema()
-        return adapter.make_config(schema, self.TensorRepresentations(), whole, get_limits(self))
+        schema, tensors = self.ArrowSchema(), self.TensorRepresentations()
+        source = get_source(self)
+        recipe = source.recipe if source else None
+        return adapter.make_config(schema, tensors, whole, get_limits(self), recipe)
 
     def TensorAdapter(self) -> adapter.TensorAdapter:
         """Returns the adapter that turns these batches into tensors.
+
+        For requests and other raw rows, it first computes the columns of `WithColumns`.
 
         Raises:
             SchemaError: If the columns are not known, or do not fit a tensor.

@@ -13,8 +13,10 @@ from typing_extensions import Self
 
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
 from tfxio_lite.limits import Limits
+from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.tensors.converter import BatchConverter
 from tfxio_lite.tensors.description import Representation, describe, list_extensions
+from tfxio_lite.tensors.inputs import Rows
 from tfxio_lite.tensors.paths import resolve_dotted_names
 from tfxio_lite.tensors.representations import expand_masks
 from tfxio_lite.tensors.values import Tensors
@@ -56,10 +58,11 @@ def _make_their_adapter(method: Method, adapter: object, config: object) -> None
 
 
 class _FromSource(NamedTuple):
-    """What a source adds to its config: its limits, and its config from before `Project`."""
+    """What a source adds to its config: its limits, its config before `Project`, its recipe."""
 
     limits: Limits = Limits()
     unprojected: TensorAdapterConfig | None = None
+    recipe: Recipe | None = None
 
 
 class TensorAdapterConfig(_AlsoTfxBslConfig):
@@ -116,15 +119,18 @@ def make_config(
     tensors: Mapping[str, Representation],
     unprojected: TensorAdapterConfig | None,
     limits: Limits,
+    recipe: Recipe | None,
 ) -> TensorAdapterConfig:
     """Returns a source's config. It needs no TensorFlow until its TypeSpecs are asked for."""
     config = TensorAdapterConfig(schema, tensors)
-    config._from_source = _FromSource(limits, unprojected)  # noqa: SLF001
+    config._from_source = _FromSource(limits, unprojected, recipe)  # noqa: SLF001
     return config
 
 
 class TensorAdapter:
-    """Turns RecordBatches into tensors. Threads may share one, and it pickles.
+    """Turns RecordBatches and requests into tensors. Threads may share one, and it pickles.
+
+    A source's adapter computes the columns of `WithColumns` for rows that the source did not give.
 
     Args:
         config: A TensorAdapterConfig, ours or tfx-bsl's, or the Arrow schema of the batches.
@@ -152,10 +158,12 @@ class TensorAdapter:
                 config.arrow_schema, config.tensor_representations, config.original_type_specs
             )
         self._config = config
-        self._limits = config._from_source.limits  # noqa: SLF001
+        self._limits, _, self._recipe = config._from_source  # noqa: SLF001
         tensors = expand_masks(config.tensor_representations)
         self._tensors = resolve_dotted_names(tensors, config.arrow_schema)
-        self._converter = BatchConverter(config.arrow_schema, self._tensors, self._limits)
+        self._converter = BatchConverter(
+            config.arrow_schema, self._tensors, self._limits, self._recipe
+        )
         # For ToBatchTensors, by the names of the tensors that it was asked for.
         self._projected: dict[tuple[str, ...], tuple[BatchConverter, Unpacker]] = {}
 
@@ -172,25 +180,36 @@ class TensorAdapter:
         """Returns the TypeSpecs of the tensors that there were before `Project`."""
         return self._config.original_type_specs or self.TypeSpecs()
 
-    def ToNumpy(self, record_batch: pa.RecordBatch) -> Tensors:
+    def ToNumpy(self, record_batch: Rows) -> Tensors:
         """Returns a batch's tensors as arrays, SparseValues and RaggedValues, by name.
 
+        A dict is one request: each feature's values in one row, as in a tf.Example. None or no key
+        is a missing feature, and a struct's field is in a nested dict or has a dotted name. The
+        dict holds columns of several rows if all its lists have one length, and either their items
+        are whole rows, or one of them is of a feature that has one value in a row.
+
         Args:
-            record_batch: Columns are found by name. The arrays may share their memory.
+            record_batch: A RecordBatch or a dict. Columns are found by name; others are ignored.
+                The arrays may share a batch's memory.
 
         Returns:
             A dict with one entry for each representation, and for each mask.
 
         Raises:
-            DataError: With the `row` that does not fit a tensor.
-            SchemaError: If the batch lacks a column, or has it in another type.
+            DataError: With the `row` that does not fit a tensor, or whose value does not fit its
+                column.
+            SchemaError: If the batch lacks a column or has it in another type, or if a derived
+                column cannot be computed for these rows.
+
+        Example:
+            adapter.ToNumpy({"fare": [1.5], "tags": ["a", "b"]})
         """
         arrays = self._converter.convert_to_arrays(record_batch)
         return self._converter.plan.assembler.assemble(arrays)
 
     def ToBatchTensors(
         self,
-        record_batch: pa.RecordBatch,
+        record_batch: Rows,
         produce_eager_tensors: bool | None = None,
         *,
         projections: Iterable[str] | None = None,
@@ -198,7 +217,7 @@ class TensorAdapter:
         """Returns a batch's tensors as TensorFlow's, by name.
 
         Args:
-            record_batch: Columns are found by name; others are ignored.
+            record_batch: A RecordBatch or a dict, as for `ToNumpy`.
             produce_eager_tensors: False gives arrays, `SparseTensorValue`s and
                 `RaggedTensorValue`s. None follows `tf.executing_eagerly()`.
             projections: The names of the tensors to make; by default, all.
@@ -223,7 +242,9 @@ class TensorAdapter:
         converter = self._converter
         if names != tuple(converter.plan.specs):
             tensors = {name: self._tensors[name] for name in names}
-            converter = BatchConverter(self._config.arrow_schema, tensors, self._limits)
+            converter = BatchConverter(
+                self._config.arrow_schema, tensors, self._limits, self._recipe
+            )
         return converter, Unpacker(converter.plan)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import (
-    check_batch,
+    Path,
     flatten_lists,
     get_children,
     prune_fields,
@@ -19,25 +19,36 @@ from tfxio_lite.encoding.native import TableExporter
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.limits import Limits
+from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.tensors.column import TensorColumn, find_columns
 from tfxio_lite.tensors.description import Representation, describe, get_column_paths
+from tfxio_lite.tensors.inputs import Inputs, Rows
 from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.tensors.requests import takes_one_value
 
 
 class BatchConverter:
     """Finds the tensors' columns in a batch by name, and checks their types."""
 
     def __init__(
-        self, schema: pa.Schema, tensors: Mapping[str, Representation], limits: Limits
+        self,
+        schema: pa.Schema,
+        tensors: Mapping[str, Representation],
+        limits: Limits,
+        recipe: Recipe | None,
     ) -> None:
-        self._columns = [
-            column
-            for name, tensor in tensors.items()
-            for column in find_columns(name, describe(tensor), schema)
-        ]
+        self._columns: list[TensorColumn] = []
+        has_one_value: dict[Path, bool] = {}
+        for name, representation in tensors.items():
+            tensor = describe(representation)
+            for column in find_columns(name, tensor, schema):
+                self._columns.append(column)
+                so_far = has_one_value.get(column.path, True)
+                has_one_value[column.path] = so_far and takes_one_value(tensor)
         used = prune_fields(schema, [column.path for column in self._columns])
         encoded = pa.schema(_encode_fields(used, in_lists=False))
         self.plan = TensorPlan(encoded, tensors, limits)
+        self._inputs = Inputs(encoded, has_one_value, recipe)
         self._exporter = TableExporter(encoded, encoded)
         self._checked: pa.Schema | None = None  # the last schema in which every type was right
         self._part_columns: list[str] = []  # for each part of a packet, the column of its values
@@ -45,19 +56,23 @@ class BatchConverter:
             values_path = get_column_paths(tensors[name])[0]
             self._part_columns += [values_path[0]] * spec.num_parts
 
-    def convert(self, batch: pa.RecordBatch) -> _core.Packet:
-        """Returns the batch's tensors, which may point into its memory."""
-        check_batch(batch)
+    def convert(self, rows: Rows) -> _core.Packet:
+        """Returns the rows' tensors, which may point into a batch's memory."""
+        return self._convert_batch(self._inputs.to_batch(rows), borrow=True)
+
+    def _convert_batch(self, batch: pa.RecordBatch, borrow: bool) -> _core.Packet:
         checked = self._checked  # read once, as another thread may reset it
         if checked is None or not batch.schema.equals(checked):
             are_right = [_check_column(column, batch) for column in self._columns]
             self._checked = batch.schema if all(are_right) else None
-        compact = self._exporter.export(batch).gather_all(borrow=True)
-        return self.plan.run([compact], len(batch), borrowed=True)[0]
+        compact = self._exporter.export(batch).gather_all(borrow=borrow)
+        return self.plan.run([compact], len(batch), borrowed=borrow)[0]
 
-    def convert_to_arrays(self, batch: pa.RecordBatch) -> list[NDArray[np.generic]]:
+    def convert_to_arrays(self, rows: Rows) -> list[NDArray[np.generic]]:
         """Returns the tensors' parts. Only views of read-only memory are read-only."""
-        arrays = self.convert(batch).to_arrays()
+        batch = self._inputs.to_batch(rows)
+        # A request is small, so a copy costs less than making views of it writable.
+        arrays = self._convert_batch(batch, borrow=isinstance(rows, pa.RecordBatch)).to_arrays()
         return [
             array if array.flags.writeable else _make_writable(array, batch.column(name))
             for array, name in zip(arrays, self._part_columns, strict=True)

@@ -20,6 +20,7 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.formats.records.encoder import encode_frames
 from tfxio_lite.formats.tables.parquet_times import restore_units
 from tfxio_lite.limits import Limits
+from tfxio_lite.steps.marks import drop_marks
 from tfxio_lite.writing.fixed_lists import unfix_columns_with_nulls, unfix_differing_columns
 from tfxio_lite.writing.journal import StagedFile
 from tfxio_lite.writing.output import Output
@@ -33,7 +34,7 @@ _NO_FILE = StagedFile(name="")
 def slice_batch(batch: pa.RecordBatch, settings: Settings) -> Iterator[pa.RecordBatch]:
     """Cuts a batch into ones that are small against a file, as a file ends only between batches."""
     check_batch(batch)
-    batch = expand_views(batch)
+    batch = drop_marks(expand_views(batch))
     max_bytes = min(settings.file_bytes // 8, _ROW_GROUP_BYTES)
     rows = max(max_bytes * len(batch) // max(batch.nbytes, 1), 1)
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
@@ -150,7 +151,7 @@ class _ParquetWriter(StagingWriter):
 
     def start_file(self, schema: pa.Schema) -> None:
         no_rows = make_batch([pa.nulls(0, type_) for type_ in schema.types], schema, 0)
-        self._open_file(_make_storable(expand_views(no_rows)).schema)
+        self._open_file(_make_storable(drop_marks(expand_views(no_rows))).schema)
 
     def close(self) -> None:
         self._write_group()
