@@ -192,7 +192,10 @@ def _check_size(text: bytes, marks: str, limits: Limits) -> None:
     if max(line.count(mark.encode()) for mark in marks) >= limits.max_features:
         raise DataError(f"the first line has more columns than {limit}")
     if len(line) > most_bytes:
-        raise DataError(f"the first line has over {_NAME_BYTES} bytes for each column of {limit}")
+        raise DataError(
+            f"the first line has no end within {most_bytes:,} bytes, which is {_NAME_BYTES} for "
+            f"each column up to {limit}"
+        )
 
 
 def _normalize(name: str) -> str:
