@@ -82,12 +82,13 @@ def tuned_dataset(
     batch_size: int | None = None,
     shuffle: bool = False,
     finish: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+    ragged: bool | None = None,
 ) -> tf.data.Dataset:
     """Parallel buffered reads, batch, parallel parsing and prefetch, in any order.
 
-    `finish` changes the parsed tensors, in the same parallel step.
+    `finish` changes the parsed tensors, in the same parallel step. `ragged` overrides the workload's.
     """
-    workload = data.workload
+    workload = data.workload if ragged is None else replace(data.workload, ragged=ragged)
     context = {f.name: _parsing_spec(workload, f) for f in workload.features if not f.sequence}
     lists = {f.name: _parsing_spec(workload, f) for f in workload.features if f.sequence}
 

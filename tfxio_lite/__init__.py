@@ -2,6 +2,7 @@
 
 from importlib import metadata as _metadata
 
+from tfxio_lite import ops
 from tfxio_lite.analysis.figures import FeatureStatistics
 from tfxio_lite.analysis.slices import slice_by
 from tfxio_lite.analysis.statistics import Statistics
@@ -49,7 +50,9 @@ from tfxio_lite.sources.writer import write
 from tfxio_lite.storage.files import File
 from tfxio_lite.tensors.adapter import TensorAdapter, TensorAdapterConfig
 from tfxio_lite.tensors.builders import dense, padded, ragged, sparse
+from tfxio_lite.tensors.composites import cross, stack
 from tfxio_lite.tensors.representations import TensorRepresentations
+from tfxio_lite.tensors.saving import load_tensors, save_tensors
 from tfxio_lite.tensors.to_arrow import TensorsToRecordBatchConverter
 from tfxio_lite.tensors.values import RaggedValue, SparseValue
 from tfxio_lite.writing.output import Written
@@ -96,17 +99,22 @@ __all__ = [
     "Written",
     "compare",
     "concat",
+    "cross",
     "dense",
     "load_decoder",
+    "load_tensors",
     "mix",
     "open",
+    "ops",
     "padded",
     "ragged",
     "record_batch_factory",
     "register_format",
     "save_decoder",
+    "save_tensors",
     "slice_by",
     "sparse",
+    "stack",
     "tf_dataset_factory",
     "unwrap",
     "write",

@@ -1,6 +1,52 @@
 """Transforms for Beam pipelines. Importing this needs the `beam` extra."""
 
-from tfxio_lite.frameworks.beam.statistics import StatisticsFn
-from tfxio_lite.frameworks.beam.write import Write
+from typing import Any
 
-__all__ = ["StatisticsFn", "Write"]
+from tfxio_lite.frameworks.beam.fitting import fit_batches, list_passes
+from tfxio_lite.frameworks.beam.statistics import StatisticsFn
+from tfxio_lite.frameworks.beam.store import beam
+from tfxio_lite.frameworks.beam.write import Write
+from tfxio_lite.sources.files import FileTFXIO
+from tfxio_lite.sources.tfxio import TFXIO, get_limits
+
+__all__ = ["Fit", "StatisticsFn", "Write"]
+
+
+class Fit(beam.PTransform):  # type: ignore[misc, name-defined]
+    """Fills in a source's open ops on a cluster, as `io.Fit()` does on one machine.
+
+    Apply it to the pipeline, to read the source's files, or to a PCollection of its RecordBatches.
+    It gives a PCollection of one dict of tensors, for `save_tensors` or `WithTensors`.
+
+    Args:
+        io: The source whose tensors are fitted.
+
+    Example:
+        pipeline | Fit(io) | beam.Map(tfxio_lite.save_tensors, "features.tensors")
+    """
+
+    def __init__(self, io: TFXIO) -> None:
+        super().__init__()
+        self._io = io
+
+    def expand(self, start: Any) -> Any:
+        """Adds the steps that count the values. Beam calls this for `|`.
+
+        Args:
+            start: The pipeline, or a bounded PCollection of RecordBatches.
+
+        Returns:
+            A PCollection of one dict, with all of the source's tensors.
+
+        Raises:
+            SchemaError: If the tensors are not known, or cannot share a vocabulary.
+        """
+        io = self._io
+        job = io.ArrowSchema(), io.TensorRepresentations(), get_limits(io)
+        if isinstance(start, beam.pvalue.PCollection):
+            return fit_batches(start, *job)
+        if not isinstance(io, FileTFXIO):
+            return fit_batches(start | io.BeamSource(), *job)
+        columns = {path[0] for fitting in list_passes(*job) for path in fitting.list_paths()}
+        read = io.BeamSource(projections=sorted(columns)) if columns else beam.Create([])
+        return fit_batches(start | read, *job)

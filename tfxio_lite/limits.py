@@ -15,7 +15,8 @@ class Limits:
         max_features: The features in one batch that is read without a schema, or in a CSV header.
         max_cells: Rows times features in one batch that is read without a schema.
         max_depth: The nesting of unknown protobuf groups, of a table's types and of a schema.
-        max_fill_bytes: The defaults or padding in one tensor of one batch.
+        max_fill_bytes: The defaults or padding in one tensor of one batch, or the ids of a cross.
+        max_distinct_values: The distinct values that `Fit` counts for one vocabulary.
 
     Raises:
         ValueError: If a limit is not a positive integer, or is too large.
@@ -26,6 +27,7 @@ class Limits:
     max_cells: int = 2**26
     max_depth: int = 100
     max_fill_bytes: int = 2**30
+    max_distinct_values: int = 2**24
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -161,7 +161,7 @@ def test_a_missing_feature_takes_the_default_and_an_empty_one_is_refused():
     ]
     with pytest.raises(tf.errors.InvalidArgumentError, match="Key: i, Index: 1"):
         decode([example(), example(i=[])])
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"feature i does not.*at\] \[2\]"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Key: i, Index: 2"):
         decode([example(), example(i=1), example(i=[1, 2])])
 
 

@@ -12,6 +12,7 @@ namespace tfxio {
 namespace {
 
 using Layout = TensorPlan::Layout;
+using Fill = std::vector<std::string>;
 
 // The features, and then a struct of sequences with the same names.
 enum Feature { kStrings, kFloats, kInts, kMoreInts, kSequences };
@@ -74,14 +75,68 @@ ColumnPlan PlanJoined(int feature) {
   return plan;
 }
 
+using Code = Instruction::Code;
+
+template <typename T>
+std::string ToBytes(const std::vector<T>& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(T)};
+}
+
 TensorPlan WithCast(TensorPlan plan, Dtype dtype) {
   plan.cast = dtype;
-  if (plan.columns[0].dtype.is_string() && !plan.decode) plan.hash_buckets = 100;
-  if (plan.fill) plan.fill->resize(dtype.bytes);
+  const bool is_hashed = plan.columns[0].dtype.is_string() && !plan.decode;
+  if (is_hashed) plan.instructions = {{Code::kHash, 'O', "", 100}};
+  for (std::string& value : plan.fill) value.resize(dtype.bytes);
   return plan;
 }
 
-void AddShapingPlans(int feature, const std::string& fill, std::vector<TensorPlan>& plans) {
+// Makes ids by every instruction that the column's type takes.
+TensorPlan WithOps(TensorPlan plan) {
+  static const std::string words = "a" + ToBytes<int64_t>({1}) + "more than eight bytes";
+  static const auto vocabulary = std::make_shared<Vocabulary>(
+      Span{reinterpret_cast<const uint8_t*>(words.data()), words.size()},
+      std::vector<uint32_t>{0, 1, 8, 21});
+  plan = WithCast(plan, {'i', 4});
+  plan.instructions.clear();
+  if (const char kind = plan.columns[0].dtype.kind; kind != 'f') {
+    plan.instructions = {{Code::kLookUp, kind, "", 3, vocabulary},
+                         {Code::kHash, 'i', "", 9},
+                         {Code::kToFloat, 'i', ""}};
+  }
+  for (const Code code : {Code::kRoundIfFits, Code::kLog1p, Code::kClip, Code::kNormalize,
+                          Code::kRound, Code::kBucketize}) {
+    plan.instructions.push_back({code, 'f', ToBytes<double>({-1, 2})});
+  }
+  return plan;
+}
+
+TensorPlan Join(Layout layout, std::vector<TensorPlan> members) {
+  TensorPlan plan{layout, {}, {}};
+  plan.members = std::move(members);
+  plan.cross_buckets = 7;
+  plan.max_crossed = 1000;
+  return plan;
+}
+
+void AddFeaturePlans(int feature, const Fill& fill, std::vector<TensorPlan>& plans) {
+  const ColumnPlan values = PlanFeature(feature);
+  const TensorPlan dense{Layout::kDense, {values}, {1}, fill, 100};
+  const TensorPlan ragged{Layout::kRagged, {values}, {}};
+  TensorPlan padded{Layout::kPadded, {PlanJoined(feature)}, {-1}, fill, 10000};
+  padded.pad_left = true;
+  padded.max_length = 3;
+  TensorPlan grouped{Layout::kPadded, {values}, {2, 2}, fill, 10000, false, {2}};
+  plans.insert(plans.end(), {WithOps(dense), WithOps(ragged), WithOps(padded), padded, grouped});
+  plans.push_back({Layout::kDense, {values}, {2}, {fill[0], fill[0]}, 100});
+  plans.push_back({Layout::kValues, {PlanJoined(feature)}, {}});
+  plans.push_back(WithOps(plans.back()));
+  plans.push_back(Join(Layout::kStack, {dense, grouped, dense}));
+  plans.push_back(Join(Layout::kStack, {ragged, ragged}));
+  plans.push_back(Join(Layout::kVarLenSparse, {WithOps(dense), WithOps(ragged)}));
+  if (feature != kFloats) plans.push_back(Join(Layout::kRagged, {ragged, dense, ragged}));
+}
+
+void AddShapingPlans(int feature, const Fill& fill, std::vector<TensorPlan>& plans) {
   const ColumnPlan values = PlanFeature(feature), steps = PlanSequence(feature);
   for (const Layout layout : {Layout::kPadded, Layout::kMask}) {
     for (const int64_t length : {-1, 2}) {
@@ -101,16 +156,19 @@ void AddShapingPlans(int feature, const std::string& fill, std::vector<TensorPla
     plans.push_back(WithCast({Layout::kPadded, {values}, {3}, fill, 10000}, dtype));
   }
   if (feature == kStrings) {
-    TensorPlan raw{Layout::kDense, {values}, {1}, "xx", 100};
+    TensorPlan raw{Layout::kDense, {values}, {1}, {"xx"}, 100};
     raw.decode = Dtype{'f', 2};
     plans.push_back(raw);
     plans.push_back(WithCast(raw, {'i', 4}));
+    raw.layout = Layout::kPadded;
+    plans.push_back(raw);
     return;
   }
   const ColumnPlan ints = PlanFeature(kInts), more_ints = PlanFeature(kMoreInts);
   for (const Layout layout : {Layout::kDense, Layout::kSparse}) {
     plans.push_back({layout, {values, PlanJoined(kInts), more_ints, ints}, {1}, fill, 100});
     plans.back().is_vector = true;
+    plans.back().zero = fill[0];
   }
 }
 
@@ -118,7 +176,7 @@ std::vector<TensorPlan> MakePlans() {
   std::vector<TensorPlan> plans;
   for (const int feature : {kStrings, kFloats, kInts}) {
     const ColumnPlan values = PlanFeature(feature), steps = PlanSequence(feature);
-    const std::string fill(feature == kStrings ? 3 : kDtypes[feature].bytes, 'x');
+    const Fill fill = {std::string(feature == kStrings ? 3 : kDtypes[feature].bytes, 'x')};
     plans.push_back({Layout::kDense, {values}, {1}});
     plans.push_back({Layout::kDense, {values}, {1}, fill, 10});
     plans.push_back({Layout::kDense, {values}, {2, 1}, fill, 100});
@@ -132,6 +190,7 @@ std::vector<TensorPlan> MakePlans() {
     plans.push_back({Layout::kRagged, {values, PlanFeature(kMoreInts)}, {}, {}, 0, false, {1, 0}});
     plans.push_back({Layout::kRagged, {steps, PlanSequence(kMoreInts)}, {}, {}, 0, false, {0}});
     AddShapingPlans(feature, fill, plans);
+    AddFeaturePlans(feature, fill, plans);
   }
   return plans;
 }
@@ -160,7 +219,7 @@ void CheckPlans(const std::vector<Span>& rows, unsigned seed) {
       for (const Part& part : packet->parts) ReadPart(part);
     } catch (const TensorError& error) {
       CHECK(error.row >= 0 && static_cast<size_t>(error.row) < rows.size());
-      CHECK(error.column < plan.columns.size());
+      CHECK(error.column < std::max<size_t>(plan.columns.size(), 1));
     }
   }
 }

@@ -331,7 +331,7 @@ def test_a_field_of_a_list_of_structs_is_padded_in_place(make):
     events = [[{"id": 1}, {"id": 2}], [], [{"id": 3}]]
     assert make(events, tl.padded("x.id", 2))["t"].tolist() == [[1, 2], [0, 0], [3, 0]]
     with pytest.raises(tl.DataError, match="null item"):
-        make([[{"id": None}, {"id": 2}]], tl.padded("x.id", 2))
+        make([[{"id": None}, {"id": 2}]], tl.dense("x.id", [2]))
     baskets = [[{"ids": [1, 2]}, {"ids": [3]}]]
     assert make(baskets, tl.padded("x.ids", [2, 2]))["t"].tolist() == [[[1, 2], [3, 0]]]
 
@@ -447,13 +447,12 @@ def test_an_integer_default_beyond_64_bits_must_be_given_as_a_float(make, defaul
     ("column", "tensor", "message"),
     [
         (["a"], tl.dense("x", dtype="int32"), "cannot be cast to int32"),
-        ([1], tl.dense("x", hash_buckets=3), "hash_buckets needs strings"),
         ([1], tl.dense("x", decode="uint8"), "decode needs strings"),
         ([1], tl.padded("x", fill=-1, dtype="uint8"), "gives uint8, which the fill -1"),
         ([1], tl.padded("x", fill=0.5), "the fill 0.5 does not fit"),
         (["a"], tl.padded("x", fill=1), "the fill 1 does not fit"),
         ([[[1]]], tl.padded("x", 3), "has 2 levels of lists"),
-        ([[1]], tl.padded("x", [3, 3]), "has 1 level of lists"),
+        ([[1]], tl.padded("x", [3, None]), "has 1 level of lists"),
         ([{"bytes": b""}], tl.dense("x.byte"), 'Did you mean "bytes"'),
         ([{"bytes": b""}], tl.dense("x"), 'Its fields: "x.bytes"'),
         (pa.array([], VECTOR), tl.sparse("x"), r"shape=\[n\]"),

@@ -148,28 +148,60 @@ class Layout(enum.Enum):
     RAGGED = 3
     PADDED = 4
     MASK = 5
+    VALUES = 6
+    STACK = 7
 
 class Dtype:
     def __init__(self, kind: str, item_bytes: int, /) -> None: ...
+
+class Vocabulary:
+    def __init__(self, data: NDArray[np.uint8], sizes: NDArray[np.uint32], /) -> None: ...
+
+class Code(enum.Enum):
+    """See tensors/instructions.h."""
+
+    HASH = 0
+    LOOK_UP = 1
+    TO_FLOAT = 2
+    ROUND = 3
+    ROUND_IF_FITS = 4
+    LOG1P = 5
+    CLIP = 6
+    NORMALIZE = 7
+    BUCKETIZE = 8
+
+class Instruction:
+    def __init__(
+        self, code: Code, input: str, parameters: bytes, buckets: int, vocabulary: Vocabulary | None
+    ) -> None: ...
+
+def execute_on_one(instructions: list[Instruction], value: bytes, /) -> bytes:
+    """Runs instructions on one string, or on the bytes of one number. Gives those of the result."""
 
 class TensorPlan:
     already_sorted: bool
     partitions: list[int]
     int32_splits: bool
     keep_last: bool
+    pad_left: bool
+    max_length: int
     decode: Dtype | None
-    hash_buckets: int
+    instructions: list[Instruction]
     cast: Dtype | None
     is_vector: bool
+    members: list[TensorPlan]
+    cross_buckets: int
+    max_crossed: int
 
     def __init__(
         self,
         layout: Layout,
         columns: list[ColumnPlan],
         shape: list[int],
-        fill: bytes | None = None,
+        fill: list[bytes] = ...,
         max_filled: int = 0,
     ) -> None: ...
+    def set_zero(self, zero: bytes, /) -> None: ...
 
 class Misfit(enum.Enum):
     NULL_ITEM = 0
@@ -189,10 +221,12 @@ class Misfit(enum.Enum):
     TOO_LONG = 14
     TOO_MUCH_PADDING = 15
     VECTOR = 16
+    ITEM_BYTES = 17
+    TOO_MANY_CROSSES = 18
 
 class TensorError:
     misfit: Misfit
-    tensor: int
+    tensor: list[int]
     column: int
     row: int
     found: int

@@ -12,8 +12,10 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.sources.source import Source, require_schema
 from tfxio_lite.sources.tfxio import TFXIO
 from tfxio_lite.tensors.checking import check_chosen
-from tfxio_lite.tensors.description import Representation, get_column_paths
-from tfxio_lite.tensors.representations import match_default
+from tfxio_lite.tensors.compiling import CompiledTensor
+from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.tensors.proto_form import Representation, check_representations, get_column_paths
+from tfxio_lite.tensors.representations import expand_masks, get_group, match_default
 from tfxio_lite.tensors.values import Tensors
 
 if TYPE_CHECKING:
@@ -56,27 +58,48 @@ class BuiltInTFXIO(TFXIO):
             match_default(tensors[name], source.whole_schema)
         return tensors
 
-    def WithTensors(self, tensors: Mapping[str, Representation]) -> Self:
+    def WithTensors(self, tensors: Mapping[str, Representation] | str) -> Self:
         """Returns the same source with these tensors, in place of those of their columns.
 
         Args:
-            tensors: By name, what `dense`, `padded`, `sparse` or `ragged` made.
+            tensors: By name, what `dense`, `padded`, `sparse`, `ragged`, `stack` or `cross` made.
+                Or the name of one of the schema's groups of representations, which then takes the
+                place of its default group.
 
         Raises:
-            SchemaError: If padding, a cast, a hash or a path does not fit its column, or a mask
-                has another tensor's name.
+            SchemaError: If padding, a cast, a hash, an op or a path does not fit its column, a
+                mask has another tensor's name, or the schema has no such group.
             TypeError: If a value is something else.
 
         Example:
             io.WithTensors({"fare": dense("fare", default=0.0), "tags": ragged("tags")})
         """
-        for name, tensor in tensors.items():
-            if not isinstance(tensor, schema_pb2.TensorRepresentation):
-                raise TypeError(f"{quote(name)} must be made with padded, dense, sparse or ragged")
-        source = self._source.with_tensors(tensors)
+        if isinstance(tensors, str):
+            group = tensors
+            source = self._source.map_parts(lambda part: part.with_group(group))
+            tensors = chosen = expand_masks(get_group(source.schema, group))
+        else:
+            check_representations(tensors)
+            source = self._source.with_tensors(tensors)
+            chosen = dict(source.chosen_tensors)
         whole = self._with_source(source.project(None))
-        check_chosen(tensors, source.chosen_tensors, whole.ArrowSchema, source.limits)
+        check_chosen(tensors, chosen, whole.ArrowSchema, source.limits)
         return self._with_source(source)
+
+    def NumIds(self) -> dict[str, int | list[int | None]]:
+        """Returns the number that all ids of a tensor are below, by name, for embedding tables.
+
+        It has the tensors of a vocabulary, buckets, a hash or a cross. A dense stack has a list
+        with an entry for each of its columns, and a ragged one for each of its tensors. An entry
+        is None where those are not ids.
+
+        Raises:
+            SchemaError: If the tensors are not known, or an op needs `Fit`.
+
+        Example:
+            table = torch.nn.Embedding(io.NumIds()["city"], 16)
+        """
+        return self._make_plan().count_ids()
 
     def DecodeFunction(self) -> Callable[["tf.Tensor"], Tensors]:
         """Returns a tf.function from serialized tf.Examples to the tensors that TFDataset gives.
@@ -94,6 +117,9 @@ class BuiltInTFXIO(TFXIO):
         """
         from tfxio_lite.frameworks.tensorflow.serving import make_decode_function
 
+        return make_decode_function(self._compile_for_serving(), self._source.config)
+
+    def _compile_for_serving(self) -> Sequence[CompiledTensor]:
         tensors = self.TensorRepresentations()
         source = self._source
         derived = set().union(*(part.derived_names for part in source.list_parts()))
@@ -103,7 +129,11 @@ class BuiltInTFXIO(TFXIO):
                     f"the tensor {quote(name)} is made from a derived column, which TensorFlow "
                     "cannot compute; leave it out with Project, and compute it in the model"
                 )
-        return make_decode_function(self.ArrowSchema(), tensors, source.config, source.limits)
+        return self._make_plan().tensors
+
+    def _make_plan(self) -> TensorPlan:
+        tensors = self.TensorRepresentations()
+        return TensorPlan(self.ArrowSchema(), tensors, self._source.limits)
 
     def _ProjectImpl(self, tensor_names: list[str]) -> Self:
         return self._with_source(self._source.project(tensor_names))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
-from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.formats.csv.config import CsvFilesConfig, CsvRowsConfig
 from tfxio_lite.formats.csv.dialect import CsvOptions
 from tfxio_lite.formats.registry import register_built_in
@@ -15,6 +14,7 @@ from tfxio_lite.limits import Limits
 from tfxio_lite.sources.listing import list_for_beam, to_file_set
 from tfxio_lite.sources.pcollections import BeamRecordTFXIO
 from tfxio_lite.sources.raw import RawFileTFXIO, get_source_for_raw
+from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem

@@ -15,9 +15,9 @@ from tfxio_lite.encoding.columns import (
     split_lists,
     strip_list_types,
 )
-from tfxio_lite.encoding.tfmd import SchemaLike, load_schema
 from tfxio_lite.errors import DataError, SchemaError, quote
 from tfxio_lite.formats.records.encoder import encode_records
+from tfxio_lite.sources.schemas import SchemaLike, load_schema
 
 
 class RecordBatchToExamplesEncoder:

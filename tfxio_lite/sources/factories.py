@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.options import AnyOptions
 from tfxio_lite.sources.opening import open
+from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.storage.listing import Files
 
 if TYPE_CHECKING:

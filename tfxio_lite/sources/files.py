@@ -24,6 +24,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import scan
 from tfxio_lite.sources import shaping
 from tfxio_lite.sources.built_in import BuiltInTFXIO
+from tfxio_lite.sources.fitting import fit_source
 from tfxio_lite.sources.identity import SourceIdentity
 from tfxio_lite.sources.listing import read_on_beam
 from tfxio_lite.sources.selection import Columns, check_paths, find_in_source, to_paths
@@ -35,7 +36,6 @@ from tfxio_lite.sources.summary import summarize
 from tfxio_lite.sources.tfxio import get_source
 from tfxio_lite.storage import sidecar
 from tfxio_lite.tensors.labels import Labels, TensorBatch
-from tfxio_lite.tensors.plan import TensorPlan
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -377,6 +377,22 @@ class FileTFXIO(BuiltInTFXIO):
         """
         return self._change(shaping.add_origin)
 
+    def Fit(self) -> Self:
+        """Returns a source whose open ops are filled in from these rows, the same every time.
+
+        It reads only the columns of those ops, once; and once more for an open op that comes after
+        another. Missing values, defaults, padding and NaN are not counted.
+
+        Raises:
+            DataError: If there are no rows, the data is damaged, or a vocabulary is too large.
+            SchemaError: If columns of different types share a vocabulary.
+
+        Example:
+            train = io.WithTensors({"city": dense("city", ops=[ops.vocabulary()])}).Fit()
+            test = test.WithTensors(train.TensorRepresentations())
+        """
+        return self._with_source(fit_source(self._source))
+
     def _change(self, change: Callable[[Source], Source]) -> Self:
         return self._with_source(self._source.map_parts(change))
 
@@ -409,10 +425,6 @@ class FileTFXIO(BuiltInTFXIO):
     def Skipped(self) -> Skipped:
         """Returns what `on_corrupt="skip"` has left out in this process, projections included."""
         return add_up(filter(None, map(get_skips, self._source.list_parts())))
-
-    def _make_plan(self) -> TensorPlan:
-        tensors = self.TensorRepresentations()
-        return TensorPlan(self.ArrowSchema(), tensors, self._source.limits)
 
     def __repr__(self) -> str:
         return summarize(type(self).__name__, self._source)

@@ -162,8 +162,8 @@ class TFRecordToTensorTFXIO(RawFileTFXIO):
         self.raw_record_column_name = raw_record_column_name
 
     def DecodeFunction(self) -> Callable[[tf.Tensor], Tensors]:
-        """Returns the decoder for use in a graph, as in serving. It follows `Project`."""
-        return _make_function(self._columns, self._source.projection)
+        """Returns the decoder for use in a graph, as in serving. It gives this source's tensors."""
+        return self._columns.make_function(self._compile_for_serving())
 
     def Loader(self, options: AnyOptions | None = None, **keywords: Any) -> Loader:
         """As `FileTFXIO.Loader`. The decoder must make one row of each record."""
@@ -221,8 +221,8 @@ class BeamRecordToTensorTFXIO(BeamRecordTFXIO):
         self.raw_record_column_name = raw_record_column_name
 
     def DecodeFunction(self) -> Callable[[tf.Tensor], Tensors]:
-        """Returns the decoder for use in a graph, as in serving. It follows `Project`."""
-        return _make_function(self._columns, self._source.projection)
+        """Returns the decoder for use in a graph, as in serving. It gives this source's tensors."""
+        return self._columns.make_function(self._compile_for_serving())
 
 
 def _load_columns(path: PathLike, raw_column: str | None) -> GraphColumns:
@@ -240,16 +240,3 @@ def _make_source(
     source = Source(files, config, limits=limits or Limits(), stated_tensors=tensors)
     _ = source.whole_reader  # a raw column with a tensor's name fails here, not later
     return source
-
-
-def _make_function(
-    columns: GraphColumns, projection: Sequence[str] | None
-) -> Callable[[tf.Tensor], Tensors]:
-    decoder, _ = columns.load()
-    names = [name for name in decoder.specs if projection is None or name in projection]
-
-    def decode(records: tf.Tensor) -> Tensors:
-        tensors = decoder.function(records)
-        return {name: tensors[name] for name in names}
-
-    return decode

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -25,8 +26,9 @@ from tfxio_lite.sources.splitting import check_splits_agree
 from tfxio_lite.sources.summary import summarize
 from tfxio_lite.steps.marks import mark_mix
 from tfxio_lite.steps.recipe import Recipe, join_recipes
-from tfxio_lite.tensors.description import Representation
 from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.tensors.proto_form import Representation, describe
+from tfxio_lite.tensors.stored_form import to_fields
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -212,4 +214,6 @@ def _describe_tensors(source: Source) -> dict[str, str]:
 
 
 def _show(tensor: Representation) -> str:
-    return text_format.MessageToString(tensor, as_one_line=True, print_unknown_fields=True)
+    if not tensor.WhichOneof("kind"):
+        return json.dumps(to_fields(describe(tensor), {}))
+    return text_format.MessageToString(tensor, as_one_line=True)

@@ -11,7 +11,6 @@ from typing import Any, cast
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.encoding.columns import SEQUENCE
-from tfxio_lite.encoding.tfmd import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.errors import DataError, describe_unknown
 from tfxio_lite.formats.detection import DataScreen, detect_format
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
@@ -20,6 +19,7 @@ from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
+from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.sources.tables import TableTFXIO
 from tfxio_lite.storage.artifacts import narrow_to_folders
 from tfxio_lite.storage.files import File, get_folders

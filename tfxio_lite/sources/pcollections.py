@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
-from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.formats.records.config import EXAMPLES, SEQUENCE_EXAMPLES, RecordConfig, RecordType
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.built_in import BuiltInTFXIO
 from tfxio_lite.sources.records import make_raw_source, make_record_source
+from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.sources.selection import to_paths
 
 if TYPE_CHECKING:

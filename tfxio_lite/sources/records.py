@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.formats.records.config import (
     EXAMPLE_LISTS,
     EXAMPLES,
@@ -19,6 +18,7 @@ from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.listing import to_file_set
 from tfxio_lite.sources.raw import RawFileTFXIO
+from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem

@@ -15,7 +15,7 @@ from tfxio_lite.analysis.inference import infer_schema
 from tfxio_lite.encoding.columns import Path, find_leaves, is_pandas_index, prune_fields
 from tfxio_lite.encoding.joining import limit_features
 from tfxio_lite.encoding.plain import PlainColumns
-from tfxio_lite.encoding.tfmd import SchemaLike, asks_to_infer, load_schema, to_arrow_schema
+from tfxio_lite.encoding.tfmd import to_arrow_schema
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
@@ -29,6 +29,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
+from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.steps.expressions import Expression, bind
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.recipe import Recipe
@@ -37,7 +38,7 @@ from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors import representations
-from tfxio_lite.tensors.description import Representation, get_column_paths
+from tfxio_lite.tensors.proto_form import Representation, get_column_paths, identify
 
 
 @dataclass
@@ -67,6 +68,7 @@ class Source:
         is_inferred: Whether that was inferred from these rows.
         limits: Size limits on the input.
         columns: The only columns to read; None is all of them.
+        group: The schema's group of tensors that is in use.
         stated_tensors: The tensors of a format that states its own, in place of inferred ones.
         chosen_tensors: Those from `WithTensors`. They replace other tensors of their columns.
         projection: The names of the only tensors to make; None is all of them.
@@ -83,6 +85,7 @@ class Source:
     limits: Limits = field(default_factory=Limits)
     is_inferred: bool = False
     columns: tuple[str, ...] | None = None
+    group: str = ""
     stated_tensors: Mapping[str, Representation] | None = None
     chosen_tensors: Mapping[str, Representation] = field(default_factory=dict)
     projection: tuple[str, ...] | None = None
@@ -111,6 +114,13 @@ class Source:
         tensors = representations.expand_masks(tensors, self.chosen_tensors)
         chosen = {**self.chosen_tensors, **copy.deepcopy(dict(tensors))}
         return self.keep_projection(replace(self, chosen_tensors=chosen, projection=None), tensors)
+
+    def with_group(self, group: str) -> "Source":
+        """Returns a copy with one of its schema's groups of tensors, in place of the one in use."""
+        tensors = representations.get_group(self.schema, group)
+        chosen = {name: each for name, each in self.chosen_tensors.items() if name not in tensors}
+        changed = replace(self, group=group, chosen_tensors=chosen, projection=None)
+        return self.keep_projection(changed, tensors)
 
     def with_step(self, step: Step) -> "Source":
         """Returns a copy that also drops some rows, or has one more column."""
@@ -385,7 +395,7 @@ class Source:
             columns = require_schema(self.whole_schema)
             decoded = [column for column in columns if column.name != self.config.raw_column]
             return representations.from_arrow(decoded, chosen)
-        tensors = representations.from_tfmd(self.schema, chosen)
+        tensors = representations.from_tfmd(self.schema, chosen, self.group)
         return {n: t for n, t in tensors.items() if n in chosen or self._reads_columns_of(t)}
 
     def _reads_columns_of(self, tensor: Representation) -> bool:
@@ -396,16 +406,14 @@ class Source:
     def fingerprint(self) -> Fingerprint:
         """The digests of all that decides which rows come out, and what they hold."""
         assert self.files is not None
-        chosen = {
-            n: t.SerializeToString(deterministic=True) for n, t in self.chosen_tensors.items()
-        }
+        chosen = {name: identify(tensor) for name, tensor in self.chosen_tensors.items()}
         schema = None if self.schema is None else self.schema.SerializeToString(deterministic=True)
         declared = None if self.schema is None else self.shaping.scanner.schema
         return Fingerprint(
             files=digest_files(self.files.files, () if declared is None else declared.names),
             format=digest((self.config.describe(), self.columns, *(self.selection or ()))),
             schema=digest(schema),
-            tensors=digest((sorted(chosen.items()), self.projection)),
+            tensors=digest((sorted(chosen.items()), self.projection, *filter(None, [self.group]))),
             steps=digest([step.describe() for step in self.steps]),
         )
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.formats.avro.format import AvroFormat
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.formats.tables import arrow
@@ -21,6 +20,7 @@ from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.listing import list_for_beam, to_file_set
 from tfxio_lite.sources.raw import get_source_for_raw
+from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.sources.source import Findings, Source
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem

@@ -18,7 +18,6 @@ from tfxio_lite.analysis.validation import Validator
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.encoding.joining import cast_to_schema, limit_features
 from tfxio_lite.encoding.selecting import select_batch, select_fields
-from tfxio_lite.encoding.tfmd import SchemaLike, load_schema
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.limits import Limits
@@ -32,6 +31,7 @@ from tfxio_lite.options import (
     check_integer,
     check_options,
 )
+from tfxio_lite.sources.schemas import SchemaLike, load_schema
 from tfxio_lite.sources.selection import Columns, check_paths, find_in_schema, find_in_source
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.validating import number_rows, validate_source

@@ -15,9 +15,9 @@ from tfxio_lite.errors import SchemaError, describe_unknown, quote
 from tfxio_lite.limits import Limits
 from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.tensors.converter import BatchConverter
-from tfxio_lite.tensors.description import Representation, describe, list_extensions
 from tfxio_lite.tensors.inputs import Rows
 from tfxio_lite.tensors.paths import resolve_dotted_names
+from tfxio_lite.tensors.proto_form import Representation, describe, list_extensions
 from tfxio_lite.tensors.representations import expand_masks
 from tfxio_lite.tensors.values import Tensors
 from tfxio_lite.wrapping import Method, wrap_method

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from tfxio_lite.limits import Limits
 from tfxio_lite.tensors.compiling import compile_tensor
-from tfxio_lite.tensors.description import Representation, describe
 from tfxio_lite.tensors.paths import resolve_dotted_names
+from tfxio_lite.tensors.proto_form import Representation, describe
 from tfxio_lite.tensors.representations import from_arrow
 
 
@@ -33,6 +33,6 @@ def check_chosen(
         return
     schema = get_schema()
     for name, tensor in resolve_dotted_names(new, schema).items():
-        compile_tensor(name, tensor, schema, limits)
+        compile_tensor(name, describe(tensor), schema, limits)
     if any(describe(tensor).kind == "mask" for tensor in chosen.values()):
         from_arrow(schema, chosen)  # which refuses a mask in place of an inferred tensor

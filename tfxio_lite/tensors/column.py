@@ -1,5 +1,7 @@
 """One column of a tensor, as a schema describes it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,6 +11,7 @@ from tfxio_lite.encoding.decimals import choose_number_type, is_long_decimal
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
 from tfxio_lite.tensors.description import Description
+from tfxio_lite.tensors.ops.ids import Vocabulary
 
 # The core reaches a column's values by steps. A step is a field's index, or one of these.
 _INTO_LISTS = -1
@@ -106,8 +109,25 @@ class TensorColumn:
             raise self.refuse(f"must hold integers, not {self.type}")
 
 
+class CrossedColumn(TensorColumn):
+    """Stands for the ids of a cross, which the core computes as one list for each row."""
+
+    def __init__(self, tensor: str, cross: Description) -> None:
+        names = (".".join(member.list_paths()[0]) for member in cross.members)
+        self.path = (" x ".join(names),)
+        self._tensor = tensor
+        self._name = self.path[0]
+        self._steps = [_INTO_LISTS]
+        self._joinable = []
+        self.depth, self.struct_depth = 1, 0
+        self.parsed_at = None
+        self.is_text = False
+        self.type, self.dtype = pa.int64(), np.dtype(np.int64)
+
+
 def _needs_text(tensor: Description) -> bool:
-    takes_strings = tensor.hash_buckets is not None or tensor.decode is not None
+    is_looked_up = bool(tensor.ops) and isinstance(tensor.ops[0], Vocabulary)
+    takes_strings = is_looked_up or tensor.hash_buckets is not None or tensor.decode is not None
     return takes_strings or tensor.kind == "mask" or isinstance(tensor.default, bytes)
 
 
@@ -129,9 +149,9 @@ def find_columns(name: str, tensor: Description, schema: pa.Schema) -> list[Tens
     return columns
 
 
-def is_vector(tensor: Description, columns: list[TensorColumn]) -> bool:
+def is_vector(tensor: Description, columns: Sequence[TensorColumn]) -> bool:
     """Returns whether `find_columns` found the fields of Spark's vectors."""
-    return len(columns) > len(tensor.paths)
+    return not tensor.members and len(columns) > len(tensor.paths)
 
 
 def holds_vectors(schema: pa.Schema, path: Path) -> bool:

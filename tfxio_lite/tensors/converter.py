@@ -21,9 +21,9 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.limits import Limits
 from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.tensors.column import TensorColumn, find_columns
-from tfxio_lite.tensors.description import Representation, describe, get_column_paths
 from tfxio_lite.tensors.inputs import Inputs, Rows
 from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.tensors.proto_form import Representation, describe, get_column_paths
 from tfxio_lite.tensors.requests import takes_one_value
 
 
@@ -40,11 +40,11 @@ class BatchConverter:
         self._columns: list[TensorColumn] = []
         has_one_value: dict[Path, bool] = {}
         for name, representation in tensors.items():
-            tensor = describe(representation)
-            for column in find_columns(name, tensor, schema):
-                self._columns.append(column)
-                so_far = has_one_value.get(column.path, True)
-                has_one_value[column.path] = so_far and takes_one_value(tensor)
+            for leaf in (each for each in describe(representation).list_all() if each.paths):
+                for column in find_columns(name, leaf, schema):
+                    self._columns.append(column)
+                    so_far = has_one_value.get(column.path, True)
+                    has_one_value[column.path] = so_far and takes_one_value(leaf)
         used = prune_fields(schema, [column.path for column in self._columns])
         encoded = pa.schema(_encode_fields(used, in_lists=False))
         self.plan = TensorPlan(encoded, tensors, limits)

@@ -7,7 +7,8 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.encoding.columns import Path, strip_list_types
-from tfxio_lite.tensors.description import (
+from tfxio_lite.tensors.description import Description
+from tfxio_lite.tensors.proto_form import (
     Representation,
     describe,
     get_column_paths,
@@ -31,14 +32,17 @@ def resolve_dotted_names(
             tree = _list_features(schema.feature)
         elif tree is None:
             tree = _list_fields(schema)
-        found = [_split_name(path[0], tree) if len(path) == 1 else path for path in paths]
-        if found == paths:
-            continue
-        tensor = describe(representation)
-        if tensor.kind == "ragged":  # whose row lengths lie beside its values
-            found[1:] = [(*found[0][:-1], path[-1]) for path in found[1:]]
-        resolved[name] = to_representation(tensor._replace(paths=tuple(found)))
+        if any(len(path) == 1 and _split_name(path[0], tree) != path for path in paths):
+            resolved[name] = to_representation(_resolve(describe(representation), tree))
     return resolved
+
+
+def _resolve(tensor: Description, tree: _Tree) -> Description:
+    found = [_split_name(path[0], tree) if len(path) == 1 else path for path in tensor.paths]
+    if tensor.kind == "ragged":  # whose row lengths lie beside its values
+        found[1:] = [(*found[0][:-1], path[-1]) for path in found[1:]]
+    members = tuple(_resolve(member, tree) for member in tensor.members)
+    return tensor._replace(paths=tuple(found), members=members)
 
 
 def _split_name(name: str, tree: _Tree) -> Path:

@@ -11,9 +11,10 @@ from tfxio_lite._native import _core
 from tfxio_lite.encoding.native import export_batch
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.tensors.compiling import compile_tensor
+from tfxio_lite.tensors.compiling import CROSS_ID_BYTES, compile_tensor
 from tfxio_lite.tensors.decimals import DecimalParser
-from tfxio_lite.tensors.description import Representation
+from tfxio_lite.tensors.description import Description
+from tfxio_lite.tensors.proto_form import Representation, describe
 from tfxio_lite.tensors.values import Assembler, Tensors
 
 T = TypeVar("T", bound=Sized)
@@ -23,8 +24,8 @@ Delivery: TypeAlias = Callable[[Iterable[list[_core.Packet]]], Generator[Tensors
 _Misfit = _core.Misfit
 _REASONS = {
     _Misfit.NULL_ITEM: (
-        "has a null item in a list, which a tensor cannot hold. Fill such items in the data, or "
-        "leave the tensor out with Project"
+        "has a null item in a list, which a tensor cannot hold. tfxio_lite.padded fills such "
+        "items; or leave the tensor out with Project"
     ),
     _Misfit.MISSING: (
         "is missing, and the tensor is dense with no default. Give one with "
@@ -46,7 +47,13 @@ _REASONS = {
     _Misfit.TOO_LONG: "has {found} values, more than the shape {shape} holds",
     _Misfit.TOO_MUCH_PADDING: "needs {fill_bytes} bytes of padding, more than {fill_limit}",
     _Misfit.VECTOR: "is not of one Spark vector, which has the type 0 and a size, or the type 1",
+    _Misfit.ITEM_BYTES: "has {found} bytes, which are not whole items of {expected} bytes",
+    _Misfit.TOO_MANY_CROSSES: "needs {fill_bytes} bytes of ids, more than {fill_limit}",
 }
+_DENSE_CROSS = (
+    "has {found} ids, but the dense shape is {shape}. Give the cross a default= for missing "
+    "values, or put crosses of lists in a stack of ragged tensors"
+)
 
 
 class TensorPlan:
@@ -56,27 +63,41 @@ class TensorPlan:
 
     Args:
         schema: The schema of the batches, in the common encoding.
-        tensors: How each tensor is made, by its name.
+        tensors: How each tensor is made, by its name. Names in a list need not differ.
         limits: `max_fill_bytes` bounds the defaults and the padding of a batch.
 
     Attributes:
+        tensors: Each tensor as it was compiled.
         specs: Each tensor's kind, dtype and shape, in the order of the parts in a packet.
         assembler: Builds the tensors from those parts.
     """
 
     def __init__(
-        self, schema: pa.Schema, tensors: Mapping[str, Representation], limits: Limits
+        self,
+        schema: pa.Schema,
+        tensors: Mapping[str, Representation] | Sequence[tuple[str, Description]],
+        limits: Limits,
     ) -> None:
         self._arguments = schema, tensors, limits
         self._limits = limits
-        self._tensors = [compile_tensor(name, t, schema, limits) for name, t in tensors.items()]
-        self._native = _core.Plan([tensor.native for tensor in self._tensors])
-        self._decimals = DecimalParser(schema, [c for t in self._tensors for c in t.columns])
-        self.specs = {name: t.spec for name, t in zip(tensors, self._tensors, strict=True)}
+        if isinstance(tensors, Mapping):
+            tensors = [(name, describe(tensor)) for name, tensor in tensors.items()]
+        for name, tensor in tensors:
+            tensor.require_fitted(name)
+        self.tensors = [compile_tensor(name, tensor, schema, limits) for name, tensor in tensors]
+        self._native = _core.Plan([tensor.native for tensor in self.tensors])
+        columns = [column for tensor in self.tensors for column in tensor.list_columns()]
+        self._decimals = DecimalParser(schema, columns)
+        self.specs = {tensor.name: tensor.spec for tensor in self.tensors}
         self.assembler = Assembler(self.specs)
 
     def __reduce__(self) -> tuple[object, ...]:
         return TensorPlan, self._arguments
+
+    def count_ids(self) -> dict[str, int | list[int | None]]:
+        """Returns what `NumIds` does."""
+        counts = {tensor.name: tensor.count_ids() for tensor in self.tensors}
+        return {name: count for name, count in counts.items() if count is not None}
 
     def after(
         self, decode: Callable[[T, int], Sequence[_core.Batch]]
@@ -112,16 +133,23 @@ class TensorPlan:
         return result
 
     def _make_error(self, error: _core.TensorError, row: int) -> DataError:
-        tensor = self._tensors[error.tensor]
-        column = tensor.columns[error.column]
+        tensor = self.tensors[error.tensor[0]]
+        for number in error.tensor[1:]:
+            tensor = tensor.members[number]
+        column = (tensor.columns or tensor.list_columns())[error.column]
         path = column.path[:-1] if tensor.native.is_vector else column.path
         found = error.found % 2**64 if column.dtype.kind == "u" else error.found
         if error.misfit == _Misfit.UNFIT_VALUE:
-            found = np.array([error.found], np.int64).view(np.dtype(tensor.source_dtype))[0]
+            found = np.array([error.found], np.int64).view(tensor.get_conversion().cast_from)[0]
         fill_bytes = error.found * tensor.fill_bytes
         if error.misfit == _Misfit.TOO_MANY_DEFAULTS:  # which counts rows
             fill_bytes *= math.prod(size or 0 for size in tensor.spec.shape)
-        reason = _REASONS[error.misfit].format(
+        template = _REASONS[error.misfit]
+        if error.misfit == _Misfit.TOO_MANY_CROSSES:
+            fill_bytes = error.found * CROSS_ID_BYTES
+        elif error.misfit in (_Misfit.MISSING, _Misfit.LENGTH) and tensor.members:
+            template = _DENSE_CROSS
+        reason = template.format(
             found=found,
             dtype=tensor.spec.dtype,
             expected=error.expected,

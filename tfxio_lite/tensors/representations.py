@@ -16,18 +16,19 @@ from tfxio_lite.encoding.columns import (
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
 from tfxio_lite.tensors.builders import dense, ragged, sparse
 from tfxio_lite.tensors.column import holds_vectors
-from tfxio_lite.tensors.description import (
-    Description,
+from tfxio_lite.tensors.description import Description
+from tfxio_lite.tensors.paths import resolve_dotted_names
+from tfxio_lite.tensors.proto_form import (
     Representation,
     describe,
     get_column_paths,
     to_representation,
 )
-from tfxio_lite.tensors.paths import resolve_dotted_names
 
 TensorRepresentations = dict[str, schema_pb2.TensorRepresentation]
 
 _LIVE_STAGES = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTION)
+_MASK_FIELDS = ("paths", "shape", "keep", "decode", "side", "max_length")
 _MOST_DENSE_VECTOR = 2**14  # longer ones are hashed or one-hot features, and nearly all zeros
 
 
@@ -48,7 +49,8 @@ def expand_masks(
         replaces = other is not None and describe(other).kind != "mask"
         if replaces or tensor.mask in tensors or tensor.mask in expanded:
             raise _refuse_mask(tensor.mask)
-        mask = Description("mask", tensor.paths, tensor.shape, keep=tensor.keep)
+        layout = {name: getattr(tensor, name) for name in _MASK_FIELDS}
+        mask = Description("mask", **layout)
         expanded[name] = to_representation(tensor._replace(mask=None))
         expanded[tensor.mask] = to_representation(mask)
     return expanded
@@ -67,12 +69,19 @@ def match_default(representation: Representation, schema: pa.Schema | None) -> N
             tensor.default_value.float_value = tensor.default_value.int_value
 
 
+def get_group(schema: schema_pb2.Schema | None, name: str) -> TensorRepresentations:
+    """Returns one of a schema's groups of tensors. Only the default one, "", may be absent."""
+    groups = {} if schema is None else schema.tensor_representation_group
+    if name and name not in groups:
+        raise SchemaError(describe_unknown("tensor_representation_group", name, sorted(groups)))
+    return dict(sorted(groups[name].tensor_representation.items()) if name in groups else ())
+
+
 def from_tfmd(
-    schema: schema_pb2.Schema, chosen: Mapping[str, Representation]
+    schema: schema_pb2.Schema, chosen: Mapping[str, Representation], group: str = ""
 ) -> TensorRepresentations:
-    """Returns the chosen tensors, the schema's own, and inferred ones for the other columns."""
-    group = schema.tensor_representation_group.get("")
-    own = expand_masks(dict(sorted(group.tensor_representation.items()) if group else ()))
+    """Returns the chosen tensors, those of a group, and inferred ones for the other columns."""
+    own = expand_masks(get_group(schema, group))
     stated = resolve_dotted_names({**own, **chosen}, schema)
     used = _collect_paths(stated.values())
     inferred: list[tuple[str, Representation]] = []

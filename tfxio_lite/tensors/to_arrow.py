@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tfxio_lite.encoding.columns import Int64s, make_batch, make_lists, make_splits, wrap_in_lists
 from tfxio_lite.errors import DataError, SchemaError, quote
 from tfxio_lite.tensors.builders import DTYPES, dense, ragged, sparse
-from tfxio_lite.tensors.description import Representation, get_column_paths
+from tfxio_lite.tensors.proto_form import Representation, get_column_paths
 
 _KINDS = {"TensorSpec": "dense", "SparseTensorSpec": "sparse", "RaggedTensorSpec": "ragged"}
 _NUMBERS = set(DTYPES) - {"bool"}

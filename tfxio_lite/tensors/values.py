@@ -71,6 +71,7 @@ class Spec:
     shape: tuple[int | None, ...]  # without the batch dimension
     ragged_rank: int = 0
     splits_dtype: type[np.integer] = np.int64
+    rows_per_row: int = 1  # a stack of ragged tensors has one for each member
 
     @property
     def num_parts(self) -> int:

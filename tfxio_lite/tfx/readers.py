@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tfxio_lite.encoding.tfmd import SchemaLike
 from tfxio_lite.errors import describe_unknown
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.graph import TFRecordToTensorTFXIO
 from tfxio_lite.sources.records import RawTfRecordTFXIO, TFExampleRecord, TFSequenceExampleRecord
+from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.sources.tables import ParquetTFXIO
 from tfxio_lite.storage.listing import Files
 from tfxio_lite.tfx.release import import_tfx

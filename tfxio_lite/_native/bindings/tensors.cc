@@ -1,7 +1,9 @@
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/packets.h"
+#include "tensors/convert.h"
 #include "tensors/plan.h"
 
 using namespace nb::literals;
@@ -30,6 +32,49 @@ nb::object RunOnBatches(const Plan& plan, const nb::list& list, bool borrowed) {
   return nb::cast(std::move(packets));
 }
 
+std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// Runs instructions on one string, or on the bytes of one number. Returns those of the result.
+nb::bytes ExecuteOnOne(const std::vector<Instruction>& instructions, const nb::bytes& value) {
+  const int64_t offsets[] = {0, static_cast<int64_t>(value.size())};
+  const Dtype dtype{instructions.at(0).input};
+  if (!dtype.is_string() && value.size() != dtype.bytes) throw nb::value_error("not one number");
+  const auto* const data = reinterpret_cast<const uint8_t*>(value.c_str());
+  const Part source{dtype, {}, 1, data, dtype.is_string() ? offsets : nullptr};
+  uint8_t result[8];
+  Converter(source, instructions, {instructions.back().GetOutput()}).Run(0, 1, result);
+  return nb::bytes(result, sizeof result);
+}
+
+void BindInstructions(nb::module_& m) {
+  using Sizes = nb::ndarray<const uint32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  nb::class_<Vocabulary>(m, "Vocabulary", nb::is_weak_referenceable())
+      .def("__init__", [](Vocabulary* self, const Bytes& data, const Sizes& sizes) {
+        nb::gil_scoped_release unlocked;
+        new (self) Vocabulary(View(data), {sizes.data(), sizes.data() + sizes.size()});
+      });
+  using Code = Instruction::Code;
+  nb::enum_<Code>(m, "Code")
+      .value("HASH", Code::kHash)
+      .value("LOOK_UP", Code::kLookUp)
+      .value("TO_FLOAT", Code::kToFloat)
+      .value("ROUND", Code::kRound)
+      .value("ROUND_IF_FITS", Code::kRoundIfFits)
+      .value("LOG1P", Code::kLog1p)
+      .value("CLIP", Code::kClip)
+      .value("NORMALIZE", Code::kNormalize)
+      .value("BUCKETIZE", Code::kBucketize);
+  nb::class_<Instruction>(m, "Instruction")
+      .def(
+          "__init__",
+          [](Instruction* self, Code code, char input, const nb::bytes& parameters,
+             uint64_t buckets, std::shared_ptr<Vocabulary> vocabulary) {
+            new (self) Instruction{code, input, ToString(parameters), buckets, vocabulary};
+          },
+          "code"_a, "input"_a, "parameters"_a, "buckets"_a, "vocabulary"_a.none());
+  m.def("execute_on_one", ExecuteOnOne);
+}
+
 void BindPlanParts(nb::module_& m) {
   nb::class_<Dtype>(m, "Dtype").def(nb::init<char, size_t>());
   nb::class_<ColumnPlan>(m, "ColumnPlan")
@@ -42,26 +87,34 @@ void BindPlanParts(nb::module_& m) {
       .value("SPARSE", TensorPlan::Layout::kSparse)
       .value("RAGGED", TensorPlan::Layout::kRagged)
       .value("PADDED", TensorPlan::Layout::kPadded)
-      .value("MASK", TensorPlan::Layout::kMask);
+      .value("MASK", TensorPlan::Layout::kMask)
+      .value("VALUES", TensorPlan::Layout::kValues)
+      .value("STACK", TensorPlan::Layout::kStack);
   nb::class_<TensorPlan>(m, "TensorPlan")
       .def(
           "__init__",
           [](TensorPlan* self, TensorPlan::Layout layout, std::vector<ColumnPlan> columns,
-             std::vector<int64_t> shape, std::optional<nb::bytes> fill, size_t max_filled) {
+             std::vector<int64_t> shape, const std::vector<nb::bytes>& fill, size_t max_filled) {
             new (self) TensorPlan;
             self->layout = layout;
             self->columns = std::move(columns);
             self->shape = std::move(shape);
-            if (fill) self->fill.emplace(fill->c_str(), fill->size());
+            for (const nb::bytes& value : fill) self->fill.push_back(ToString(value));
             self->max_filled = max_filled;
           },
-          "layout"_a, "columns"_a, "shape"_a, "fill"_a = nb::none(), "max_filled"_a = 0)
+          "layout"_a, "columns"_a, "shape"_a, "fill"_a = nb::list(), "max_filled"_a = 0)
       .def_rw("already_sorted", &TensorPlan::already_sorted)
       .def_rw("partitions", &TensorPlan::partitions)
       .def_rw("int32_splits", &TensorPlan::int32_splits)
       .def_rw("keep_last", &TensorPlan::keep_last)
       .def_rw("decode", &TensorPlan::decode)
-      .def_rw("hash_buckets", &TensorPlan::hash_buckets)
+      .def_rw("pad_left", &TensorPlan::pad_left)
+      .def_rw("max_length", &TensorPlan::max_length)
+      .def_rw("instructions", &TensorPlan::instructions)
+      .def_rw("members", &TensorPlan::members)
+      .def_rw("cross_buckets", &TensorPlan::cross_buckets)
+      .def_rw("max_crossed", &TensorPlan::max_crossed)
+      .def("set_zero", [](TensorPlan& self, const nb::bytes& zero) { self.zero = ToString(zero); })
       .def_rw("cast", &TensorPlan::cast)
       .def_rw("is_vector", &TensorPlan::is_vector);
 }
@@ -84,7 +137,9 @@ void BindErrors(nb::module_& m) {
       .value("BYTE_COUNT", Misfit::kByteCount)
       .value("TOO_LONG", Misfit::kTooLong)
       .value("TOO_MUCH_PADDING", Misfit::kTooMuchPadding)
-      .value("VECTOR", Misfit::kVector);
+      .value("VECTOR", Misfit::kVector)
+      .value("ITEM_BYTES", Misfit::kItemBytes)
+      .value("TOO_MANY_CROSSES", Misfit::kTooManyCrosses);
   nb::class_<TensorError>(m, "TensorError")
       .def_ro("misfit", &TensorError::misfit)
       .def_ro("tensor", &TensorError::tensor)
@@ -97,6 +152,7 @@ void BindErrors(nb::module_& m) {
 }  // namespace
 
 void BindTensors(nb::module_& m) {
+  BindInstructions(m);
   BindPlanParts(m);
   BindErrors(m);
   nb::class_<PacketRef>(m, "Packet")

@@ -3,6 +3,10 @@
 namespace tfxio {
 namespace {
 
+bool IsNull(const ArrowArray& array, int64_t i) {
+  return array.null_count && !GetBit(array.buffers[0], i);
+}
+
 Splits ViewSplits(const ArrowArray& lists) {
   return {static_cast<const int64_t*>(lists.buffers[1]), lists.length, true};
 }
@@ -41,33 +45,81 @@ void JoinField(const TensorBuilder& builder, TensorColumn& column, const ArrowAr
   column.levels.back() = {at, structs.length};
 }
 
+// Like JoinField, for a field of values. Among several structs, a null one or a null field is a
+// null item.
+void JoinFieldWithNulls(const TensorBuilder& builder, TensorColumn& column,
+                        const ArrowArray& parent, const ArrowArray& field) {
+  const Splits structs = column.levels.back();
+  const Splits items = ViewSplits(field);
+  int64_t* at = builder.packet.Allocate<int64_t>(static_cast<size_t>(structs.length) + 1);
+  at[0] = 0;
+  for (int64_t list = 0; list < structs.length; ++list) {
+    for (int64_t i = structs.at[list]; i < structs.at[list + 1]; ++i) {
+      const bool is_null = IsNull(parent, i) || IsNull(field, i);
+      for (int64_t item = items.at[i]; !is_null && item < items.at[i + 1]; ++item) {
+        column.places.push_back(item);
+      }
+      if (is_null && structs.GetSize(list) > 1) {
+        column.places.push_back(TensorColumn::kNullItem);
+      }
+    }
+    at[list + 1] = static_cast<int64_t>(column.places.size());
+  }
+  column.levels.back() = {at, structs.length};
+}
+
+void MarkNullItems(TensorColumn& column, const ArrowArray& values) {
+  if (column.places.empty()) {
+    column.places.resize(static_cast<size_t>(values.length));
+    std::iota(column.places.begin(), column.places.end(), 0);
+  }
+  for (int64_t& place : column.places) {
+    if (place >= 0 && IsNull(values, place)) place = TensorColumn::kNullItem;
+  }
+}
+
+bool TakesNullItems(const TensorPlan& plan) {
+  using Layout = TensorPlan::Layout;
+  const bool is_padded = plan.layout == Layout::kPadded || plan.layout == Layout::kMask;
+  return (is_padded || plan.layout == Layout::kValues) && !plan.decode;
+}
+
 }  // namespace
 
 TensorColumn ReadColumn(const TensorBuilder& builder, size_t index) {
   const ColumnPlan& plan = builder.plan.columns[index];
   TensorColumn column;
   const ArrowArray* array = builder.packet.batch.root();
-  const auto refuse_null_items = [&] {
+  const ArrowArray* parent = array;
+  const bool takes_nulls = TakesNullItems(builder.plan);
+  // `array` is the values, or the struct that they are a field of, if `is_item`.
+  const auto check_nulls = [&](bool is_item) {
     if (!array->null_count || column.levels.empty()) return;
+    if (is_item && takes_nulls) return MarkNullItems(column, *array);
     int64_t item = 0;
     while (GetBit(array->buffers[0], item)) ++item;
     builder.Refuse(Misfit::kNullItem, index, FindRow(item, column.levels, column.levels.size()));
   };
-  for (const int step : plan.steps) {
+  const bool joins_nulls = takes_nulls && plan.steps.back() == ColumnPlan::kIntoJoinedLists;
+  for (size_t at = 0; at < plan.steps.size(); ++at) {
+    const int step = plan.steps[at];
+    const size_t steps_left = plan.steps.size() - 1 - at;
     if (step == ColumnPlan::kIntoLists) {
       if (column.levels.empty()) {
         column.null_rows = array->null_count;
         column.validity = array->buffers[0];
       }
       column.levels.push_back(ViewSplits(*array));
-    } else if (step == ColumnPlan::kIntoJoinedLists) {
-      JoinField(builder, column, *array, index);
+    } else if (step != ColumnPlan::kIntoJoinedLists) {
+      if (!(joins_nulls && steps_left == 1)) check_nulls(steps_left == 0);
+    } else if (joins_nulls && !steps_left && (array->null_count || parent->null_count)) {
+      JoinFieldWithNulls(builder, column, *parent, *array);
     } else {
-      refuse_null_items();
+      JoinField(builder, column, *array, index);
     }
-    array = array->children[std::max(step, 0)];
+    parent = std::exchange(array, array->children[std::max(step, 0)]);
   }
-  refuse_null_items();
+  check_nulls(true);
   Part& values = column.values;
   values.dtype = plan.dtype;
   values.count = static_cast<size_t>(array->length);
@@ -126,33 +178,45 @@ std::vector<int64_t> ReadVectorIndices(const TensorBuilder& builder, Splits rows
 }
 
 void DecodeBytes(const TensorBuilder& builder, TensorColumn& column) {
-  const int64_t num_rows = builder.num_rows;
   const TensorPlan& plan = builder.plan;
-  const Splits rows = JoinLevels(builder, column, false);
-  const int64_t size = Multiply(plan.shape);
-  const int64_t bytes = size * static_cast<int64_t>(plan.decode->bytes);
+  const bool is_dense = plan.layout == TensorPlan::Layout::kDense;
+  if (is_dense) column.levels = {JoinLevels(builder, column, false)};
+  const Splits lists = column.levels.back();
+  const auto item_bytes = static_cast<int64_t>(plan.decode->bytes);
+  const int64_t row_bytes = is_dense ? Multiply(plan.shape) * item_bytes : 0;
   const int64_t* offsets = column.values.offsets;
-  int64_t* at = builder.packet.Allocate<int64_t>(static_cast<size_t>(num_rows) + 1);
+  int64_t* at = builder.packet.Allocate<int64_t>(static_cast<size_t>(lists.length) + 1);
   at[0] = 0;
-  for (int64_t row = 0; row < num_rows; ++row) {
-    const int64_t found = offsets[rows.at[row + 1]] - offsets[rows.at[row]];
-    if (!column.IsNull(row) && found != bytes) {
-      builder.Refuse(Misfit::kByteCount, 0, row, found, bytes);
+  for (int64_t i = 0; i < lists.length; ++i) {
+    const int64_t found = offsets[lists.at[i + 1]] - offsets[lists.at[i]];
+    if (is_dense && !column.IsNull(i) && found != row_bytes) {
+      builder.Refuse(Misfit::kByteCount, 0, i, found, row_bytes);
     }
-    at[row + 1] = at[row] + (column.IsNull(row) ? 0 : size);
+    if (found % item_bytes) {
+      const int64_t row = FindRow(i, column.levels, column.levels.size() - 1);
+      builder.Refuse(Misfit::kItemBytes, 0, row, found, item_bytes);
+    }
+    at[i + 1] = at[i] + found / item_bytes;
   }
-  column.levels = {{at, num_rows}};
+  column.levels.back() = {at, lists.length};
   column.values.dtype = *plan.decode;
-  column.values.count = static_cast<size_t>(at[num_rows]);
+  column.values.count = static_cast<size_t>(at[lists.length]);
   column.values.offsets = nullptr;
 }
 
 void ConvertAll(const TensorBuilder& builder, TensorColumn& column) {
   const TensorPlan& plan = builder.plan;
-  const size_t count = column.values.count;
-  uint8_t* data = builder.packet.Allocate<uint8_t>(count * plan.cast->bytes);
-  const Converter converter(column.values, *plan.cast, plan.hash_buckets);
-  Convert(builder, converter, column, 0, static_cast<int64_t>(count), data);
+  const size_t count = column.values.count, bytes = plan.cast->bytes;
+  uint8_t* data = builder.packet.Allocate<uint8_t>(count * bytes);
+  const Converter converter(column.values, plan.instructions, *plan.cast);
+  if (column.places.empty()) {
+    Convert(builder, converter, column, 0, static_cast<int64_t>(count), data);
+  }
+  for (size_t item = 0; item < column.places.size(); ++item) {
+    if (column.places[item] == TensorColumn::kNullItem) continue;
+    uint8_t* const out = data + static_cast<size_t>(column.places[item]) * bytes;
+    Convert(builder, converter, column, static_cast<int64_t>(item), 1, out);
+  }
   column.values = {*plan.cast, {}, count, data};
 }
 

@@ -16,6 +16,13 @@ struct TensorColumn {
   int64_t null_rows = 0;
   const void* validity = nullptr;  // of the rows, if any is null
   Part values;                     // without a shape
+  // Where the last level has null items, each item's index among the values. Otherwise empty.
+  std::vector<int64_t> places;
+  static constexpr int64_t kNullItem = -1;
+
+  int64_t FindValue(int64_t item) const {
+    return places.empty() ? item : places[static_cast<size_t>(item)];
+  }
 
   bool IsNull(int64_t row) const { return null_rows && !GetBit(validity, row); }
 
@@ -42,7 +49,8 @@ struct TensorColumn {
   }
 };
 
-// Returns the column that `builder.plan.columns[index]` leads to.
+// Returns the column that `builder.plan.columns[index]` leads to. Only padded tensors, their
+// masks and fitting take null items.
 TensorColumn ReadColumn(const TensorBuilder& builder, size_t index);
 
 // Returns the splits of rows into values. Inner lists that are dimensions of the shape must have
@@ -55,17 +63,20 @@ std::vector<int64_t> ReadVectorIndices(const TensorBuilder& builder, Splits rows
 // Makes a column of strings one of the numbers that they hold, with no copy.
 void DecodeBytes(const TensorBuilder& builder, TensorColumn& column);
 
-// Replaces the column's values with their hashes or casts.
+// Replaces the column's values with what the plan's instructions and cast make of them.
 void ConvertAll(const TensorBuilder& builder, TensorColumn& column);
 
-// Writes `count` converted values, from item `start` on. Refuses one that does not fit.
+// Writes `count` converted items, none of them null, from `start` on. Refuses one that does not
+// fit.
 inline void Convert(const TensorBuilder& builder, const Converter& converter,
                     const TensorColumn& column, int64_t start, int64_t count, uint8_t* out) {
-  const auto done = converter.Run(static_cast<size_t>(start), static_cast<size_t>(count), out);
-  if (done == static_cast<size_t>(count)) return;
-  const int64_t item = start + static_cast<int64_t>(done);
-  builder.Refuse(Misfit::kUnfitValue, 0, FindRow(item, column.levels, column.levels.size()),
-                 column.GetInteger(item));
+  if (!count) return;
+  const auto first = static_cast<size_t>(column.FindValue(start));
+  if (const auto unfit = converter.Run(first, static_cast<size_t>(count), out)) {
+    const int64_t item = start + static_cast<int64_t>(unfit->index);
+    builder.Refuse(Misfit::kUnfitValue, 0, FindRow(item, column.levels, column.levels.size()),
+                   unfit->bits);
+  }
 }
 
 }  // namespace tfxio

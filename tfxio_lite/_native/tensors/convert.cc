@@ -5,8 +5,6 @@
 #include <limits>
 #include <type_traits>
 
-#include "base/farmhash.h"
-
 namespace tfxio {
 namespace {
 
@@ -90,19 +88,18 @@ TFXIO_INLINE To CastOne(From value) {
 }
 
 template <typename To, typename From>
-size_t Cast(const Part& source, uint64_t, size_t start, size_t count, uint8_t* out) {
-  const uint8_t* const data = source.data + start * sizeof(From);
+size_t CastMany(const uint8_t* data, size_t count, uint8_t* out) {
   if constexpr (std::is_same_v<To, From>) {
     CopyShort(out, data, count * sizeof(To));
     return count;
   } else {
     const auto read = [data](size_t i) { return Widen(Load<From>(data + i * sizeof(From))); };
-    auto* const values = reinterpret_cast<To*>(out);
     unsigned misfits = 0;  // the loop has no early exit, so that it is vectorized
     for (size_t i = 0; i < count; ++i) {
       const auto value = read(i);
       misfits |= !Fits<To>(value);
-      values[i] = CastOne<To>(value);
+      const To cast = CastOne<To>(value);
+      std::memcpy(out + i * sizeof cast, &cast, sizeof cast);
     }
     if (!misfits) return count;
     size_t first = 0;
@@ -111,42 +108,9 @@ size_t Cast(const Part& source, uint64_t, size_t start, size_t count, uint8_t* o
   }
 }
 
-// Gives remainders by multiplying, as a 64-bit division can take longer than a short string's hash.
-class Modulus {
- public:
-  explicit Modulus(uint64_t divisor) : divisor_(divisor), inverse_(UINT64_MAX / divisor) {}
-
-  uint64_t Reduce(uint64_t value) const {
-#if defined(__SIZEOF_INT128__)
-    // The true quotient, or one less.
-    const auto quotient = static_cast<uint64_t>(__uint128_t{value} * inverse_ >> 64);
-    const uint64_t rest = value - quotient * divisor_;
-    return std::min(rest, rest - divisor_);  // the second wraps around unless it is the answer
-#else
-    return value % divisor_;
-#endif
-  }
-
- private:
-  const uint64_t divisor_, inverse_;
-};
-
-// The plan vouches that every id fits.
-template <typename To>
-size_t Hash(const Part& source, uint64_t buckets, size_t start, size_t count, uint8_t* out) {
-  const int64_t* const offsets = source.offsets + start;
-  const uint8_t* const data = source.data;
-  const Modulus modulus(buckets);
-  for (size_t i = 0; i < count; ++i) {
-    const Span string{data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])};
-    reinterpret_cast<To*>(out)[i] = CastOne<To>(modulus.Reduce(Fingerprint64(string)));
-  }
-  return count;
-}
-
 // Calls `visit` with a number of the dtype's C++ type. A bool is read as the byte that it is.
 template <typename Visit>
-Converter::Function VisitNumber(Dtype dtype, Visit visit) {
+Converter::Cast VisitNumber(Dtype dtype, Visit visit) {
   if (dtype.kind == 'f') {
     return dtype.bytes == 2 ? visit(Half{}) : dtype.bytes == 4 ? visit(float{}) : visit(double{});
   }
@@ -159,19 +123,51 @@ Converter::Function VisitNumber(Dtype dtype, Visit visit) {
   }
 }
 
-Converter::Function ChooseFunction(Dtype source, Dtype target) {
-  const auto choose = [source](auto to) -> Converter::Function {
+Converter::Cast ChooseCast(Dtype source, Dtype target) {
+  const auto choose = [source](auto to) -> Converter::Cast {
     using To = decltype(to);
-    if (source.is_string()) return Hash<To>;
     return VisitNumber(source,
-                       [](auto from) -> Converter::Function { return Cast<To, decltype(from)>; });
+                       [](auto from) -> Converter::Cast { return CastMany<To, decltype(from)>; });
   };
   return target.kind == 'b' ? choose(bool{}) : VisitNumber(target, choose);
 }
 
 }  // namespace
 
-Converter::Converter(const Part& source, Dtype target, uint64_t hash_buckets)
-    : source_(source), hash_buckets_(hash_buckets), run_(ChooseFunction(source.dtype, target)) {}
+Converter::Converter(const Part& source, const std::vector<Instruction>& instructions, Dtype target)
+    : source_(source), instructions_(instructions), target_bytes_(target.bytes) {
+  const bool only_casts = instructions.empty();
+  if (!only_casts && !source.offsets) widen_ = ChooseCast(source.dtype, {instructions[0].input});
+  cast_ = ChooseCast(only_casts ? source.dtype : Dtype{instructions.back().GetOutput()}, target);
+}
+
+std::optional<Converter::Unfit> Converter::CastAll(const uint8_t* data, size_t item_bytes,
+                                                   size_t count, uint8_t* out) const {
+  const size_t done = cast_(data, count, out);
+  if (done == count) return std::nullopt;
+  Unfit unfit{done, 0};
+  std::memcpy(&unfit.bits, data + done * item_bytes, item_bytes);
+  return unfit;
+}
+
+std::optional<Converter::Unfit> Converter::Run(size_t start, size_t count, uint8_t* out) const {
+  const size_t bytes = source_.dtype.bytes;
+  if (instructions_.empty()) return CastAll(source_.data + start * bytes, bytes, count, out);
+  Numbers numbers;
+  for (size_t done = 0; done < count; done += numbers.count) {
+    numbers.count = std::min(count - done, Numbers::kMost);
+    auto next = instructions_.begin();
+    if (widen_) {
+      widen_(source_.data + (start + done) * bytes, numbers.count, numbers.data);
+    } else {
+      Execute(*next++, source_, start + done, numbers);
+    }
+    for (; next != instructions_.end(); ++next) Execute(*next, numbers);
+    if (const auto unfit = CastAll(numbers.data, 8, numbers.count, out + done * target_bytes_)) {
+      return Unfit{done + unfit->index, unfit->bits};
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace tfxio

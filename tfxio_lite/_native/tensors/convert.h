@@ -1,27 +1,38 @@
-// Hashes and casts a column's values.
+// Runs instructions on a column's values, and casts them.
 #pragma once
 
-#include "tensors/packet.h"
+#include <optional>
+
+#include "tensors/instructions.h"
 
 namespace tfxio {
 
 class Converter {
  public:
-  // Strings need `hash_buckets`, and `target` must be a type of numbers or bool.
-  Converter(const Part& source, Dtype target, uint64_t hash_buckets);
+  // A value that does not fit the target.
+  struct Unfit {
+    size_t index;  // among those of one run
+    int64_t bits;  // after the instructions
+  };
 
-  // Writes `count` values, from item `start` on. Returns how many come before the first that does
-  // not fit the target, which is `count` if all do.
-  size_t Run(size_t start, size_t count, uint8_t* out) const {
-    return run_(source_, hash_buckets_, start, count, out);
-  }
+  // Strings need an instruction, and `target` must be a type of numbers or bool.
+  Converter(const Part& source, const std::vector<Instruction>& instructions, Dtype target);
 
-  using Function = size_t (*)(const Part&, uint64_t, size_t, size_t, uint8_t*);
+  // Writes `count` values, from item `start` on. Returns the first that does not fit, if any.
+  std::optional<Unfit> Run(size_t start, size_t count, uint8_t* out) const;
+
+  // Returns how many values come before the first that does not fit, which is `count` if all do.
+  using Cast = size_t (*)(const uint8_t* data, size_t count, uint8_t* out);
 
  private:
+  std::optional<Unfit> CastAll(const uint8_t* data, size_t item_bytes, size_t count,
+                               uint8_t* out) const;
+
   const Part& source_;
-  const uint64_t hash_buckets_;
-  const Function run_;
+  const std::vector<Instruction>& instructions_;
+  const size_t target_bytes_;
+  Cast widen_ = nullptr;  // to what the first instruction takes, unless that is strings
+  Cast cast_;
 };
 
 }  // namespace tfxio

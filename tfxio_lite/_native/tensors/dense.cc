@@ -1,4 +1,4 @@
-// The layouts that are one part: dense, padded, and the mask of a padded tensor.
+// The layouts without indices or splits: dense, padded, its mask, and the values for fitting.
 #include "tensors/layouts.h"
 #include "tensors/padding.h"
 
@@ -7,17 +7,11 @@ namespace {
 
 // Writes `count` copies of a number.
 void FillNumbers(uint8_t* out, const std::string& number, int64_t count) {
-  const auto fill = [&](auto type) {
-    using T = decltype(type);
+  VisitItemType(number.size(), [&](auto item) {
+    using T = decltype(item);
     const auto value = Load<T>(reinterpret_cast<const uint8_t*>(number.data()));
     std::fill_n(reinterpret_cast<T*>(out), count, value);
-  };
-  switch (number.size()) {
-    case 1: return fill(uint8_t{});
-    case 2: return fill(uint16_t{});
-    case 4: return fill(uint32_t{});
-    default: return fill(uint64_t{});
-  }
+  });
 }
 
 void CheckFilled(const TensorBuilder& builder, double count, int64_t row) {
@@ -25,18 +19,50 @@ void CheckFilled(const TensorBuilder& builder, double count, int64_t row) {
   builder.Refuse(Misfit::kTooMuchPadding, 0, row, static_cast<int64_t>(std::min(count, 0x1p62)));
 }
 
-void AddPaddedStrings(const TensorBuilder& builder, const TensorColumn& column,
-                      const Padding& padding) {
-  std::vector<Stretch> stretches;
-  int64_t done = 0;
-  for (const auto [source, target, count] : padding.ListRuns()) {
-    stretches.push_back({Stretch::kDefaults, target - done});
-    stretches.push_back({source, count});
-    done = target + count;
+// Returns the runs without their null items.
+std::vector<Padding::Run> SkipNullItems(const TensorColumn& column,
+                                        std::vector<Padding::Run> runs) {
+  if (column.places.empty()) return runs;
+  std::vector<Padding::Run> kept;
+  for (const Padding::Run& run : runs) {
+    bool follows_value = false;
+    for (int64_t i = 0; i < run.count; ++i) {
+      const bool is_value = column.FindValue(run.source + i) != TensorColumn::kNullItem;
+      if (is_value && !follows_value) kept.push_back({run.source + i, run.target + i, 0});
+      if (is_value) ++kept.back().count;
+      follows_value = is_value;
+    }
   }
-  stretches.push_back({Stretch::kDefaults, Multiply(padding.shape()) - done});
-  builder.AddCopy(column.values, stretches, padding.shape(),
-                  static_cast<int64_t>(padding.CountFilled()));
+  return kept;
+}
+
+// A padded tensor's shape, and where its values go.
+struct Padded {
+  std::vector<int64_t> shape;
+  std::vector<Padding::Run> runs;
+};
+
+Padded Pad(const TensorBuilder& builder, const TensorColumn& column) {
+  std::vector<Splits> levels = column.levels;
+  AddPartitions(builder, levels);
+  const Padding padding(levels, builder.plan);
+  CheckFilled(builder, padding.CountFilled(), padding.longest_row());
+  return {padding.shape(), SkipNullItems(column, padding.ListRuns())};
+}
+
+void AddPaddedStrings(const TensorBuilder& builder, const TensorColumn& column,
+                      const Padded& padded) {
+  std::vector<Stretch> stretches;
+  int64_t done = 0, num_filled = Multiply(padded.shape);
+  for (const auto [source, target, count] : padded.runs) {
+    if (!count) continue;
+    stretches.push_back({Stretch::kDefaults, target - done});
+    stretches.push_back({column.FindValue(source), count});
+    done = target + count;
+    num_filled -= count;
+  }
+  stretches.push_back({Stretch::kDefaults, Multiply(padded.shape) - done});
+  builder.AddCopy(column.values, stretches, padded.shape, num_filled);
 }
 
 }  // namespace
@@ -54,7 +80,7 @@ void AddDense(const TensorBuilder& builder, const TensorColumn& column) {
   int64_t first_null = -1;
   for (int64_t row = 0; row < num_rows; ++row) {
     if (column.IsNull(row)) {
-      if (!plan.fill) builder.Refuse(Misfit::kMissing, 0, row);
+      if (plan.fill.empty()) builder.Refuse(Misfit::kMissing, 0, row);
       if (first_null < 0) first_null = row;
       stretches.push_back({Stretch::kDefaults, size});
     } else if (rows.GetSize(row) != size) {
@@ -89,11 +115,11 @@ void AddDenseVectors(const TensorBuilder& builder, const TensorColumn& column) {
   for (int64_t row = 0; row < num_rows; ++row) {
     uint8_t* const out = data + static_cast<size_t>(row * size) * bytes;
     if (types.IsNull(row)) {
-      if (!plan.fill) builder.Refuse(Misfit::kMissing, 0, row);
-      FillNumbers(out, *plan.fill, size);
+      if (plan.fill.empty()) builder.Refuse(Misfit::kMissing, 0, row);
+      FillNumbers(out, plan.fill[0], size);
       continue;
     }
-    std::memset(out, 0, static_cast<size_t>(size) * bytes);
+    FillNumbers(out, plan.zero, size);
     for (int64_t i = rows.at[row]; i < rows.at[row + 1]; ++i) {
       const auto index = static_cast<size_t>(indices[static_cast<size_t>(2 * i + 1)]);
       CopyShort(out + index * bytes, column.values.data + static_cast<size_t>(i) * bytes, bytes);
@@ -103,30 +129,48 @@ void AddDenseVectors(const TensorBuilder& builder, const TensorColumn& column) {
 
 void AddPadded(const TensorBuilder& builder, const TensorColumn& column) {
   const TensorPlan& plan = builder.plan;
-  const Padding padding(column.levels, plan.shape, plan.keep_last);
-  CheckFilled(builder, padding.CountFilled(), padding.longest_row());
+  const Padded padded = Pad(builder, column);
   const Dtype dtype = plan.cast.value_or(column.values.dtype);
-  if (dtype.is_string()) return AddPaddedStrings(builder, column, padding);
-  const Converter converter(column.values, dtype, plan.hash_buckets);
-  uint8_t* const data = builder.AddNumbers(dtype, padding.shape());
+  if (dtype.is_string()) return AddPaddedStrings(builder, column, padded);
+  const Converter converter(column.values, plan.instructions, dtype);
+  uint8_t* const data = builder.AddNumbers(dtype, padded.shape);
   const auto locate = [&](int64_t item) { return data + static_cast<size_t>(item) * dtype.bytes; };
   int64_t done = 0;
-  for (const auto [source, target, count] : padding.ListRuns()) {
-    FillNumbers(locate(done), *plan.fill, target - done);
+  for (const auto [source, target, count] : padded.runs) {
+    FillNumbers(locate(done), plan.fill[0], target - done);
     Convert(builder, converter, column, source, count, locate(target));
     done = target + count;
   }
-  FillNumbers(locate(done), *plan.fill, Multiply(padding.shape()) - done);
+  FillNumbers(locate(done), plan.fill[0], Multiply(padded.shape) - done);
 }
 
 void AddMask(const TensorBuilder& builder, const TensorColumn& column) {
-  const Padding padding(column.levels, builder.plan.shape, builder.plan.keep_last);
-  CheckFilled(builder, padding.CountFilled(), padding.longest_row());
-  uint8_t* const data = builder.AddNumbers({'b', 1}, padding.shape());
-  std::fill_n(data, Multiply(padding.shape()), uint8_t{0});
-  for (const Padding::Run& run : padding.ListRuns()) {
-    std::fill_n(data + run.target, run.count, uint8_t{1});
+  const Padded padded = Pad(builder, column);
+  uint8_t* const data = builder.AddNumbers({'b', 1}, padded.shape);
+  std::fill_n(data, Multiply(padded.shape), uint8_t{0});
+  for (const Padding::Run& run : padded.runs) std::fill_n(data + run.target, run.count, uint8_t{1});
+}
+
+void AddValues(const TensorBuilder& builder, const TensorColumn& column) {
+  std::vector<Part>& parts = builder.packet.parts;
+  if (column.places.empty()) {
+    parts.push_back(column.ViewValues({static_cast<int64_t>(column.values.count)}));
+  } else {
+    std::vector<Stretch> stretches;
+    for (const int64_t place : column.places) {
+      if (place != TensorColumn::kNullItem) stretches.push_back({place, 1});
+    }
+    builder.AddCopy(column.values, stretches, {static_cast<int64_t>(stretches.size())});
   }
+  if (!column.values.offsets) return;
+  const Part strings = builder.packet.TakeLastPart();
+  const auto add = [&](Dtype dtype, size_t count, const void* data) {
+    const std::vector<int64_t> shape = {static_cast<int64_t>(count)};
+    const auto* const bytes = static_cast<const uint8_t*>(data);
+    parts.push_back({dtype, shape, count, bytes, nullptr, strings.is_in_batch});
+  };
+  add({'u', 1}, strings.CountDataBytes(), strings.data);
+  add({'i', 8}, strings.count + 1, strings.offsets);
 }
 
 }  // namespace tfxio

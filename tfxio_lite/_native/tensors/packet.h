@@ -42,6 +42,12 @@ struct Packet {
     return reinterpret_cast<T*>(buffers.emplace_back().Room(count * sizeof(T) + 1));
   }
 
+  Part TakeLastPart() {
+    Part part = std::move(parts.back());
+    parts.pop_back();
+    return part;
+  }
+
   ExportedBatch batch;
   std::vector<Buffer> buffers;
   std::vector<Part> parts;

@@ -2,12 +2,16 @@
 
 namespace tfxio {
 
-Padding::Padding(const std::vector<Splits>& levels, const std::vector<int64_t>& lengths,
-                 bool keep_last)
-    : shape_{levels[0].length}, kept_{{{0, levels[0].length}}}, num_values_(levels[0].length) {
+Padding::Padding(const std::vector<Splits>& levels, const TensorPlan& plan)
+    : pads_left_(plan.pad_left),
+      shape_{levels[0].length},
+      kept_{{{0, levels[0].length}}},
+      num_values_(levels[0].length) {
+  const std::vector<int64_t>& lengths = plan.shape;
+  const bool keep_last = plan.keep_last;
   for (size_t depth = 0; depth < levels.size(); ++depth) {
     const Splits level = levels[depth];
-    const int64_t most = lengths[depth] < 0 ? INT64_MAX : lengths[depth];
+    const int64_t most = lengths[depth] < 0 ? plan.max_length : lengths[depth];
     std::vector<Range> kept;
     kept.reserve(static_cast<size_t>(num_values_));
     num_values_ = 0;
@@ -44,7 +48,8 @@ std::vector<Padding::Run> Padding::ListRuns() const {
     const Range* items = kept_[depth].data();
     for (const Run& lists : runs) {
       for (int64_t i = 0; i < lists.count; ++i, ++items) {
-        inner.push_back({items->start, (lists.target + i) * shape_[depth], items->count});
+        const int64_t gap = pads_left_ ? shape_[depth] - items->count : 0;
+        inner.push_back({items->start, (lists.target + i) * shape_[depth] + gap, items->count});
       }
     }
     runs = std::move(inner);

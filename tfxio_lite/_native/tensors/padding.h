@@ -1,6 +1,7 @@
 // Where the values of lists of any lengths go in a dense tensor.
 #pragma once
 
+#include "tensors/plan.h"
 #include "tensors/splits.h"
 
 namespace tfxio {
@@ -12,8 +13,7 @@ class Padding {
     int64_t source, target, count;
   };
 
-  // `lengths` has each level's padded length. -1 pads to the longest list that is kept.
-  Padding(const std::vector<Splits>& levels, const std::vector<int64_t>& lengths, bool keep_last);
+  Padding(const std::vector<Splits>& levels, const TensorPlan& plan);
 
   // With the batch dimension. Its product may be too large for an integer.
   const std::vector<int64_t>& shape() const { return shape_; }
@@ -29,6 +29,7 @@ class Padding {
     int64_t start, count;
   };
 
+  const bool pads_left_;
   std::vector<int64_t> shape_;
   std::vector<std::vector<Range>> kept_;  // by level, the items that stay of each list that stays
   int64_t num_values_ = 0;                // that stay

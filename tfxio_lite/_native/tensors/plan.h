@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "tensors/packet.h"
+#include "tensors/instructions.h"
 
 namespace tfxio {
 
@@ -19,7 +19,8 @@ struct ColumnPlan {
 };
 
 struct TensorPlan {
-  enum class Layout { kDense, kVarLenSparse, kSparse, kRagged, kPadded, kMask };
+  // kValues is for fitting: all values that are not null, whatever their rows.
+  enum class Layout { kDense, kVarLenSparse, kSparse, kRagged, kPadded, kMask, kValues, kStack };
 
   Layout layout = Layout::kDense;
   // The values, and then a sparse tensor's indices or a ragged one's row lengths.
@@ -28,22 +29,34 @@ struct TensorPlan {
   // sparse one, -1 is a size that is not known. For a padded one, -1 is the longest list's length.
   std::vector<int64_t> shape;
 
-  std::optional<std::string> fill;  // dense and padded: the bytes of one value of the tensor
-  size_t max_filled = 0;            // the most fill values, or vectors' zeros, in one batch
-  bool already_sorted = false;      // sparse
-  // Ragged, outermost first: a uniform row length, or 0 for the next column of row lengths.
-  std::vector<int64_t> partitions;
+  // Dense and padded: the bytes of one value of the tensor. Dense may have one for each of a row's.
+  std::vector<std::string> fill = {};
+  size_t max_filled = 0;        // the most fill values, or vectors' zeros, in one batch
+  bool already_sorted = false;  // sparse
+  // Ragged, padded and mask, outermost first: how the innermost lists are divided further. Each is
+  // a uniform row length or, for ragged, 0 for the next column of row lengths.
+  std::vector<int64_t> partitions = {};
   bool int32_splits = false;  // ragged
-  bool keep_last = false;     // padded and mask
+
+  // Padded and mask.
+  bool keep_last = false;
+  bool pad_left = false;
+  int64_t max_length = INT64_MAX;  // of each level that is as long as its longest list
 
   // What happens to the values before they are laid out, in this order.
-  std::optional<Dtype> decode;  // dense: the items of the raw array that a row's strings hold
-  uint64_t hash_buckets = 0;    // needs `cast`, to a type that holds every id
-  std::optional<Dtype> cast;
+  std::optional<Dtype> decode = {};            // the items of the raw arrays that strings hold
+  std::vector<Instruction> instructions = {};  // they need `cast`
+  std::optional<Dtype> cast = {};
 
   // Dense and sparse: whether the columns are the values, indices, size and type of Spark's
   // vectors.
   bool is_vector = false;
+  std::string zero = {};  // what a dense tensor holds where such a vector has no entry
+
+  // The tensors that a stack joins. Any other layout crosses them, and has no columns.
+  std::vector<TensorPlan> members = {};
+  uint64_t cross_buckets = 1;
+  size_t max_crossed = 0;  // the most ids of a cross in one batch
 };
 
 // What is wrong with a row. tensors/plan.py has the words for each, and for `found` and `expected`.
@@ -65,11 +78,14 @@ enum class Misfit {
   kTooLong,
   kTooMuchPadding,
   kVector,
+  kItemBytes,
+  kTooManyCrosses,
 };
 
 struct TensorError {
   Misfit misfit;
-  size_t tensor, column;  // indices into the plans
+  std::vector<size_t> tensor;  // the index of a plan, and then of a member at each level below it
+  size_t column;
   int64_t row, found, expected;
 };
 

@@ -23,10 +23,7 @@ void GroupItems(const TensorBuilder& builder, std::vector<Splits>& levels, size_
 Splits SplitEvenly(const TensorBuilder& builder, std::vector<Splits>& levels, size_t depth,
                    int64_t size) {
   GroupItems(builder, levels, depth, size);
-  const int64_t count = levels[depth].total();
-  int64_t* at = builder.packet.Allocate<int64_t>(static_cast<size_t>(count) + 1);
-  for (int64_t i = 0; i <= count; ++i) at[i] = i * size;
-  return {at, count};
+  return MakeEvenSplits(builder, levels[depth].total(), size);
 }
 
 Splits SplitByLengths(const TensorBuilder& builder, std::vector<Splits>& levels, size_t depth,
@@ -60,6 +57,14 @@ Splits SplitByLengths(const TensorBuilder& builder, std::vector<Splits>& levels,
   return {at, rows.total()};
 }
 
+}  // namespace
+
+Splits MakeEvenSplits(const TensorBuilder& builder, int64_t num_lists, int64_t size) {
+  int64_t* at = builder.packet.Allocate<int64_t>(static_cast<size_t>(num_lists) + 1);
+  for (int64_t i = 0; i <= num_lists; ++i) at[i] = i * size;
+  return {at, num_lists};
+}
+
 void AddSplits(const TensorBuilder& builder, Splits level) {
   Part part{Dtype{}, {level.length + 1}, static_cast<size_t>(level.length) + 1};
   part.data = reinterpret_cast<const uint8_t*>(level.at);
@@ -75,21 +80,23 @@ void AddSplits(const TensorBuilder& builder, Splits level) {
   builder.packet.parts.push_back(std::move(part));
 }
 
-}  // namespace
-
-// The partitions divide the column's innermost lists further, from the inside out.
-void AddRagged(const TensorBuilder& builder, const TensorColumn& column) {
+void AddPartitions(const TensorBuilder& builder, std::vector<Splits>& levels) {
   const TensorPlan& plan = builder.plan;
-  std::vector<Splits> levels = column.levels;
   const size_t last = levels.size() - 1;
-  if (!plan.shape.empty()) GroupItems(builder, levels, last, Multiply(plan.shape));
-  builder.packet.parts.push_back(column.ViewValues(Prepend(levels[last].total(), plan.shape)));
   size_t lengths_column = plan.columns.size();
   for (auto size = plan.partitions.rbegin(); size != plan.partitions.rend(); ++size) {
     const Splits inner = *size ? SplitEvenly(builder, levels, last, *size)
                                : SplitByLengths(builder, levels, last, --lengths_column);
     levels.insert(levels.begin() + static_cast<ptrdiff_t>(last) + 1, inner);
   }
+}
+
+void AddRagged(const TensorBuilder& builder, const TensorColumn& column) {
+  const TensorPlan& plan = builder.plan;
+  std::vector<Splits> levels = column.levels;
+  if (!plan.shape.empty()) GroupItems(builder, levels, levels.size() - 1, Multiply(plan.shape));
+  builder.packet.parts.push_back(column.ViewValues(Prepend(levels.back().total(), plan.shape)));
+  AddPartitions(builder, levels);
   for (const Splits level : levels) AddSplits(builder, level);
 }
 

@@ -1,6 +1,6 @@
 """Decodes records into batches with a saved TensorFlow graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -12,10 +12,16 @@ from tfxio_lite.errors import DataError, SchemaError, quote
 from tfxio_lite.formats.records.chunk import RAW_TYPE, Records
 from tfxio_lite.formats.records.config import RecordType
 from tfxio_lite.formats.records.reader import decode_each_batch
+from tfxio_lite.frameworks.tensorflow.composing import make_tensor
 from tfxio_lite.frameworks.tensorflow.decoder import SavedDecoder
+from tfxio_lite.frameworks.tensorflow.kernel import tf
+from tfxio_lite.frameworks.tensorflow.requests import DecodedRequests
+from tfxio_lite.frameworks.tensorflow.serving import RECORDS
 from tfxio_lite.limits import Limits
-from tfxio_lite.tensors.description import get_column_paths
+from tfxio_lite.tensors.compiling import CompiledTensor
+from tfxio_lite.tensors.proto_form import describe, get_column_paths
 from tfxio_lite.tensors.to_arrow import TensorsToRecordBatchConverter
+from tfxio_lite.tensors.values import Tensors
 
 
 @lru_cache(maxsize=16)
@@ -63,6 +69,33 @@ class GraphColumns:
         if self.raw_column is not None:
             fields.append(pa.field(self.raw_column, RAW_TYPE))
         return pa.schema(fields)
+
+    def make_function(self, tensors: Sequence[CompiledTensor]) -> Callable[[tf.Tensor], Tensors]:
+        """Returns a function from records to tensors, which are the decoder's or made of those."""
+        decoder, converter = self.load()
+        own = converter.tensor_representations()
+        for column in (column for tensor in tensors for column in tensor.list_columns()):
+            if column.path == (self.raw_column,):
+                raise column.refuse("holds the requests themselves; leave it out with Project")
+        unchanged = {
+            t.name for t in tensors if t.name in own and describe(own[t.name]) == t.description
+        }
+
+        def decode(records: tf.Tensor) -> Tensors:
+            decoded = decoder.function(records)
+            requests = DecodedRequests(decoded, own)
+            return {
+                each.name: decoded[each.name]
+                if each.name in unchanged
+                else make_tensor(each, requests)
+                for each in tensors
+            }
+
+        if len(unchanged) == len(tensors):
+            return decode
+        # A graph makes each vocabulary's table once, and eager calls would make it every time.
+        function: Callable[[tf.Tensor], Tensors] = tf.function(decode, RECORDS, autograph=False)
+        return function
 
     def select(self, paths: Sequence[Path]) -> "GraphColumns":
         prune_fields(self.schema, paths)  # refuses an unknown column

@@ -6,83 +6,101 @@ Each function matches its layout in _native/tensors/layouts.h, and refuses the s
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from tfxio_lite.frameworks.tensorflow.casting import convert_values, make_fill
+import numpy as np
+
+from tfxio_lite.frameworks.tensorflow.converting import (
+    Tables,
+    convert_values,
+    decode_bytes,
+)
 from tfxio_lite.frameworks.tensorflow.kernel import tf
-from tfxio_lite.frameworks.tensorflow.parsing import Lists, Requests, get_sizes, to_splits
-from tfxio_lite.tensors.column import TensorColumn, is_vector
+from tfxio_lite.frameworks.tensorflow.lists import Lists, get_sizes, to_splits
+from tfxio_lite.frameworks.tensorflow.requests import Requests
 from tfxio_lite.tensors.compiling import CompiledTensor
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.values import Spec
 
 
-def make_tensor(
-    name: str, tensor: Description, compiled: CompiledTensor, requests: Requests
-) -> object:
-    """Returns one tensor of a batch of requests."""
-    lists, *others = (requests.get_lists(name, column) for column in compiled.columns)
-    spec = compiled.spec
-    if tensor.kind in ("padded", "mask"):
-        return tf.ensure_shape(_make_padded(lists, tensor, spec), (None, *spec.shape))
-    if is_vector(tensor, compiled.columns):
-        return _make_vectors(convert_values(lists, tensor), others, tensor, spec)
-    if tensor.kind == "dense":
-        return _make_dense(lists, tensor, compiled.columns[0], requests)
-    lists = convert_values(lists, tensor)
-    if tensor.kind == "ragged":
-        return _make_ragged(lists, others, spec, tensor.partitions)
-    if others or not tensor.shape:
-        return _make_sparse(lists, others, spec, tensor.already_sorted)
-    return _make_var_len_sparse(lists, spec.shape[0])
-
-
 def _gather_or_fill(
-    values: tf.Tensor, places: tf.Tensor, mask: tf.Tensor, tensor: Description
+    values: tf.Tensor, places: tf.Tensor, mask: tf.Tensor, fill: np.ndarray[Any, Any]
 ) -> tf.Tensor:
-    """Returns the values at the places where the mask is true, and the default elsewhere."""
-    choices = tf.concat([make_fill(tensor, values.dtype), values], 0)
-    return tf.gather(choices, (places + 1) * tf.cast(mask, tf.int64))
+    """Returns the values at the places where the mask is true, and the fill elsewhere.
+
+    Args:
+        fill: One value, or one for each index of the last dimension.
+    """
+    choices = tf.concat([tf.constant(fill, values.dtype), values], 0)
+    fill_places = tf.range(len(fill), dtype=tf.int64)
+    return tf.gather(choices, tf.where(mask, places + len(fill), fill_places))
 
 
-def _make_dense(
-    parsed: Lists, tensor: Description, column: TensorColumn, requests: Requests
-) -> tf.Tensor:
-    shape = [size or 0 for size in tensor.shape]
+def make_dense(parsed: Lists, tensor: CompiledTensor, requests: Requests) -> tf.Tensor:
+    shape = [size or 0 for size in tensor.spec.shape]
     size = math.prod(shape)
-    has_default = tensor.default is not None
+    conversion, column = tensor.get_conversion(), tensor.columns[0]
+    has_default = tensor.fill is not None
     are_empty = tf.equal(get_sizes(parsed.join_levels()), 0)
-    lists = convert_values(parsed, tensor)
-    if len(lists.levels) == len(shape) == 2:
-        are_even = tf.equal(get_sizes(lists.levels[1]), shape[1])
-        lists = lists.require(are_even, f"has an inner list unlike the shape {shape}", depth=1)
+    if tensor.description.decode is not None:
+        parsed = replace(parsed, levels=[parsed.join_levels()])
+        parsed = decode_bytes(parsed, tf.as_dtype(conversion.source))
+    lists = convert_values(parsed, conversion, requests.tables)
+    if len(lists.levels) == len(shape) > 1:
+        for depth in range(1, len(shape)):
+            are_even = tf.equal(get_sizes(lists.levels[depth]), shape[depth])
+            lists = lists.require(are_even, f"has an inner list unlike the shape {shape}", depth)
     rows = lists.join_levels()
     fits = tf.equal(get_sizes(rows), size)
     if has_default and size:
-        fits |= are_empty & requests.are_missing(column, are_empty)
+        fits |= are_empty if tensor.members else are_empty & requests.are_missing(column, are_empty)
     elif not has_default and not size:
-        fits &= requests.are_present(column)
+        fits &= ~are_empty if tensor.members else requests.are_present(column)
     reason = f"does not have the {size} values of the dense shape {shape}"
     values = lists.require(fits, reason if has_default else f"is missing, or {reason}", 0).values
     if has_default and size:
         places = rows[:-1, None] + tf.range(size, dtype=tf.int64)
-        values = _gather_or_fill(values, places, ~are_empty[:, None], tensor)
+        values = _gather_or_fill(values, places, ~are_empty[:, None], tensor.get_fill())
     return tf.reshape(values, [tf.size(fits), *shape])
 
 
-def _make_padded(lists: Lists, tensor: Description, spec: Spec) -> tf.Tensor:
+def make_padded(lists: Lists, tensor: CompiledTensor, tables: Tables) -> tf.Tensor:
     """Makes a padded tensor, or its mask. Values that are cut off need not fit the dtype."""
-    places, mask = _find_padded_places(lists, spec.shape, tensor.keep)
-    if tensor.kind == "mask":
+    described, lengths = tensor.description, tensor.spec.shape
+    conversion = tensor.get_conversion()
+    lists = _add_partitions(lists, [], lengths[len(lists.levels) :])
+    keeps_places = (described.keep, described.side, described.max_length) == (
+        "first",
+        "right",
+        None,
+    )
+    if (
+        described.kind == "padded"
+        and len(lengths) == 1
+        and keeps_places
+        and not conversion.may_refuse
+    ):
+        values = convert_values(lists, conversion, tables).values
+        ragged = tf.RaggedTensor.from_nested_row_splits(values, lists.levels, validate=False)
+        return ragged.to_tensor(tensor.get_fill()[0], shape=[None, *lengths])
+    places, mask = _find_padded_places(lists, lengths, described)
+    if described.kind == "mask":
         return mask
+    if not conversion.may_refuse:
+        return _gather_or_fill(
+            convert_values(lists, conversion, tables).values, places, mask, tensor.get_fill()
+        )
     counts = tf.cast(mask, tf.int64)
-    rows = to_splits(tf.reduce_sum(counts, axis=list(range(1, len(spec.shape) + 1))))
+    rows = to_splits(tf.reduce_sum(counts, axis=list(range(1, len(lengths) + 1))))
     kept = Lists(lists.label, tf.gather(lists.values, tf.gather_nd(places, tf.where(mask))), [rows])
     places = tf.reshape(tf.cumsum(tf.reshape(counts, [-1]), exclusive=True), tf.shape(mask))
-    return _gather_or_fill(convert_values(kept, tensor).values, places, mask, tensor)
+    return _gather_or_fill(
+        convert_values(kept, conversion, tables).values, places, mask, tensor.get_fill()
+    )
 
 
 def _find_padded_places(
-    lists: Lists, lengths: Sequence[int | None], keep: str
+    lists: Lists, lengths: Sequence[int | None], tensor: Description
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns each cell's index among the values, and the mask of the cells that have one."""
     places = tf.range(tf.size(lists.levels[0], tf.int64) - 1)
@@ -90,16 +108,21 @@ def _find_padded_places(
     for splits, length in zip(lists.levels, lengths, strict=True):
         starts = tf.gather(splits, places)
         stops = tf.gather(splits, places + tf.cast(mask, tf.int64))
-        width = tf.maximum(tf.reduce_max(stops - starts), 0) if length is None else length
-        if keep == "last":
+        width = length
+        if width is None:
+            width = tf.clip_by_value(tf.reduce_max(stops - starts), 0, tensor.max_length or 2**62)
+        if tensor.keep == "last":
             starts = tf.maximum(starts, stops - width)
-        places = starts[..., None] + tf.range(width, dtype=tf.int64)
-        mask = places < stops[..., None]
+        else:
+            stops = tf.minimum(stops, starts + width)
+        firsts = stops - width if tensor.side == "left" else starts
+        places = firsts[..., None] + tf.range(width, dtype=tf.int64)
+        mask = places >= starts[..., None] if tensor.side == "left" else places < stops[..., None]
         places *= tf.cast(mask, tf.int64)
     return places, mask
 
 
-def _make_var_len_sparse(lists: Lists, width: int | None) -> tf.SparseTensor:
+def make_var_len_sparse(lists: Lists, width: int | None) -> tf.SparseTensor:
     (splits,) = lists.levels
     sizes = get_sizes(splits)
     if width is None:
@@ -113,7 +136,7 @@ def _make_var_len_sparse(lists: Lists, width: int | None) -> tf.SparseTensor:
     return tf.SparseTensor(tf.stack([rows, places], 1), lists.values, shape)
 
 
-def _make_sparse(
+def make_sparse(
     lists: Lists, indices: Sequence[Lists], spec: Spec, already_sorted: bool
 ) -> tf.SparseTensor:
     (splits,) = lists.levels
@@ -138,26 +161,27 @@ def _make_sparse(
     return tensor
 
 
-def _make_vectors(
-    lists: Lists, fields: Sequence[Lists], tensor: Description, spec: Spec
+def make_vectors(
+    lists: Lists, fields: Sequence[Lists], tensor: CompiledTensor
 ) -> tf.Tensor | tf.SparseTensor:
     """Makes a dense or a sparse tensor of Spark's vectors, each of which is dense or sparse."""
+    spec = tensor.spec
     size = None if None in spec.shape else math.prod(size or 0 for size in spec.shape)
     indices, are_null = _find_vector_indices(lists, fields, size)
-    if tensor.kind == "sparse":
-        return _make_sparse(lists, [indices], spec, tensor.already_sorted)
-    if tensor.default is None:
+    if spec.kind == "sparse":
+        return make_sparse(lists, [indices], spec, tensor.description.already_sorted)
+    if tensor.fill is None:
         indices = indices.require(~are_null, "is missing", depth=0)
     cells = tf.ragged.row_splits_to_segment_ids(lists.levels[0]) * size + indices.values
     count = tf.size(are_null, tf.int64)
     # Of two values with one index, the last stays. Place 0 is the zero of the other cells.
     places = tf.math.unsorted_segment_max(tf.range(tf.size(cells, tf.int64)), cells, count * size)
     places = tf.reshape(tf.maximum(places + 1, 0), [count, size])
-    values = tf.concat([tf.zeros([1], lists.values.dtype), lists.values], 0)
-    if tensor.default is None:
+    values = tf.concat([tensor.get_conversion().convert_defaults([0]), lists.values], 0)
+    if tensor.fill is None:
         values = tf.gather(values, places)
     else:
-        values = _gather_or_fill(values, places, ~are_null[:, None], tensor)
+        values = _gather_or_fill(values, places, ~are_null[:, None], tensor.get_fill())
     return tf.reshape(values, [tf.size(are_null), *spec.shape])
 
 
@@ -192,25 +216,32 @@ def _get_only_integers(lists: Lists) -> tf.Tensor:
     return tf.gather(tf.pad(tf.cast(lists.values, tf.int64), [[1, 0]], constant_values=-1), places)
 
 
-def _make_ragged(
+def make_ragged(
     lists: Lists, lengths: Sequence[Lists], spec: Spec, partitions: Sequence[int | None]
 ) -> tf.RaggedTensor:
-    """Partitions divide the innermost lists, from the inside out. None is a column of lengths."""
     inner_shape = [size or 0 for size in spec.shape[spec.ragged_rank :]]
     if inner_shape:
         lists = _group_items(lists, math.prod(inner_shape))
+    lists = _add_partitions(lists, lengths, partitions[: len(partitions) - len(inner_shape)])
+    values = tf.reshape(lists.values, [-1, *inner_shape]) if inner_shape else lists.values
+    levels = [tf.cast(splits, spec.splits_dtype) for splits in lists.levels]
+    return tf.RaggedTensor.from_nested_row_splits(values, levels, validate=False)
+
+
+def _add_partitions(
+    lists: Lists, lengths: Sequence[Lists], partitions: Sequence[int | None]
+) -> Lists:
+    """Partitions divide the innermost lists, from the inside out. None is a column of lengths."""
     unused = list(lengths)
     inner_levels: list[tf.Tensor] = []
-    for size in reversed(partitions[: len(partitions) - len(inner_shape)]):
+    for size in reversed(partitions):
         if size:
             lists = _group_items(lists, size)
             splits = tf.range(lists.levels[-1][-1] + 1) * size
         else:
             lists, splits = _split_by_lengths(lists, unused.pop())
         inner_levels.insert(0, splits)
-    values = tf.reshape(lists.values, [-1, *inner_shape])
-    levels = [tf.cast(splits, spec.splits_dtype) for splits in (*lists.levels, *inner_levels)]
-    return tf.RaggedTensor.from_nested_row_splits(values, levels, validate=False)
+    return replace(lists, levels=[*lists.levels, *inner_levels])
 
 
 def _group_items(lists: Lists, size: int) -> Lists:

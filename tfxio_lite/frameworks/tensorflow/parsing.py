@@ -1,96 +1,100 @@
 """Parses serialized Examples into columns with stock TensorFlow operations, for serving."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import SEQUENCE, Path
+from tfxio_lite.frameworks.tensorflow.example_lists import split_example_lists
+from tfxio_lite.frameworks.tensorflow.fixed_features import FixedFeature, find_fixed_feature
 from tfxio_lite.frameworks.tensorflow.kernel import tf
+from tfxio_lite.frameworks.tensorflow.lists import Lists, name_column
+from tfxio_lite.frameworks.tensorflow.requests import Requests, Rows
 from tfxio_lite.tensors.column import TensorColumn
+from tfxio_lite.tensors.compiling import CompiledTensor
+
+_Form: TypeAlias = Any  # a FixedFeature, a VarLenFeature or a RaggedFeature
 
 
-@dataclass(frozen=True)
-class Lists:
-    """One feature of a batch of records. A missing feature has no values, like an empty one.
+class ParsedRequests(Requests):
+    """A batch of serialized records, in which each feature is parsed once for all tensors.
 
-    Attributes:
-        label: Names the tensor and the feature in errors.
-        values: Those of all records, in one dimension.
-        levels: The row splits of each level of lists, outermost first.
-    """
-
-    label: str
-    values: tf.Tensor
-    levels: Sequence[tf.Tensor]
-
-    def join_levels(self) -> tf.Tensor:
-        """Returns the splits of records into values."""
-        rows = self.levels[0]
-        for splits in self.levels[1:]:
-            rows = tf.gather(splits, rows)
-        return rows
-
-    def require(self, fits: tf.Tensor, reason: str, depth: int | None = None) -> "Lists":
-        """Returns the same lists, behind an assertion that names the first record at fault.
-
-        Args:
-            fits: A bool for each item below `depth` levels; by default, for each value.
-                0 is for each record, and -1 for each innermost list.
-        """
-        item = tf.where(~fits)[:1, 0]
-        for splits in reversed(self.levels[:depth]):
-            item = tf.searchsorted(splits, item, side="right", out_type=tf.int64) - 1
-        message = [f"{self.label} {reason}, in the record at", item]
-        check = tf.raw_ops.Assert(condition=tf.reduce_all(fits), data=message)
-        with tf.control_dependencies([check]):
-            values, *levels = tf.identity_n([self.values, *self.levels])
-        return Lists(self.label, values, levels)
-
-
-class Requests:
-    """A batch of serialized records, in which some columns are parsed once for all tensors.
+    A feature is parsed in its tensors' own form if they agree on one, and otherwise as lists.
 
     Args:
+        tensors: Those that read columns themselves.
         raw_column: The column that stands for the records themselves.
+        are_lists: Whether the records are TF-Ranking's lists, whose documents are the steps.
     """
 
     def __init__(
-        self, records: tf.Tensor, columns: Iterable[TensorColumn], raw_column: str | None
+        self,
+        records: tf.Tensor,
+        tensors: Iterable[CompiledTensor],
+        raw_column: str | None,
+        *,
+        are_lists: bool,
     ) -> None:
-        self._records = records
         self._raw_path = (raw_column,)
-        context: dict[str, tf.io.RaggedFeature] = {}
-        steps: dict[str, tf.io.RaggedFeature] = {}
-        for column in columns:
-            if column.path != self._raw_path:
-                features = steps if is_sequence(column.path) else context
-                features[name_feature(column.path)] = _describe_feature(_get_kind(column))
+        self._forms: dict[Path, _Form] = {}
+        for tensor in tensors:
+            for column in tensor.columns:
+                if column.path != self._raw_path:
+                    form = _choose_form(tensor, column)
+                    if self._forms.setdefault(column.path, form) != form:
+                        self._forms[column.path] = _describe_feature(_get_kind(column))
+        context: dict[str, object] = {}
+        steps: dict[str, object] = {}
+        for path, form in self._forms.items():
+            features = steps if is_sequence(path) else context
+            features[name_feature(path)] = (
+                form.to_spec() if isinstance(form, FixedFeature) else form
+            )
+        self._raw_records = records
+        self._lists = split_example_lists(records) if are_lists else None
+        self._records = records if self._lists is None else self._lists.contexts
         # parse_example also reads the context of a SequenceExample.
-        self._context = tf.io.parse_example(records, context) if context else {}
-        self._steps = tf.io.parse_sequence_example(records, None, steps)[1] if steps else {}
+        self._context = tf.io.parse_example(self._records, context) if context else {}
+        self._steps = self._parse_steps(steps) if steps else {}
+
+    def _parse_steps(self, steps: dict[str, object]) -> Any:
+        if self._lists is None:
+            return tf.io.parse_sequence_example(self._records, None, steps)[1]
+        splits = self._lists.document_splits
+        return {
+            name: tf.RaggedTensor.from_row_splits(lists, splits, validate=False)
+            for name, lists in tf.io.parse_example(self._lists.documents, steps).items()
+        }
 
     def get_lists(self, tensor: str, column: TensorColumn) -> Lists:
-        """Returns a column's values, in the column's type if an Example has it."""
         name = name_feature(column.path)
-        label = f"tensor {tensor}: feature {name}"  # Assert escapes it, and would escape quotes too
+        label = name_column(tensor, name)
         if column.path == self._raw_path:
-            return Lists(label, self._records, [tf.range(tf.size(self._records, tf.int64) + 1)])
+            return Lists(label, self._raw_records, [tf.range(tf.size(self._records, tf.int64) + 1)])
         parsed = (self._steps if is_sequence(column.path) else self._context)[name]
-        values = parsed.flat_values
-        if column.type == pa.uint64():
-            values = tf.bitcast(values, tf.uint64)
-        return Lists(label, values, parsed.nested_row_splits)
+        return Lists(label, _restore_type(parsed.flat_values, column), parsed.nested_row_splits)
+
+    def get_rows(self, tensor: CompiledTensor) -> Rows | None:
+        form = None if tensor.members else self._forms.get(tensor.columns[0].path)
+        if not isinstance(form, FixedFeature):
+            return None
+        column = tensor.columns[0]
+        values = _restore_type(self._context[name_feature(column.path)], column)
+        if not (form.is_marked and form.defaults):
+            return Rows(values, None)
+        return Rows(values, _restore_type(tf.constant(form.defaults[0], form.kind), column))
+
+    def get_sparse(self, tensor: CompiledTensor) -> tf.SparseTensor | None:
+        column = tensor.columns[0]
+        if tensor.members or not isinstance(self._forms.get(column.path), tf.io.VarLenFeature):
+            return None
+        parsed = self._context[name_feature(column.path)]
+        return parsed.with_values(_restore_type(parsed.values, column))
 
     def are_missing(self, column: TensorColumn, rows: tf.Tensor) -> tf.Tensor:
-        """Returns a mask that is false for each of `rows` whose feature is present but empty.
-
-        An empty Feature of an Example makes the parsing fail instead, as TensorFlow has no other
+        """An empty Feature of an Example makes the parsing fail instead, as TensorFlow has no other
         way to tell it from a missing one.
-
-        Args:
-            column: The feature's column.
-            rows: A mask of the records in which the feature has no values.
         """
         name, kind = name_feature(column.path), _get_kind(column)
         if column.path == self._raw_path:
@@ -103,7 +107,6 @@ class Requests:
         return tf.equal(parsed, zero)[:, 0]
 
     def are_present(self, column: TensorColumn) -> tf.Tensor:
-        """Returns a mask of the records that have a feature, which is known to hold no values."""
         name, kind = name_feature(column.path), _get_kind(column)
         if is_sequence(column.path):
             return ~self._find_missing_steps(name, kind)
@@ -119,6 +122,8 @@ class Requests:
 
     def _find_missing_steps(self, name: str, kind: tf.DType) -> tf.Tensor:
         """Returns a mask of the records that lack a feature list."""
+        if self._lists is not None:  # every feature has a step for each document
+            return tf.zeros_like(self._records, tf.bool)
         # Of two entries with one key, protobuf keeps the last. So a list of one step that is put
         # before each record shows only where the record has none.
         first = tf.train.SequenceExample()
@@ -126,16 +131,6 @@ class Requests:
         joined = tf.strings.join([first.SerializeToString(), self._records])
         steps = tf.io.parse_sequence_example(joined, None, {name: _describe_feature(kind)})[1]
         return steps[name].row_lengths() > self._steps[name].row_lengths()
-
-
-def get_sizes(splits: tf.Tensor) -> tf.Tensor:
-    """Returns the size of each list of a level."""
-    return splits[1:] - splits[:-1]
-
-
-def to_splits(sizes: tf.Tensor) -> tf.Tensor:
-    """Returns the level whose lists have these sizes."""
-    return tf.pad(tf.cumsum(sizes), [[1, 0]])
 
 
 def is_sequence(path: Path) -> bool:
@@ -146,6 +141,20 @@ def is_sequence(path: Path) -> bool:
 def name_feature(path: Path) -> str:
     """Returns the name that the writer gives to a column."""
     return ".".join(path[1:] if is_sequence(path) else path)
+
+
+def _choose_form(tensor: CompiledTensor, column: TensorColumn) -> _Form:
+    kind = _get_kind(column)
+    if is_sequence(column.path):
+        return _describe_feature(kind)
+    is_packed = tensor.description.kind == "sparse" and tensor.description.shape == (None,)
+    if is_packed and not tensor.get_conversion().may_refuse:
+        return tf.io.VarLenFeature(kind)
+    return find_fixed_feature(tensor, kind) or _describe_feature(kind)
+
+
+def _restore_type(values: tf.Tensor, column: TensorColumn) -> tf.Tensor:
+    return tf.bitcast(values, tf.uint64) if column.type == pa.uint64() else values
 
 
 def _describe_feature(kind: tf.DType) -> tf.io.RaggedFeature:

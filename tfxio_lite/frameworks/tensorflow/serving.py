@@ -1,64 +1,72 @@
 """Makes the function from serialized Examples to the plan's tensors, of stock operations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.formats.interface import ReaderConfig
-from tfxio_lite.formats.records.config import EXAMPLES, SEQUENCE_EXAMPLES, UNDECODED, RecordConfig
+from tfxio_lite.formats.records.config import (
+    EXAMPLE_LISTS,
+    EXAMPLES,
+    SEQUENCE_EXAMPLES,
+    UNDECODED,
+    RecordConfig,
+    RecordType,
+)
+from tfxio_lite.frameworks.tensorflow.composing import make_tensor
 from tfxio_lite.frameworks.tensorflow.kernel import tf
-from tfxio_lite.frameworks.tensorflow.layouts import make_tensor
-from tfxio_lite.frameworks.tensorflow.parsing import Requests, is_sequence, name_feature
-from tfxio_lite.limits import Limits
+from tfxio_lite.frameworks.tensorflow.parsing import ParsedRequests, is_sequence, name_feature
 from tfxio_lite.tensors.column import TensorColumn
-from tfxio_lite.tensors.compiling import compile_tensor
-from tfxio_lite.tensors.description import Description, Representation, describe
-from tfxio_lite.tensors.values import Spec, Tensors
+from tfxio_lite.tensors.compiling import CompiledTensor
+from tfxio_lite.tensors.ops.op import Code
+from tfxio_lite.tensors.values import Tensors
 
+RECORDS = [tf.TensorSpec([None], tf.string, name="records")]
+
+_REQUEST_TYPES = (EXAMPLES, SEQUENCE_EXAMPLES, EXAMPLE_LISTS, UNDECODED)
 _LEAVE_OUT = "or leave the tensor out with Project"
+_MOST_MAGNIFIED = 1000  # times that normalize may enlarge float32's rounding of a request
 
 
 def make_decode_function(
-    schema: pa.Schema, tensors: Mapping[str, Representation], config: ReaderConfig, limits: Limits
+    tensors: Sequence[CompiledTensor], config: ReaderConfig
 ) -> Callable[[tf.Tensor], Tensors]:
     """Returns a tf.function of a vector of records.
 
     Raises:
         SchemaError: If an Example cannot hold what a tensor is made from.
     """
-    compiled = {name: compile_tensor(name, t, schema, limits) for name, t in tensors.items()}
-    described = {name: describe(tensor) for name, tensor in tensors.items()}
-    for name, tensor in compiled.items():
-        for column in tensor.columns:
-            _check_column(column, described[name], tensor.spec, config)
-    columns = [column for tensor in compiled.values() for column in tensor.columns]
-    _check_names(columns)
+    leaves = [leaf for tensor in tensors for leaf in tensor.list_leaves()]
+    for leaf in leaves:
+        for column in leaf.columns:
+            _check_column(column, leaf, config)
+    _check_names([column for leaf in leaves for column in leaf.columns])
+    are_lists = _has_records(config, [EXAMPLE_LISTS])
 
     def decode(records: tf.Tensor) -> Tensors:
-        requests = Requests(records, columns, config.raw_column)
-        return {n: make_tensor(n, described[n], t, requests) for n, t in compiled.items()}
+        requests = ParsedRequests(records, leaves, config.raw_column, are_lists=are_lists)
+        return {tensor.name: make_tensor(tensor, requests) for tensor in tensors}
 
-    signature = [tf.TensorSpec([None], tf.string, name="records")]
-    function: Callable[[tf.Tensor], Tensors] = tf.function(decode, signature, autograph=False)
+    function: Callable[[tf.Tensor], Tensors] = tf.function(decode, RECORDS, autograph=False)
     return function
 
 
-def _check_column(
-    column: TensorColumn, tensor: Description, spec: Spec, config: ReaderConfig
-) -> None:
-    if column.path == (config.raw_column,) and not _holds_requests(config):
+def _check_column(column: TensorColumn, tensor: CompiledTensor, config: ReaderConfig) -> None:
+    if column.path == (config.raw_column,) and not _has_records(config, _REQUEST_TYPES):
         raise column.refuse(
             "holds rows in their file's format, but DecodeFunction takes tf.Examples; "
             "leave the tensor out with Project"
         )
-    if column.type == pa.float64() and tensor.dtype != "float32" and tensor.kind != "mask":
+    if column.type == pa.float64() and not _takes_rounded_values(tensor):
         raise column.refuse(
             "holds float64, which a tf.Example would round; train and serve with "
-            f'dtype="float32" or a schema that says FLOAT, {_LEAVE_OUT}'
+            + ("" if tensor.description.ops else 'dtype="float32" or ')
+            + f"a schema that says FLOAT, {_LEAVE_OUT}"
         )
     most_levels = 2 if is_sequence(column.path) else 1
-    if _count_kept_levels(column, tensor, spec) > most_levels:
+    if _count_kept_levels(column, tensor) > most_levels:
         raise column.refuse(
             "holds nested lists or structs, whose levels a tf.Example cannot keep. Use dense, or "
             "for a struct's field padded or sparse; store values and row lengths as two columns, "
@@ -66,11 +74,33 @@ def _check_column(
         )
 
 
-def _count_kept_levels(column: TensorColumn, tensor: Description, spec: Spec) -> int:
+def _takes_rounded_values(tensor: CompiledTensor) -> bool:
+    """Returns whether a tensor of float64 values stays as it is, if a request rounds them."""
+    if tensor.description.kind == "mask":
+        return True
+    conversion = tensor.get_conversion()
+    codes = [instruction.code for instruction in conversion.instructions]
+    for instruction in conversion.instructions:
+        if instruction.code == Code.ROUND_IF_FITS:
+            return True
+        if instruction.code == Code.NORMALIZE:
+            mean, divisor = instruction.parameters
+            is_mild = abs(mean) <= _MOST_MAGNIFIED * divisor
+            return is_mild and Code.BUCKETIZE not in codes and conversion.dtype != np.float64
+        if instruction.code == Code.BUCKETIZE:
+            with np.errstate(over="ignore"):
+                rounded = np.array(instruction.parameters).astype(np.float32)
+            return len(set(rounded)) == len(set(instruction.parameters))
+        if instruction.code == Code.LOG1P:
+            return False
+    return bool(conversion.dtype == np.float32)
+
+
+def _count_kept_levels(column: TensorColumn, tensor: CompiledTensor) -> int:
     """Returns how many of a column's levels of lists the tensor tells apart."""
-    if tensor.kind in ("padded", "mask"):
-        return len(spec.shape)
-    return column.depth if tensor.kind == "ragged" else 1
+    if tensor.description.kind in ("padded", "mask"):
+        return min(len(tensor.spec.shape), column.depth)
+    return column.depth if tensor.spec.kind == "ragged" else 1
 
 
 def _check_names(columns: Sequence[TensorColumn]) -> None:
@@ -83,7 +113,6 @@ def _check_names(columns: Sequence[TensorColumn]) -> None:
             )
 
 
-def _holds_requests(config: ReaderConfig) -> bool:
-    """Returns whether the source's own records are what the function takes."""
-    names = [type_.description for type_ in (EXAMPLES, SEQUENCE_EXAMPLES, UNDECODED)]
+def _has_records(config: ReaderConfig, types: Sequence[RecordType]) -> bool:
+    names = [type_.description for type_ in types]
     return isinstance(config, RecordConfig) and config.record_type.description in names

@@ -78,6 +78,6 @@ def _list_parts(spec: Spec, rows: int | None) -> list[tuple[tf.DType, Shape]]:
     splits = tf.as_dtype(spec.splits_dtype)
     return [
         (dtype, (None, *spec.shape[spec.ragged_rank :])),
-        (splits, (None if rows is None else rows + 1,)),
+        (splits, (None if rows is None else rows * spec.rows_per_row + 1,)),
         *[(splits, (None,))] * (spec.ragged_rank - 1),
     ]

@@ -1,0 +1,158 @@
+#include "tensors/instructions.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/farmhash.h"
+
+namespace tfxio {
+namespace {
+
+using Code = Instruction::Code;
+
+// Gives remainders by multiplying, as a 64-bit division can take longer than a short string's hash.
+class Modulus {
+ public:
+  explicit Modulus(uint64_t divisor) : divisor_(divisor), inverse_(UINT64_MAX / divisor) {}
+
+  uint64_t Reduce(uint64_t value) const {
+#if defined(__SIZEOF_INT128__)
+    // The true quotient, or one less.
+    const auto quotient = static_cast<uint64_t>(__uint128_t{value} * inverse_ >> 64);
+    const uint64_t rest = value - quotient * divisor_;
+    return std::min(rest, rest - divisor_);  // the second wraps around unless it is the answer
+#else
+    return value % divisor_;
+#endif
+  }
+
+ private:
+  const uint64_t divisor_, inverse_;
+};
+
+template <typename From, typename Function>
+TFXIO_INLINE void Replace(Numbers& numbers, Function function) {
+  const size_t count = numbers.count;
+  for (size_t i = 0; i < count; ++i) {
+    const auto result = function(Load<From>(numbers.data + 8 * i));
+    static_assert(sizeof result == 8);
+    std::memcpy(numbers.data + 8 * i, &result, 8);
+  }
+}
+
+template <typename T>
+T GetParameter(const Instruction& instruction, size_t index) {
+  return Load<T>(reinterpret_cast<const uint8_t*>(instruction.parameters.data()) + 8 * index);
+}
+
+template <typename Integer>
+uint64_t HashDecimal(Integer value) {
+  char text[20];
+  const char* const end = std::to_chars(text, text + sizeof text, value).ptr;
+  return Fingerprint64({reinterpret_cast<const uint8_t*>(text), static_cast<size_t>(end - text)});
+}
+
+// As exact as std::log1p to a last bit, and much faster. The quotient is what the sum rounded off.
+double Log1p(double value) {
+  const double sum = 1 + value;
+  if (sum > 0 && sum < INFINITY) return std::log(sum) + (value - (sum - 1)) / sum;
+  return sum == 0 ? -INFINITY : sum > 0 ? sum : NAN;
+}
+
+double Round(double value) { return static_cast<float>(value); }
+
+// Counts the boundaries that are not above each value. For NaN that is all of them.
+template <typename T>
+void Bucketize(const Instruction& instruction, Numbers& numbers) {
+  const size_t count = instruction.parameters.size() / 8;
+  Replace<T>(numbers, [&](T value) {
+    size_t first = 0;
+    for (size_t left = count; left; left /= 2) {  // a bisection with no branch to mispredict
+      const bool is_below = value < GetParameter<T>(instruction, first + left / 2);
+      first += is_below ? 0 : left - left / 2;
+    }
+    return static_cast<int64_t>(first);
+  });
+}
+
+// `hash(i)` gives the hash of the value i, which is needed only for unknown values.
+template <typename Hash>
+void LookUp(const Instruction& instruction, const uint8_t* data, const int64_t* offsets, Hash hash,
+            Numbers& numbers) {
+  int64_t ids[Numbers::kMost];
+  instruction.vocabulary->Find(data, offsets, numbers.count, ids);
+  const uint64_t buckets = instruction.buckets;
+  const int64_t first_unknown = instruction.vocabulary->size();
+  for (size_t i = 0; buckets && i < numbers.count; ++i) {
+    if (ids[i] != Vocabulary::kUnknown) continue;
+    ids[i] = first_unknown + (buckets == 1 ? 0 : static_cast<int64_t>(hash(i) % buckets));
+  }
+  std::memcpy(numbers.data, ids, 8 * numbers.count);
+}
+
+template <typename Integer>
+void MakeIds(const Instruction& instruction, Numbers& numbers) {
+  if (instruction.code == Code::kHash) {
+    const Modulus modulus(instruction.buckets);
+    return Replace<Integer>(numbers, [&](Integer x) { return modulus.Reduce(HashDecimal(x)); });
+  }
+  int64_t offsets[Numbers::kMost + 1];
+  for (size_t i = 0; i <= numbers.count; ++i) offsets[i] = static_cast<int64_t>(8 * i);
+  const auto hash = [&](size_t i) { return HashDecimal(Load<Integer>(numbers.data + 8 * i)); };
+  LookUp(instruction, numbers.data, offsets, hash, numbers);
+}
+
+template <typename T>
+void ExecuteOn(const Instruction& instruction, Numbers& numbers) {
+  switch (instruction.code) {
+    case Code::kHash:
+    case Code::kLookUp:
+      if constexpr (std::is_integral_v<T>) MakeIds<T>(instruction, numbers);
+      return;
+    case Code::kToFloat: return Replace<T>(numbers, [](T x) { return static_cast<double>(x); });
+    case Code::kRound: return Replace<double>(numbers, [](double x) { return Round(x); });
+    case Code::kRoundIfFits:
+      return Replace<double>(numbers, [](double x) { return std::isinf(Round(x)) ? x : Round(x); });
+    case Code::kLog1p: return Replace<double>(numbers, [](double x) { return Log1p(x); });
+    case Code::kClip: {
+      const T low = GetParameter<T>(instruction, 0), high = GetParameter<T>(instruction, 1);
+      return Replace<T>(numbers, [=](T x) { return x < low ? low : x > high ? high : x; });
+    }
+    case Code::kNormalize: {
+      const double mean = GetParameter<double>(instruction, 0);
+      const double divisor = GetParameter<double>(instruction, 1);
+      return Replace<double>(numbers, [=](double x) { return (x - mean) / divisor; });
+    }
+    case Code::kBucketize: return Bucketize<T>(instruction, numbers);
+  }
+}
+
+}  // namespace
+
+char Instruction::GetOutput() const {
+  const bool gives_ids = code == Code::kHash || code == Code::kLookUp || code == Code::kBucketize;
+  return gives_ids ? 'i' : code == Code::kClip ? input : 'f';
+}
+
+void Execute(const Instruction& instruction, Numbers& numbers) {
+  if (instruction.input == 'f') return ExecuteOn<double>(instruction, numbers);
+  if (instruction.input == 'i') return ExecuteOn<int64_t>(instruction, numbers);
+  ExecuteOn<uint64_t>(instruction, numbers);
+}
+
+void Execute(const Instruction& instruction, const Part& strings, size_t start, Numbers& ids) {
+  const int64_t* const offsets = strings.offsets + start;
+  const uint8_t* const data = strings.data;
+  const auto hash = [=](size_t i) {
+    return Fingerprint64({data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])});
+  };
+  if (instruction.code == Code::kLookUp) return LookUp(instruction, data, offsets, hash, ids);
+  const Modulus modulus(instruction.buckets);
+  for (size_t i = 0, count = ids.count; i < count; ++i) {
+    const uint64_t id = modulus.Reduce(hash(i));
+    std::memcpy(ids.data + 8 * i, &id, 8);
+  }
+}
+
+}  // namespace tfxio
