@@ -86,7 +86,8 @@ def tuned_dataset(
 ) -> tf.data.Dataset:
     """Parallel buffered reads, batch, parallel parsing and prefetch, in any order.
 
-    `finish` changes the parsed tensors, in the same parallel step. `ragged` overrides the workload's.
+    `finish` changes the parsed tensors, in the same parallel step. `ragged` overrides
+    the workload's.
     """
     workload = data.workload if ragged is None else replace(data.workload, ragged=ragged)
     context = {f.name: _parsing_spec(workload, f) for f in workload.features if not f.sequence}

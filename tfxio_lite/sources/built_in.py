@@ -13,7 +13,7 @@ from tfxio_lite.sources.source import Source, require_schema
 from tfxio_lite.sources.tfxio import TFXIO
 from tfxio_lite.tensors.checking import check_chosen
 from tfxio_lite.tensors.compiling import CompiledTensor
-from tfxio_lite.tensors.plan import TensorPlan
+from tfxio_lite.tensors.plan import TensorPlan, share_plan
 from tfxio_lite.tensors.proto_form import Representation, check_representations, get_column_paths
 from tfxio_lite.tensors.representations import expand_masks, get_group, match_default
 from tfxio_lite.tensors.values import Tensors
@@ -133,7 +133,7 @@ class BuiltInTFXIO(TFXIO):
 
     def _make_plan(self) -> TensorPlan:
         tensors = self.TensorRepresentations()
-        return TensorPlan(self.ArrowSchema(), tensors, self._source.limits)
+        return share_plan(self.ArrowSchema(), tensors, self._source.limits)
 
     def _ProjectImpl(self, tensor_names: list[str]) -> Self:
         return self._with_source(self._source.project(tensor_names))

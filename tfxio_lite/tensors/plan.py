@@ -1,6 +1,7 @@
 """The tensor plan: representations compiled once, which the core then runs on every batch."""
 
 import math
+import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
 from typing import TypeAlias, TypeVar
 
@@ -14,7 +15,7 @@ from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.tensors.compiling import CROSS_ID_BYTES, compile_tensor
 from tfxio_lite.tensors.decimals import DecimalParser
 from tfxio_lite.tensors.description import Description
-from tfxio_lite.tensors.proto_form import Representation, describe
+from tfxio_lite.tensors.proto_form import Representation, describe, identify
 from tfxio_lite.tensors.values import Assembler, Tensors
 
 T = TypeVar("T", bound=Sized)
@@ -159,3 +160,20 @@ class TensorPlan:
             fill_limit=describe_limit(self._limits, "max_fill_bytes"),
         )
         return column.refuse_row(row, reason)
+
+
+_plans: weakref.WeakValueDictionary[object, TensorPlan] = weakref.WeakValueDictionary()
+
+
+def share_plan(
+    schema: pa.Schema, tensors: Mapping[str, Representation], limits: Limits
+) -> TensorPlan:
+    """Returns a plan, or an equal one that is in use.
+
+    A TFDataset's plan is never freed, so each call would otherwise keep a copy of its vocabularies.
+    """
+    named = tuple((name, identify(tensor)) for name, tensor in tensors.items())
+    key = schema.serialize().to_pybytes(), named, limits
+    if (plan := _plans.get(key)) is None:
+        plan = _plans[key] = TensorPlan(schema, tensors, limits)
+    return plan

@@ -17,7 +17,7 @@ uint64_t Mix(uint64_t u, uint64_t v, uint64_t factor) {
   return Fold((v ^ first) * factor) * factor;
 }
 
-uint64_t HashUpTo16(const uint8_t* p, size_t size) {
+TFXIO_INLINE uint64_t HashUpTo16(const uint8_t* p, size_t size) {
   const uint64_t factor = k2 + 2 * size;
   if (size >= 8) {
     const uint64_t head = Word(p) + k2;
@@ -98,6 +98,15 @@ uint64_t Fingerprint64(Span bytes) {
   if (bytes.size <= 16) return HashUpTo16(bytes.data, bytes.size);
   if (bytes.size <= kBlockBytes) return HashUpTo64(bytes.data, bytes.size);
   return HashLong(bytes.data, bytes.size);
+}
+
+void FingerprintMany(const uint8_t* data, const int64_t* offsets, size_t count, uint8_t* hashes) {
+  for (size_t i = 0; i < count; ++i) {
+    const Span string{data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])};
+    const uint64_t hash =
+        string.size <= 16 ? HashUpTo16(string.data, string.size) : Fingerprint64(string);
+    std::memcpy(hashes + i * sizeof hash, &hash, sizeof hash);
+  }
 }
 
 }  // namespace tfxio

@@ -7,4 +7,7 @@ namespace tfxio {
 
 uint64_t Fingerprint64(Span bytes);
 
+// Writes the hash of each string from `data + offsets[i]` to `data + offsets[i + 1]`.
+void FingerprintMany(const uint8_t* data, const int64_t* offsets, size_t count, uint8_t* hashes);
+
 }  // namespace tfxio

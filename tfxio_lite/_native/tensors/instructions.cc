@@ -6,6 +6,14 @@
 
 #include "base/farmhash.h"
 
+// Compiles a function again for AVX2, which the loader picks if it can. Both give the same bits.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
+    !defined(__SANITIZE_THREAD__)
+#define TFXIO_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define TFXIO_WIDE_VECTORS
+#endif
+
 namespace tfxio {
 namespace {
 
@@ -53,11 +61,40 @@ uint64_t HashDecimal(Integer value) {
   return Fingerprint64({reinterpret_cast<const uint8_t*>(text), static_cast<size_t>(end - text)});
 }
 
-// As exact as std::log1p to a last bit, and much faster. The quotient is what the sum rounded off.
-double Log1p(double value) {
+template <typename To, typename From>
+TFXIO_INLINE To Reinterpret(From value) {
+  return Load<To>(reinterpret_cast<const uint8_t*>(&value));
+}
+
+// Within a few last bits of std::log1p. It has no branch and no call, so it is vectorized, which
+// makes it many times faster.
+TFXIO_INLINE double Log1p(double value) {
+  constexpr uint64_t kOne = 0x3ff0000000000000, kRootOfHalf = 0x3fe6a09e667f3bcd;
+  constexpr uint64_t kFraction = (uint64_t{1} << 52) - 1, kTwoTo52 = 0x4330000000000000;
+  constexpr double kLogOfTwo = 0.6931471805599453;
+  // The sum is 2^power * (1 + rest), where the last factor is within a root of two of 1.
   const double sum = 1 + value;
-  if (sum > 0 && sum < INFINITY) return std::log(sum) + (value - (sum - 1)) / sum;
-  return sum == 0 ? -INFINITY : sum > 0 ? sum : NAN;
+  const uint64_t bits = Reinterpret<uint64_t>(sum) + (kOne - kRootOfHalf);
+  const double power = Reinterpret<double>(kTwoTo52 | bits >> 52) - (0x1p52 + 1023);
+  const double scale = 0.5 * Reinterpret<double>((2047 - (bits >> 52)) << 52);  // 2^-power
+  const double rounded_off = (value - (sum - 1)) * scale;
+  const double rest = Reinterpret<double>((bits & kFraction) + kRootOfHalf) - 1 + rounded_off;
+  // log(1 + rest) = 2 * (ratio + ratio^3 / 3 + ratio^5 / 5 + ...)
+  const double ratio = rest / (2 + rest), square = ratio * ratio;
+  double series = 0;
+  for (int divisor = 19; divisor > 1; divisor -= 2) series = (series + 1.0 / divisor) * square;
+  const double usual = power * kLogOfTwo + 2 * (ratio + ratio * series);
+  const double unusual = sum == 0 ? -INFINITY : sum > 0 ? INFINITY : NAN;
+  const uint64_t mask = (sum > 0) & (sum < INFINITY) ? UINT64_MAX : 0;
+  return Reinterpret<double>((Reinterpret<uint64_t>(usual) & mask) |
+                             (Reinterpret<uint64_t>(unusual) & ~mask));
+}
+
+TFXIO_WIDE_VECTORS void TakeLog1p(Numbers& numbers) {
+  for (size_t i = 0, count = numbers.count; i < count; ++i) {
+    const double result = Log1p(Load<double>(numbers.data + 8 * i));
+    std::memcpy(numbers.data + 8 * i, &result, 8);
+  }
 }
 
 double Round(double value) { return static_cast<float>(value); }
@@ -114,7 +151,7 @@ void ExecuteOn(const Instruction& instruction, Numbers& numbers) {
     case Code::kRound: return Replace<double>(numbers, [](double x) { return Round(x); });
     case Code::kRoundIfFits:
       return Replace<double>(numbers, [](double x) { return std::isinf(Round(x)) ? x : Round(x); });
-    case Code::kLog1p: return Replace<double>(numbers, [](double x) { return Log1p(x); });
+    case Code::kLog1p: return TakeLog1p(numbers);
     case Code::kClip: {
       const T low = GetParameter<T>(instruction, 0), high = GetParameter<T>(instruction, 1);
       return Replace<T>(numbers, [=](T x) { return x < low ? low : x > high ? high : x; });
@@ -144,15 +181,15 @@ void Execute(const Instruction& instruction, Numbers& numbers) {
 void Execute(const Instruction& instruction, const Part& strings, size_t start, Numbers& ids) {
   const int64_t* const offsets = strings.offsets + start;
   const uint8_t* const data = strings.data;
-  const auto hash = [=](size_t i) {
-    return Fingerprint64({data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])});
-  };
-  if (instruction.code == Code::kLookUp) return LookUp(instruction, data, offsets, hash, ids);
-  const Modulus modulus(instruction.buckets);
-  for (size_t i = 0, count = ids.count; i < count; ++i) {
-    const uint64_t id = modulus.Reduce(hash(i));
-    std::memcpy(ids.data + 8 * i, &id, 8);
+  if (instruction.code == Code::kLookUp) {
+    const auto hash = [=](size_t i) {
+      return Fingerprint64({data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])});
+    };
+    return LookUp(instruction, data, offsets, hash, ids);
   }
+  FingerprintMany(data, offsets, ids.count, ids.data);
+  const Modulus modulus(instruction.buckets);
+  Replace<uint64_t>(ids, [=](uint64_t hash) { return modulus.Reduce(hash); });
 }
 
 }  // namespace tfxio

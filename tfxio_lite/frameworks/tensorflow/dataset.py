@@ -56,9 +56,9 @@ def make_dataset(
     has_full_batches = options.drop_final_batch or options.num_epochs is None
     unpacker = Unpacker(plan, options.batch_size if has_full_batches else None)
     link = partial(link_dataset, feed, unpacker, labels, options.prefetch_buffer_size, policy)
-    if options.shuffle and tf.executing_eagerly():
-        return ReorderedDataset(feed, link)
-    return link(feed.first_state)
+    if not tf.executing_eagerly():
+        return link(feed.first_state)
+    return _ReadDataset(feed, link, options)
 
 
 def _find_cardinality(read: Read) -> int:
@@ -136,21 +136,39 @@ class WrappedDataset(tf.data.Dataset):  # type: ignore[misc]
         return iter(self._dataset)
 
 
-class ReorderedDataset(WrappedDataset):
+class _ReadDataset(WrappedDataset):
     """Tells each iterator its order as it is made, so that a checkpoint has it from the start.
 
     tf.data runs nothing of ours before the first batch, and a graph has only one first state.
     """
 
-    def __init__(self, feed: Feed, link: Callable[[State], tf.data.Dataset]) -> None:
+    def __init__(
+        self, feed: Feed, link: Callable[[State], tf.data.Dataset], options: ReadOptions
+    ) -> None:
         self._feed = feed
         self._link = link
+        self._read_options = options
         super().__init__(link(feed.first_state))
 
     def __iter__(self) -> tf.data.Iterator:
         if not tf.executing_eagerly():
             return super().__iter__()
-        return iter(self._link(self._feed.make_next_state()))
+        options = self._read_options
+        chain = self._link(self._feed.make_next_state()) if options.shuffle else self._dataset
+        return iter(stop_tuning(chain, options))
+
+
+def stop_tuning(chain: tf.data.Dataset, options: ReadOptions) -> tf.data.Dataset:
+    """Returns our chain without tf.data's autotuner, for an iterator of just that chain.
+
+    The tuner has nothing to do there, and an iterator may take seconds to stop it. A dataset that
+    is made from ours keeps it, since it adds links that are in checkpoints and parallel maps.
+    """
+    if options.prefetch_buffer_size == 0:  # then it adds a prefetch
+        return chain
+    settings = tf.data.Options()
+    settings.autotune.enabled = False
+    return chain.with_options(settings)
 
 
 def make_raw_dataset(

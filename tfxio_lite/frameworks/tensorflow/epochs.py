@@ -7,7 +7,7 @@ from typing import Any
 from tfxio_lite.frameworks.keras_loops import follow_keras
 from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.frameworks.tensorflow.counting import CountingIterator, make_counter
-from tfxio_lite.frameworks.tensorflow.dataset import WrappedDataset, link_dataset
+from tfxio_lite.frameworks.tensorflow.dataset import WrappedDataset, link_dataset, stop_tuning
 from tfxio_lite.frameworks.tensorflow.feeding import Feed, State
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.frameworks.tensorflow.scans import Scans
@@ -55,8 +55,10 @@ def make_epoch_dataset(
         chain = link_dataset(feed, unpacker, labels, prefetch, policy, state)
         return chain.with_options(settings)
 
-    dataset = link(feed.first_state)
-    return _EpochDataset(dataset, source, make_counter(), lambda: link(feed.make_next_state()))
+    def link_next() -> tf.data.Dataset:
+        return stop_tuning(link(feed.make_next_state()), options)
+
+    return _EpochDataset(link(feed.first_state), source, make_counter(), link_next)
 
 
 class _EpochDataset(WrappedDataset):
@@ -64,7 +66,7 @@ class _EpochDataset(WrappedDataset):
 
     Args:
         counter: For `CountingIterator`. With None, nothing is counted.
-        link_next: Returns the same dataset for one iterator, as in `ReorderedDataset`.
+        link_next: Returns the same dataset for one iterator, which knows its order from the start.
     """
 
     def __init__(
