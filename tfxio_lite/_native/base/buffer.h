@@ -12,6 +12,14 @@
 #define TFXIO_INLINE inline __attribute__((always_inline))
 #endif
 
+// Compiles a function again for AVX2, which the loader picks if it can. Both give the same bits.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
+    !defined(__SANITIZE_THREAD__)
+#define TFXIO_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define TFXIO_WIDE_VECTORS
+#endif
+
 namespace tfxio {
 
 constexpr size_t kAlignment = 64;

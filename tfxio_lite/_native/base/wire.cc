@@ -30,19 +30,31 @@ inline uint64_t VarintEnds(const uint8_t* p) {
 // Unpacks the varints that end in the first `size` (at most 64) bytes at `p`, and returns how many
 // bytes they took. 72 bytes must be readable. Finding all ends first leaves no branch that depends
 // on a value's length, which the processor could not predict.
-inline size_t UnpackBlock(const uint8_t* p, size_t size, Buffer& out) {
+TFXIO_INLINE size_t UnpackBlock(const uint8_t* p, size_t size, Buffer& out) {
   auto* const first = reinterpret_cast<uint64_t*>(out.Room(size * sizeof(uint64_t)));
   uint64_t* next = first;
   size_t start = 0;
-  for (uint64_t ends = VarintEnds(p) & (~uint64_t{0} >> (64 - size)); ends; ends &= ends - 1) {
-    const size_t stop = LowestSetBit(ends) + 1;
-    if (stop - start <= 8) {
-      *next++ = SqueezeVarint(Load<uint64_t>(p + start) &
-                              (0x7f7f7f7f7f7f7f7f >> (64 - 8 * (stop - start))));
-    } else {
-      ReadLongVarint(p + start, p + stop, next++);
+  const uint64_t all_ends = VarintEnds(p) & (~uint64_t{0} >> (64 - size));
+  for (uint64_t ends = all_ends; ends; ends &= ends - 1) {
+    *next++ = Load<uint64_t>(p + start);
+    start = LowestSetBit(ends) + 1;
+  }
+  // Each word starts with a varint. This loop has no branch, so that it is vectorized.
+  uint64_t are_long = 0;
+  for (uint64_t* word = first; word != next; ++word) {
+    const uint64_t last_bytes = ~*word & 0x8080808080808080;
+    const uint64_t own_bits = last_bytes ^ (last_bytes - 1);
+    are_long |= (last_bytes - 1) & ~last_bytes;  // its top bit is set if no byte is a last one
+    *word = SqueezeVarint(*word & own_bits & 0x7f7f7f7f7f7f7f7f);
+  }
+  if (are_long >> 63) {
+    size_t from = 0;
+    uint64_t* word = first;
+    for (uint64_t ends = all_ends; ends; ends &= ends - 1, ++word) {
+      const size_t stop = LowestSetBit(ends) + 1;
+      if (stop - from > 8) ReadLongVarint(p + from, p + stop, word);
+      from = stop;
     }
-    start = stop;
   }
   if (start == 0) Fail("a number is cut short or too long");
   out.Advance(static_cast<size_t>(next - first) * sizeof(uint64_t));
@@ -85,7 +97,7 @@ const uint8_t* SkipValue(const uint8_t* p, const uint8_t* end, uint32_t tag, int
   return wire.position();
 }
 
-void UnpackVarints(Span packed, Buffer& out) {
+TFXIO_WIDE_VECTORS void UnpackVarints(Span packed, Buffer& out) {
   const uint8_t* p = packed.data;
   const uint8_t* const end = p + packed.size;
   while (end - p >= 72) p += UnpackBlock(p, 64, out);

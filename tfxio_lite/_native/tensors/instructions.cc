@@ -6,14 +6,6 @@
 
 #include "base/farmhash.h"
 
-// Compiles a function again for AVX2, which the loader picks if it can. Both give the same bits.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
-    !defined(__SANITIZE_THREAD__)
-#define TFXIO_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
-#else
-#define TFXIO_WIDE_VECTORS
-#endif
-
 namespace tfxio {
 namespace {
 
