@@ -15,6 +15,7 @@ nav:
       - PyTorch: pytorch.md
       - JAX: jax.md
       - Tensors: tensors.md
+      - Features for a model: features.md
       - Filtering, splitting and mixing: rows.md
       - Serving: serving.md
       - TFX pipelines: tfx.md

@@ -37,3 +37,10 @@ def test_model_learns_from_images_augmented_on_the_fly():
 def test_jax_model_learns_from_ragged_parquet_and_compiles_once():
     pytest.importorskip("jax")
     assert "compilations: 1" in run("train_jax.py")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", ["torch", "keras"])
+def test_click_model_learns_from_raw_files_and_is_served(framework):
+    pytest.importorskip(framework)
+    assert "The chance of a click" in run("train_clicks.py", framework)

@@ -12,7 +12,7 @@ import pytest
 import typer.main
 
 import tfxio_lite as tl
-from tfxio_lite import spark, testing, tfx
+from tfxio_lite import ops, spark, testing, tfx
 from tfxio_lite.analysis import figures
 from tfxio_lite.analysis.comparing import Comparison
 from tfxio_lite.analysis.drift import FeatureDrift
@@ -65,7 +65,7 @@ def described(name, thing):
 
 
 def surface():
-    for module in tl, pytest.importorskip("tfxio_lite.beam"), spark, testing:
+    for module in tl, pytest.importorskip("tfxio_lite.beam"), ops, spark, testing:
         for name in module.__all__:
             prefix = module.__name__.removeprefix("tfxio_lite").removeprefix(".")
             yield from described(f"{prefix}.{name}".lstrip("."), getattr(module, name))

@@ -93,6 +93,39 @@ def test_taxi_result_equals_tfx_bsls(taxi, projected, tmp_path):
     np.testing.assert_allclose(rows[:, 3], expected[:, 3], rtol=1e-4, atol=1e-5)
 
 
+def test_taxi_ids_and_scaled_values_equal_tf_transforms(data_dir, tmp_path):
+    root = data_dir / "tfx_taxi"
+    files = str(root / "csv_example_gen/Split-train/*")
+    schema = parse_schema((root / "schema_gen/schema.pbtxt").read_text())
+    scaled = ["fare", "trip_miles", "trip_seconds", "trip_start_timestamp"]
+    known = {"company": (None, 1, 1), "payment_type": (3, 1, 5), "trip_seconds": (None, 2, 3)}
+    tensors = {f"{name}_z": tl.sparse(name, ops=[tl.ops.normalize()]) for name in scaled}
+    for name, (top_k, least, buckets) in known.items():
+        op = tl.ops.vocabulary(top_k=top_k, min_count=least, oov_buckets=buckets)
+        tensors[f"{name}_id"] = tl.sparse(name, ops=[op])
+
+    def analyze(inputs):
+        outputs = {f"{name}_z": tft.scale_to_z_score(inputs[name]) for name in scaled}
+        for name, (top_k, least, buckets) in known.items():
+            outputs[f"{name}_id"] = tft.compute_and_apply_vocabulary(
+                inputs[name], top_k=top_k, frequency_threshold=least, num_oov_buckets=buckets
+            )
+        return outputs
+
+    io = theirs.TFExampleRecord(files, schema=schema, telemetry_descriptors=["test"])
+    with beam.Pipeline("FnApiRunner") as pipeline, tft_beam.Context(str(tmp_path / "temp")):
+        dataset = (pipeline | io.BeamSource(), io.TensorAdapterConfig())
+        _ = dataset | tft_beam.AnalyzeDataset(analyze) | tft_beam.WriteTransformFn(str(tmp_path))
+    raw = tl.open(files, schema)
+    (inputs,) = raw.TFDataset(batch_size=10**5)
+    expected = tft.TFTransformOutput(str(tmp_path)).transform_raw_features(inputs)
+    (found,) = raw.WithTensors(tensors).Fit().NumpyBatches(batch_size=10**5)
+    for name in tensors:
+        assert found[name].values.dtype == expected[name].dtype.as_numpy_dtype
+        tolerance = 0 if name.endswith("_id") else 1e-4  # theirs adds up in float32
+        np.testing.assert_allclose(found[name].values, expected[name].values, tolerance, tolerance)
+
+
 @pytest.mark.parametrize("steps", [None, {"s": [1, [2, 3]]}], ids=["flat", "sequences"])
 def test_an_inferred_schema_loads(steps, tmp_path):
     context = {"id": 1, "tags": ["a", "b"]}
