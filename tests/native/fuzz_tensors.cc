@@ -92,10 +92,13 @@ TensorPlan WithCast(TensorPlan plan, Dtype dtype) {
 
 // Makes ids by every instruction that the column's type takes.
 TensorPlan WithOps(TensorPlan plan) {
-  static const std::string words = "a" + ToBytes<int64_t>({1}) + "more than eight bytes";
-  static const auto vocabulary = std::make_shared<Vocabulary>(
-      Span{reinterpret_cast<const uint8_t*>(words.data()), words.size()},
-      std::vector<uint32_t>{0, 1, 8, 21});
+  static const auto vocabulary = [] {
+    const std::string words = "a" + ToBytes<int64_t>({1}) + "more than eight bytes";
+    const int64_t offsets[] = {0, 0, 1, 9, 30};
+    Counter counter;
+    counter.Add({reinterpret_cast<const uint8_t*>(words.data()), offsets, 4}, nullptr);
+    return std::make_shared<Vocabulary>(std::move(counter.distinct));
+  }();
   plan = WithCast(plan, {'i', 4});
   plan.instructions.clear();
   if (const char kind = plan.columns[0].dtype.kind; kind != 'f') {

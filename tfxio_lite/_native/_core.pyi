@@ -155,7 +155,19 @@ class Dtype:
     def __init__(self, kind: str, item_bytes: int, /) -> None: ...
 
 class Vocabulary:
-    def __init__(self, data: NDArray[np.uint8], sizes: NDArray[np.uint32], /) -> None: ...
+    """The ids of distinct strings. String i is `data` from `offsets[i]` to `offsets[i + 1]`."""
+
+    def __init__(self, data: NDArray[np.uint8], offsets: NDArray[np.int64], /) -> None: ...
+
+class Counter:
+    """Counts strings that are given as for a Vocabulary. It serves one thread at a time."""
+
+    def __len__(self) -> int: ...
+    def add(
+        self, data: NDArray[np.uint8], offsets: NDArray[np.int64], weights: NDArray[np.int64] | None
+    ) -> None: ...
+    def to_arrays(self) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
+        """The data and the offsets of the distinct strings, and their counts."""
 
 class Code(enum.Enum):
     """See tensors/instructions.h."""

@@ -1,6 +1,7 @@
 """Fills in open ops from the data. The tensor plan gives each op the values that reach it."""
 
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ from tfxio_lite.tensors.compiling import compile_tensor
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.ops.ids import Vocabulary
 from tfxio_lite.tensors.ops.op import FittedOp, Op
+from tfxio_lite.tensors.ops.value_list import from_strings
 from tfxio_lite.tensors.proto_form import Representation, describe, to_representation
 
 NO_ROWS = "there are no rows to fit the ops to"
@@ -34,25 +36,29 @@ class _Use(NamedTuple):
 
 
 class TensorTally:
-    """An open op's tally, whose errors name the tensor and the feature."""
+    """An open op's tally, which threads may share. Its errors name the tensor and the feature."""
 
     def __init__(self, op: FittedOp, limits: Limits, tensor: str, feature: str) -> None:
         self._arguments = op, limits, tensor, feature
         self.tally = op.make_tally(limits)
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return TensorTally, self._arguments, {"tally": self.tally}
 
     def make_empty(self) -> "TensorTally":
         return TensorTally(*self._arguments)
 
     def add(self, values: pa.Array) -> None:
-        with self._errors_name_tensor():
+        with self._lock, self._errors_name_tensor():
             self.tally.add(values)
 
     def merge(self, other: "TensorTally") -> None:
-        with self._errors_name_tensor():
+        with self._lock, self._errors_name_tensor():
             self.tally.merge(other.tally)
 
     def finish(self) -> Op:
-        with self._errors_name_tensor():
+        with self._lock, self._errors_name_tensor():
             return self.tally.finish()
 
     @contextmanager
@@ -157,9 +163,7 @@ class Fitting:
         parts = iter(packet.to_arrays())
         for number, are_strings in zip(self._tally_numbers, self._are_strings, strict=True):
             if are_strings:
-                data, offsets = next(parts), next(parts)
-                buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-                values = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+                values = from_strings(next(parts), next(parts), pa.large_binary())
             else:
                 values = pa.array(next(parts).reshape(-1))
             tallies[number].add(values)

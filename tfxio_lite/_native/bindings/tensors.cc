@@ -2,6 +2,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "bindings/packets.h"
 #include "tensors/convert.h"
 #include "tensors/plan.h"
@@ -46,13 +48,53 @@ nb::bytes ExecuteOnOne(const std::vector<Instruction>& instructions, const nb::b
   return nb::bytes(result, sizeof result);
 }
 
-void BindInstructions(nb::module_& m) {
-  using Sizes = nb::ndarray<const uint32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+Strings ViewStrings(const Bytes& data, const Int64s& offsets) {
+  const int64_t *first = offsets.data(), *end = first + offsets.size();
+  if (first == end || *first < 0 || end[-1] > static_cast<int64_t>(data.size()) ||
+      !std::is_sorted(first, end)) {
+    throw nb::value_error("offsets pass their data");
+  }
+  return {data.data(), first, offsets.size() - 1};
+}
+
+template <typename T>
+nb::object CopyToNumpy(const T* items, size_t count) {
+  Buffer copy;
+  copy.Append(items, count * sizeof(T));
+  return ToNumpy<T>(std::move(copy), {count});
+}
+
+void BindVocabularies(nb::module_& m) {
   nb::class_<Vocabulary>(m, "Vocabulary", nb::is_weak_referenceable())
-      .def("__init__", [](Vocabulary* self, const Bytes& data, const Sizes& sizes) {
+      .def("__init__", [](Vocabulary* self, const Bytes& data, const Int64s& offsets) {
+        const Strings values = ViewStrings(data, offsets);
         nb::gil_scoped_release unlocked;
-        new (self) Vocabulary(View(data), {sizes.data(), sizes.data() + sizes.size()});
+        Vocabulary made;
+        made.Add(values, std::vector<int64_t>(values.count).data());
+        new (self) Vocabulary(std::move(made));
       });
+  nb::class_<Counter>(m, "Counter")
+      .def(nb::init<>())
+      .def("__len__", [](const Counter& self) { return self.counts.size(); })
+      .def(
+          "add",
+          [](Counter& self, const Bytes& data, const Int64s& offsets,
+             const std::optional<Int64s>& weights) {
+            const Strings values = ViewStrings(data, offsets);
+            if (weights && weights->size() != values.count) throw nb::value_error("other weights");
+            nb::gil_scoped_release unlocked;
+            self.Add(values, weights ? weights->data() : nullptr);
+          },
+          "data"_a, "offsets"_a, "weights"_a.none())
+      .def("to_arrays", [](const Counter& self) {
+        const auto [data, offsets, count] = self.distinct.GetValues();
+        return nb::make_tuple(CopyToNumpy(data, static_cast<size_t>(offsets[count])),
+                              CopyToNumpy(offsets, count + 1),
+                              CopyToNumpy(self.counts.data(), count));
+      });
+}
+
+void BindInstructions(nb::module_& m) {
   using Code = Instruction::Code;
   nb::enum_<Code>(m, "Code")
       .value("HASH", Code::kHash)
@@ -152,6 +194,7 @@ void BindErrors(nb::module_& m) {
 }  // namespace
 
 void BindTensors(nb::module_& m) {
+  BindVocabularies(m);
   BindInstructions(m);
   BindPlanParts(m);
   BindErrors(m);

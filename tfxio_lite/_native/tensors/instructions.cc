@@ -110,7 +110,7 @@ template <typename Hash>
 void LookUp(const Instruction& instruction, const uint8_t* data, const int64_t* offsets, Hash hash,
             Numbers& numbers) {
   int64_t ids[Numbers::kMost];
-  instruction.vocabulary->Find(data, offsets, numbers.count, ids);
+  instruction.vocabulary->Find({data, offsets, numbers.count}, ids);
   const uint64_t buckets = instruction.buckets;
   const int64_t first_unknown = instruction.vocabulary->size();
   for (size_t i = 0; buckets && i < numbers.count; ++i) {

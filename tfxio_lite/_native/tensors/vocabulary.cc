@@ -1,7 +1,6 @@
 #include "tensors/vocabulary.h"
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
 
 #include "base/farmhash.h"
@@ -29,22 +28,24 @@ TFXIO_INLINE void Prefetch([[maybe_unused]] const void* address) {
 
 }  // namespace
 
-Vocabulary::Vocabulary(Span data, const std::vector<uint32_t>& sizes)
-    : size_(sizes.size()), num_slots_(2 * sizes.size() + 1) {
-  if (size_ >= INT32_MAX || std::accumulate(sizes.begin(), sizes.end(), size_t{0}) != data.size) {
-    throw std::invalid_argument("a vocabulary's sizes do not fit its data");
-  }
+Vocabulary::Vocabulary() {
+  data_.Room(1);
+  Reserve(1);
+}
+
+// Keeps at least half of the slots empty.
+void Vocabulary::Reserve(size_t num_values) {
+  if (2 * num_values <= num_slots_) return;
+  if (num_values > size_t{1} << 30) throw std::length_error("too many distinct values");
+  const Buffer old = std::move(slots_);
+  const size_t num_old = std::exchange(num_slots_, std::max(2 * num_values, 2 * num_slots_));
   slots_.PadWithZeros(num_slots_ * sizeof(Slot));
   Slot* const slots = slots_.as<Slot>();
-  const bool has_long_values = size_ && *std::max_element(sizes.begin(), sizes.end()) > kKeyBytes;
-  if (has_long_values) data_.assign(data.data, data.data + data.size);
-  size_t start = 0;
-  for (uint32_t id = 0; id < size_; start += sizes[id++]) {
-    if (has_long_values) starts_.push_back(start);
-    const uint64_t key = MakeKey({data.data + start, sizes[id]});
-    size_t slot = FindHome(key);
+  for (const Slot* moved = old.as<Slot>(); moved != old.as<Slot>() + num_old; ++moved) {
+    if (!moved->id_and_one) continue;
+    size_t slot = FindHome(moved->key);
     while (slots[slot].id_and_one) slot = FindNext(slot);
-    slots[slot] = {key, sizes[id], id + 1};
+    slots[slot] = *moved;
   }
 }
 
@@ -55,33 +56,61 @@ TFXIO_INLINE size_t Vocabulary::FindHome(uint64_t key) const {
   return static_cast<size_t>(fraction * num_slots_ >> 32);
 }
 
-TFXIO_INLINE int64_t Vocabulary::FindOne(Span value, uint64_t key, size_t home) const {
-  const Slot* const slots = slots_.as<Slot>();
-  for (size_t slot = home; slots[slot].id_and_one; slot = FindNext(slot)) {
-    if (slots[slot].key != key || slots[slot].size != value.size) continue;
-    const uint32_t id = slots[slot].id_and_one - 1;
-    if (value.size <= kKeyBytes) return id;
-    if (std::memcmp(data_.data() + starts_[id], value.data, value.size) == 0) return id;
-  }
-  return kUnknown;
-}
-
-void Vocabulary::Find(const uint8_t* data, const int64_t* offsets, size_t count,
-                      int64_t* ids) const {
-  const auto get_value = [=](size_t i) {
-    return Span{data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])};
+template <typename Visit>
+TFXIO_INLINE void Vocabulary::VisitSlots(Strings values, Visit visit) const {
+  Slot* const slots = slots_.as<Slot>();
+  const auto holds = [&](const Slot& slot, Span value, uint64_t key) {
+    if (slot.key != key || slot.size != static_cast<uint32_t>(value.size)) return false;
+    if (value.size <= kKeyBytes) return true;
+    const Span known = GetValues()[slot.id_and_one - 1];
+    return known.size == value.size && std::memcmp(known.data, value.data, value.size) == 0;
   };
   uint64_t keys[kFetchedTogether];
   size_t homes[kFetchedTogether];
-  for (size_t first = 0; first < count; first += kFetchedTogether) {
-    const size_t group = std::min(kFetchedTogether, count - first);
+  for (size_t first = 0; first < values.count; first += kFetchedTogether) {
+    const size_t group = std::min(kFetchedTogether, values.count - first);
     for (size_t i = 0; i < group; ++i) {
-      keys[i] = MakeKey(get_value(first + i));
+      keys[i] = MakeKey(values[first + i]);
       homes[i] = FindHome(keys[i]);
-      Prefetch(slots_.as<Slot>() + homes[i]);
+      Prefetch(slots + homes[i]);
     }
     for (size_t i = 0; i < group; ++i) {
-      ids[first + i] = FindOne(get_value(first + i), keys[i], homes[i]);
+      size_t slot = homes[i];
+      while (slots[slot].id_and_one && !holds(slots[slot], values[first + i], keys[i])) {
+        slot = FindNext(slot);
+      }
+      visit(first + i, keys[i], slots[slot]);
+    }
+  }
+}
+
+void Vocabulary::Add(Strings values, int64_t* ids) {
+  Reserve(GetValues().count + values.count);
+  VisitSlots(values, [&](size_t i, uint64_t key, Slot& slot) {
+    if (!slot.id_and_one) {
+      data_.Append(values[i].data, values[i].size);
+      offsets_.push_back(static_cast<int64_t>(data_.size()));
+      slot = {key, static_cast<uint32_t>(values[i].size), static_cast<uint32_t>(size())};
+    }
+    ids[i] = int64_t{slot.id_and_one} - 1;
+  });
+}
+
+void Vocabulary::Find(Strings values, int64_t* ids) const {
+  static_assert(kUnknown == -1);
+  VisitSlots(values,
+             [=](size_t i, uint64_t, const Slot& slot) { ids[i] = int64_t{slot.id_and_one} - 1; });
+}
+
+void Counter::Add(Strings values, const int64_t* weights) {
+  constexpr size_t kTogether = 4096;  // so that the table grows with the distinct values alone
+  int64_t ids[kTogether];
+  for (size_t first = 0; first < values.count; first += kTogether) {
+    const size_t count = std::min(kTogether, values.count - first);
+    distinct.Add({values.data, values.offsets + first, count}, ids);
+    counts.resize(static_cast<size_t>(distinct.size()));
+    for (size_t i = 0; i < count; ++i) {
+      counts[static_cast<size_t>(ids[i])] += weights ? weights[first + i] : 1;
     }
   }
 }

@@ -1,4 +1,4 @@
-// Finds the ids of a vocabulary's values. An integer is looked up as its eight bytes.
+// Gives ids to distinct values, and counts them. An integer is taken as its eight bytes.
 #pragma once
 
 #include <vector>
@@ -7,34 +7,59 @@
 
 namespace tfxio {
 
+// Strings end to end. String i is `data` from offsets[i] to offsets[i + 1].
+struct Strings {
+  const uint8_t* data;
+  const int64_t* offsets;
+  size_t count;
+
+  Span operator[](size_t i) const {
+    return {data + offsets[i], static_cast<size_t>(offsets[i + 1] - offsets[i])};
+  }
+};
+
+// Threads may share one while none adds to it.
 class Vocabulary {
  public:
   static constexpr int64_t kUnknown = -1;
 
-  // `data` holds the values end to end, in the order of their ids.
-  Vocabulary(Span data, const std::vector<uint32_t>& sizes);
+  Vocabulary();
 
-  int64_t size() const { return static_cast<int64_t>(size_); }
+  int64_t size() const { return static_cast<int64_t>(offsets_.size() - 1); }
+  Strings GetValues() const { return {data_.data(), offsets_.data(), offsets_.size() - 1}; }
 
-  // Writes the ids of the values from `data + offsets[i]` to `data + offsets[i + 1]`.
-  void Find(const uint8_t* data, const int64_t* offsets, size_t count, int64_t* ids) const;
+  // Both write each value's id. The first gives a new value the next one.
+  void Add(Strings values, int64_t* ids);
+  void Find(Strings values, int64_t* ids) const;
 
  private:
   // A value of up to eight bytes is its own key. A longer one's key is its hash.
   struct Slot {
     uint64_t key;
-    uint32_t size;
+    uint32_t size;        // its last bits
     uint32_t id_and_one;  // 0 in an empty slot
   };
 
+  void Reserve(size_t num_values);
   size_t FindHome(uint64_t key) const;
   size_t FindNext(size_t slot) const { return slot + 1 == num_slots_ ? 0 : slot + 1; }
-  int64_t FindOne(Span value, uint64_t key, size_t home) const;
+  // Calls `visit(i, key, slot)` with the slot that holds each value, or else the empty one for it.
+  template <typename Visit>
+  void VisitSlots(Strings values, Visit visit) const;
 
-  const size_t size_, num_slots_;
+  size_t num_slots_ = 0;
   Buffer slots_;
-  std::vector<uint8_t> data_;   // these two stay empty unless a value is longer than a key
-  std::vector<size_t> starts_;  // by id
+  Buffer data_;
+  std::vector<int64_t> offsets_ = {0};
+};
+
+// For one thread at a time.
+struct Counter {
+  // Counts each value once, or `weights[i]` times if there are weights.
+  void Add(Strings values, const int64_t* weights);
+
+  Vocabulary distinct;
+  std::vector<int64_t> counts;  // by id
 };
 
 }  // namespace tfxio

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.limits import Limits
-from tfxio_lite.tensors.ops.counts import Counted, CountingTally, add_up
+from tfxio_lite.tensors.ops.counts import Counted, Counter
 from tfxio_lite.tensors.ops.op import (
     Code,
     FittedOp,
@@ -84,7 +84,7 @@ class Bucketize(FittedOp):
         return _Quantiles(self.num_buckets)
 
 
-class _Quantiles(CountingTally):
+class _Quantiles:
     """Counts the distinct numbers, by keys of 64 bits that sort as they do.
 
     If they are too many, it drops as few of the keys' last bits as it must. That depends only on
@@ -92,42 +92,42 @@ class _Quantiles(CountingTally):
     """
 
     def __init__(self, num_buckets: int) -> None:
-        super().__init__()
         self._num_buckets = num_buckets
+        self.counter = Counter()
         self.dropped_bits = 0
         self.kind = "f"  # of the numbers
 
     def add(self, values: pa.Array) -> None:
         found = values.to_numpy()
         self.kind = found.dtype.kind
-        super().add(pa.array(self._drop_bits(_to_keys(found))))
+        self.counter.add(self._drop_bits(_to_keys(found)))
+        if len(self.counter) > 2 * _MOST_COUNTED:
+            self._shrink()
 
-    def merge(self, other: CountingTally) -> None:
-        assert isinstance(other, _Quantiles)
-        if other.join() is not None:
+    def merge(self, other: "_Quantiles") -> None:
+        if len(other.counter):
             self.kind = other.kind
             self.dropped_bits = max(self.dropped_bits, other.dropped_bits)
-        super().merge(other)
+            self.counter.add(*other.counter.list_counts())
+            self._shrink()
 
-    def shrink(self, counted: Counted) -> Counted:
-        keys = counted.values.to_numpy()
-        ordered = np.sort(keys)
+    def _shrink(self) -> None:
+        keys, counts = self.counter.list_counts()
+        ordered = np.sort(keys.to_numpy())
         differences = ordered[1:] ^ ordered[:-1]
         while np.count_nonzero(differences >> np.uint64(self.dropped_bits)) >= _MOST_COUNTED:
             self.dropped_bits += 1
-        if not self.dropped_bits:
-            return counted
-        return add_up(Counted(pa.array(self._drop_bits(keys)), counted.counts))
+        self.counter = Counter(Counted(self._drop_bits(keys.to_numpy()), counts))
 
-    def _drop_bits(self, keys: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    def _drop_bits(self, keys: np.ndarray[Any, Any]) -> pa.Array:
         count = np.uint64(self.dropped_bits)
-        return np.asarray(keys >> count << count)
+        return pa.array(keys >> count << count)
 
     def finish(self) -> Bucketize:
-        counted = self.join()
-        if counted is None or not len(counted.values):
+        if not len(self.counter):
             return Bucketize((0,) * (self._num_buckets - 1), self._num_buckets)
-        keys, counts = self.shrink(counted)
+        self._shrink()
+        keys, counts = self.counter.list_counts()
         order = np.argsort(keys.to_numpy())
         ends = np.cumsum(counts[order])
         ranks = [int(ends[-1]) * k // self._num_buckets for k in range(1, self._num_buckets)]

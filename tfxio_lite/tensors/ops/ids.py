@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tfxio_lite.errors import DataError, SchemaError
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.tensors.ops.counts import Counted, CountingTally
+from tfxio_lite.tensors.ops.counts import Counter
 from tfxio_lite.tensors.ops.op import (
     Code,
     FittedOp,
@@ -111,24 +111,31 @@ def _require_strings_or_integers(name: str, values: ValueType) -> None:
         raise WrongType(f"{name} needs strings or integers. ops.bucketize makes ids of floats")
 
 
-class _VocabularyTally(CountingTally):
+class _VocabularyTally:
     def __init__(self, op: Vocabulary, limits: Limits) -> None:
-        super().__init__()
         self._op = op
         self._limits = limits
+        self.counter = Counter()
 
-    def shrink(self, counted: Counted) -> Counted:
-        if len(counted.values) > self._limits.max_distinct_values:
+    def add(self, values: pa.Array) -> None:
+        self.counter.add(values)
+        self._check_size()
+
+    def merge(self, other: "_VocabularyTally") -> None:
+        self.counter.add(*other.counter.list_counts())
+        self._check_size()
+
+    def _check_size(self) -> None:
+        if len(self.counter) > self._limits.max_distinct_values:
             limit = describe_limit(self._limits, "max_distinct_values")
             raise DataError(
                 f"the vocabulary has more distinct values to count than {limit}. hash_buckets= "
                 "needs no counts"
             )
-        return counted
 
     def finish(self) -> Vocabulary:
         op = self._op
-        values, counts = self.join() or Counted(_NO_VALUES.to_arrow(), np.zeros(0, np.int64))
+        values, counts = self.counter.list_counts()
         least = op.min_count
         if op.top_k is not None and op.top_k < len(counts):  # so that fewer are sorted
             least = max(least, np.partition(counts, -op.top_k)[-op.top_k])

@@ -64,10 +64,13 @@ class WrongType(Exception):
 
 
 class Tally(Protocol):
-    """What an open op learns of its values. The order in which it gets them changes nothing."""
+    """What an open op learns of its values. The order in which it gets them changes nothing.
+
+    It pickles, and serves one thread at a time.
+    """
 
     def add(self, values: pa.Array) -> None:
-        """Counts values, none of them null. Threads may call this together."""
+        """Counts values, none of them null."""
 
     def merge(self, other: Any) -> None:
         """Counts what another tally of the same op has counted."""

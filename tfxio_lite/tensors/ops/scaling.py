@@ -148,7 +148,9 @@ class _Moments:
 
     def __init__(self, op: Normalize) -> None:
         self._op = op
-        self.terms: list[tuple[int, Fraction, Fraction]] = []  # a list is safe among threads
+        self.count = 0
+        self.total = Fraction()
+        self.squares = Fraction()
 
     def add(self, values: pa.Array) -> None:
         numbers = values.to_numpy().astype(np.float64)
@@ -163,23 +165,19 @@ class _Moments:
         if not np.isfinite(spread):
             raise DataError("the numbers are too large to normalize; clip them, or take log1p")
         count, mean = len(numbers), Fraction(first) + Fraction(offset)
-        self._add_term(count, count * mean, Fraction(spread) + count * mean**2)
+        self.count += count
+        self.total += count * mean
+        self.squares += Fraction(spread) + count * mean**2
 
     def merge(self, other: "_Moments") -> None:
-        for term in other.terms:
-            self._add_term(*term)
-
-    def _add_term(self, count: int, total: Fraction, squares: Fraction) -> None:
-        try:
-            before = self.terms.pop()
-        except IndexError:
-            before = 0, Fraction(), Fraction()
-        self.terms.append((before[0] + count, before[1] + total, before[2] + squares))
+        self.count += other.count
+        self.total += other.total
+        self.squares += other.squares
 
     def finish(self) -> Normalize:
-        count = sum(term[0] for term in self.terms) or 1
-        mean = sum((term[1] for term in self.terms), Fraction()) / count
-        std = math.sqrt(sum(term[2] for term in self.terms) / count - mean**2)
+        count = self.count or 1
+        mean = self.total / count
+        std = math.sqrt(self.squares / count - mean**2)
         if std:
             places = _KEPT_DIGITS - math.ceil(math.log10(std))
             mean, std = round(mean, places), round(std, places)

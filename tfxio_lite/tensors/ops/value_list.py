@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
-from tfxio_lite.encoding.columns import get_offsets, make_splits
+from tfxio_lite.encoding.columns import Int64s, get_offsets, make_splits
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import SchemaError
 
@@ -47,31 +48,37 @@ class ValueList:
             type_ = "uint64" if (pc.max(values).as_py() or 0) >= 2**63 else "int64"
             packed = values.cast(type_).to_numpy().tobytes()
         else:
-            offsets = get_offsets(values)
-            data = memoryview(values.buffers()[2] or b"")[offsets[0] : offsets[-1]]
-            packed = np.diff(offsets).astype(np.uint32).tobytes() + data
+            data, offsets = to_strings(values)
+            sizes = np.diff(offsets).astype(np.uint32)
+            packed = sizes.tobytes() + data[offsets[0] : offsets[-1]].tobytes()
         return ValueList(type_, len(values), digest_values(type_, packed), packed)
 
     def to_arrow(self) -> pa.Array:
-        data, sizes = self._split()
         if self.type != "bytes":
-            return pa.array(data.view(self.type))
-        buffers = [None, pa.py_buffer(make_splits(sizes.astype(np.int64))), pa.py_buffer(data)]
-        return pa.Array.from_buffers(pa.large_binary(), self.size, buffers)
+            return pa.array(np.frombuffer(self.packed, self.type))
+        sizes = np.frombuffer(self.packed, np.uint32, self.size)
+        data = np.frombuffer(self.packed, np.uint8)[sizes.nbytes :]
+        return from_strings(data, make_splits(sizes.astype(np.int64)), pa.large_binary())
 
     def make_table(self) -> _core.Vocabulary:
         """Returns the core's table of these values."""
         table = _tables.get(self.digest)
         if table is None:
-            table = _tables[self.digest] = _core.Vocabulary(*self._split())
+            table = _tables[self.digest] = _core.Vocabulary(*to_strings(self.to_arrow()))
         return table
 
-    def _split(self) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
-        """Returns the bytes of all values, and the size of each."""
-        if self.type != "bytes":
-            return np.frombuffer(self.packed, np.uint8), np.full(self.size, 8, np.uint32)
-        sizes = np.frombuffer(self.packed, np.uint32, self.size)
-        return np.frombuffer(self.packed, np.uint8)[sizes.nbytes :], sizes
+
+def to_strings(values: pa.Array) -> tuple[NDArray[np.uint8], Int64s]:
+    """Returns the data and the offsets of large_binary, or of the bytes of 64-bit integers."""
+    if values.type == pa.large_binary():
+        return np.frombuffer(values.buffers()[2] or b"", np.uint8), get_offsets(values)
+    return values.to_numpy().view(np.uint8), np.arange(len(values) + 1, dtype=np.int64) * 8
+
+
+def from_strings(data: NDArray[Any], offsets: NDArray[Any], type_: pa.DataType) -> pa.Array:
+    """Returns the values that `to_strings` took apart, with no copy."""
+    parts = [offsets, data] if type_ == pa.large_binary() else [data]
+    return pa.Array.from_buffers(type_, len(offsets) - 1, [None, *map(pa.py_buffer, parts)])
 
 
 def digest_values(type_: str, packed: bytes) -> str:
