@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -135,10 +136,27 @@ def test_float64_is_served_unless_the_rounding_of_a_request_would_show():
         assert to_plain_batch(serve_rows(io)) == to_plain_batch(read_all(io))
     io = open_columns({"t": tl.dense("x", ops=[ops.normalize()])}, x=values).Fit()
     np.testing.assert_allclose(serve_rows(io)["t"], read_all(io)["t"], atol=1e-6)
-    for op in ops.normalize(), ops.bucketize(9):
-        io = open_columns({"t": tl.dense("x", ops=[op])}, x=values + 1.7e9).Fit()
+    for op in ops.normalize(), ops.bucketize(9), ops.bucketize([1.7e9]):
+        io = open_columns({"t": tl.dense("x", ops=[op])}, x=values * 1e4 + 1.7e9).Fit()
         with pytest.raises(tl.SchemaError, match="would round"):
             io.DecodeFunction()
+
+
+def test_buckets_of_logarithms_agree_as_float64_too():
+    tensor = tl.dense("x", dtype="float64", ops=[ops.log1p(), ops.bucketize(20)])
+    io = open_columns({"t": tensor}, x=np.arange(600) % 30).Fit()
+    assert to_plain_batch(serve_rows(io)) == to_plain_batch(read_all(io))
+
+
+def test_an_adapter_without_its_source_refuses_to_skip_a_derived_column():
+    io = tl.open(pa.table({"n": [1]})).WithColumns({"n": pc.field("n") * 10})
+    with pytest.raises(tl.SchemaError, match="comes from WithColumns"):
+        tl.TensorAdapter(io.ArrowSchema(), io.TensorRepresentations()).ToNumpy({"n": 1})
+
+
+def test_a_tables_scalar_columns_give_a_row_for_each_value_of_a_request():
+    adapter = open_columns({"t": tl.cross(["x", "y"], 9)}, x=["a"], y=["b"]).TensorAdapter()
+    assert adapter.ToNumpy({"x": ["a", "c"], "y": ["b", "b"]})["t"].dense_shape.tolist() == [2, 1]
 
 
 def test_ranking_lists_are_served_as_they_are_stored(tmp_path):
@@ -149,6 +167,7 @@ def test_ranking_lists_are_served_as_they_are_stored(tmp_path):
     io = io.WithTensors({"label": tl.padded([SEQUENCE, "label"], [3, 1], fill=-1)})
     served = io.DecodeFunction()(payloads)
     assert served["label"].numpy().tolist() == [[[1], [-1], [-1]], [[-1], [-1], [-1]]]
+    assert io.DecodeFunction()(tf.constant([], tf.string))["label"].shape == (0, 3, 1)
     assert to_plain_batch(served) == to_plain_batch(read_all(io))
 
 

@@ -1,6 +1,7 @@
 """`Fit`, on this machine and on Beam."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -156,3 +157,23 @@ def test_beam_fits_the_same(tmp_path):
         _ = from_batches | "SaveToo" >> beam.Map(tl.save_tensors, str(tmp_path / "b"))
     expected = io.Fit().TensorRepresentations()
     assert tl.load_tensors(tmp_path / "a") == tl.load_tensors(tmp_path / "b") == expected
+
+
+def test_a_vocabulary_keeps_its_ids_for_a_tensor_that_gets_it_later():
+    shared = [ops.vocabulary()]
+    io = open_columns({"a": tl.dense("a", [], ops=shared)}, a=[*"xxy"], b=[*"yyy"]).Fit()
+    found = read_all(io.WithTensors({"b": tl.dense("b", [], ops=shared)}).Fit())
+    assert (found["a"].tolist(), found["b"].tolist()) == ([0, 0, 1], [1, 1, 1])
+
+
+def test_long_decimals_and_fields_beside_null_structs_are_counted():
+    assert fit(ops.vocabulary(), pa.array([Decimal(7)], pa.decimal128(38, 0))).values == [7]
+    tensor = tl.padded("e.f", 3, fill=-1, ops=[ops.vocabulary()])
+    assert make(tensor, e=[[{"f": "a"}, None, {"f": "b"}]]).tolist() == [[1, -1, 0]]
+
+
+def test_a_damaged_vocabulary_is_refused():
+    tensor = tl.dense("x", ops=[ops.vocabulary(["a rare cat"])])
+    damaged = tensor.FromString(tensor.SerializeToString().replace(b"cat", b"cot"))
+    with pytest.raises(tl.SchemaError, match="damaged"):
+        make(damaged, x=["a"])

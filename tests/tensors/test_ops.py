@@ -33,6 +33,7 @@ def test_ops_give_float32_unless_float64_is_asked_for():
     found = apply(values, ops.log1p(), dtype="float64")
     np.testing.assert_allclose(found, np.log1p(values), rtol=1e-15)
     assert apply([1e300], ops.log1p()) == np.float32(math.log(1e300))
+    assert apply([-0.99999999], ops.log1p()) == pytest.approx(-18.42068)
 
 
 def test_clip_keeps_integers_exact_and_nan_as_it_is():
@@ -100,6 +101,7 @@ def test_a_default_goes_through_the_ops():
     assert apply([7, None], ops.vocabulary([9, 7]), default=9).tolist() == [1, 0]
     assert apply(["b", None], ops.vocabulary(["a", "b"]), default="a").tolist() == [1, 0]
     assert apply(["b", None], ops.vocabulary(["a", "b"]), default=-1).tolist() == [1, -1]
+    assert len(set(apply([-1, None], default=-1, hash_buckets=1000))) == 1
     rows = make(tl.dense("x", [2], [1, 9], ops=[ops.clip(2, 5)]), x=[[3, 4], None])
     assert rows.tolist() == [[3, 4], [2, 5]]
 
@@ -111,6 +113,8 @@ def test_ops_change_lists_and_never_padding():
     assert make(tl.sparse("x", ops=chain), x=rows).values.tolist() == [1, 3]
     words = tl.padded("x", 2, fill="<pad>", ops=[ops.vocabulary(["a", "<pad>"])])
     assert make(words, x=[["a"]]).tolist() == [[0, 1]]
+    hashed = tl.padded("x", 2, fill="a", hash_buckets=10**6, ops=[ops.vocabulary()])
+    assert make(hashed, x=[["a"]]).tolist() == [[0, 0]]
 
 
 def test_ops_reach_the_zeros_of_sparks_vectors():

@@ -158,6 +158,8 @@ class Vocabulary:
     """The ids of distinct strings. String i is `data` from `offsets[i]` to `offsets[i + 1]`."""
 
     def __init__(self, data: NDArray[np.uint8], offsets: NDArray[np.int64], /) -> None: ...
+    def find(self, data: NDArray[np.uint8], offsets: NDArray[np.int64], /) -> NDArray[np.int64]:
+        """The id of each string, or -1."""
 
 class Counter:
     """Counts strings that are given as for a Vocabulary. It serves one thread at a time."""

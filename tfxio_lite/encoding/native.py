@@ -1,11 +1,14 @@
 """Takes batches into the C++ core and back, through the Arrow C Data Interface."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.casts import cast_column, make_null_column
+from tfxio_lite.encoding.columns import Int64s, get_offsets
 from tfxio_lite.encoding.layouts import expand_column_views
 
 _STRINGS = (pa.binary(), pa.string(), pa.large_binary(), pa.large_string())
@@ -21,6 +24,20 @@ def import_batch(batch: _core.Batch, schema: pa.Schema) -> pa.RecordBatch:
 def export_batch(batch: pa.RecordBatch) -> _core.TableChunk:
     """Shows the core a batch whose columns it can all read."""
     return _core.TableChunk(*batch.__arrow_c_array__())
+
+
+def to_strings(values: pa.Array) -> tuple[NDArray[np.uint8], Int64s]:
+    """Returns large_binary or numbers as the core takes them: as bytes, and their offsets."""
+    if values.type == pa.large_binary():
+        return np.frombuffer(values.buffers()[2] or b"", np.uint8), get_offsets(values)
+    numbers = values.fill_null(0).to_numpy()
+    return numbers.view(np.uint8), np.arange(len(numbers) + 1, dtype=np.int64) * numbers.itemsize
+
+
+def from_strings(data: NDArray[Any], offsets: NDArray[Any], type_: pa.DataType) -> pa.Array:
+    """Returns the values that `to_strings` took apart, with no copy."""
+    parts = [offsets, data] if type_ == pa.large_binary() else [data]
+    return pa.Array.from_buffers(type_, len(offsets) - 1, [None, *map(pa.py_buffer, parts)])
 
 
 class _Plan(NamedTuple):

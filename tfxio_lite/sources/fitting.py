@@ -1,21 +1,27 @@
 """Runs `Fit` on this machine's threads."""
 
+from dataclasses import replace
+
 from tfxio_lite.errors import DataError
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.sources.source import Source, require_schema
-from tfxio_lite.tensors.fitting import NO_ROWS, Fitting, Tallies
+from tfxio_lite.tensors.fitting import NO_ROWS, Fitted, Fitting, Tallies
+from tfxio_lite.tensors.ops.ids import Vocabulary
 from tfxio_lite.tensors.plan import TensorPlan
 
 
 def fit_source(source: Source) -> Source:
     """Returns the source with every open op of its tensors filled in."""
     schema = require_schema(source.batch_schema)
+    fitted = dict(source.list_parts()[0].vocabularies)
     while (fitting := Fitting(schema, source.tensors, source.limits)).probes:
-        tallies = _count_values(source.select(fitting.list_paths()), fitting)
-        source = source.with_tensors(fitting.finish(tallies))
-    return source
+        if not fitting.fill_in(fitted):
+            fitted |= fitting.finish(_count_values(source.select(fitting.list_paths()), fitting))
+        source = source.with_tensors(fitting.fill_in(fitted))
+    vocabularies: Fitted = {key: op for key, op in fitted.items() if isinstance(key, Vocabulary)}
+    return source.map_parts(lambda part: replace(part, vocabularies=vocabularies))
 
 
 def _count_values(source: Source, fitting: Fitting) -> Tallies:

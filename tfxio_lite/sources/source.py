@@ -38,6 +38,7 @@ from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors import representations
+from tfxio_lite.tensors.ops.op import Op
 from tfxio_lite.tensors.proto_form import Representation, get_column_paths, identify
 
 
@@ -71,6 +72,7 @@ class Source:
         group: The schema's group of tensors that is in use.
         stated_tensors: The tensors of a format that states its own, in place of inferred ones.
         chosen_tensors: Those from `WithTensors`. They replace other tensors of their columns.
+        vocabularies: What `Fit` made of each open vocabulary, for tensors that get it later.
         projection: The names of the only tensors to make; None is all of them.
         selection: The only columns to hand out, for an output that makes no tensors.
         steps: The filters and derived columns, in their order.
@@ -88,6 +90,7 @@ class Source:
     group: str = ""
     stated_tensors: Mapping[str, Representation] | None = None
     chosen_tensors: Mapping[str, Representation] = field(default_factory=dict)
+    vocabularies: Mapping[object, Op] = field(default_factory=dict)
     projection: tuple[str, ...] | None = None
     selection: tuple[Path, ...] | None = None
     steps: tuple[Step, ...] = ()
@@ -118,7 +121,8 @@ class Source:
     def with_group(self, group: str) -> "Source":
         """Returns a copy with one of its schema's groups of tensors, in place of the one in use."""
         tensors = representations.get_group(self.schema, group)
-        chosen = {name: each for name, each in self.chosen_tensors.items() if name not in tensors}
+        replaced = {*tensors, *representations.get_group(self.schema, self.group)}
+        chosen = {name: each for name, each in self.chosen_tensors.items() if name not in replaced}
         changed = replace(self, group=group, chosen_tensors=chosen, projection=None)
         return self.keep_projection(changed, tensors)
 

@@ -59,7 +59,8 @@ def make_mark(formula: Formula, field: pa.Field, derived: Mapping[str, pa.Field]
     if isinstance(formula, Expression):
         what: object = formula.checksum or (str(formula.expression), formula.inputs)
     else:
-        what = formula.describe()
+        code = getattr(getattr(formula, "function", None), "__code__", None)
+        what = formula.describe(), code and code.co_code  # no mark is stored, so Python's may show
     names = derived if formula.inputs is None else formula.inputs
     inputs = [get_mark(derived.get(name)) for name in names]
     return digest((field.name, str(field.type), what, inputs)).encode()

@@ -8,12 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import null_mask
+from tfxio_lite.encoding.native import to_strings
 from tfxio_lite.encoding.types import is_text
-from tfxio_lite.hashing import scramble
-from tfxio_lite.steps.value_hashes import Hashes, hash_as_stored
 
-_EMPTY = -1  # in a slot of a hash table
 _SAMPLED_VALUES = 2**12
 
 
@@ -85,15 +84,7 @@ class _Members:
 
     def test(self, values: pa.Array) -> NDArray[np.bool_]:
         """Returns whether each value is a member. The answer for a null means nothing."""
-        values = _to_comparable(values.cast(self.type))
-        indices = self._table.find(_hash(values))
-        found = np.asarray(indices != _EMPTY)
-        if values.type == pa.large_binary():  # of which two may share a hash
-            rows = np.flatnonzero(found)
-            differs = pc.not_equal(values.take(rows), self._values.take(indices[rows]))
-            if differs.true_count:
-                return np.array(pc.is_in(values, self._values))
-        return found
+        return self._table.find(*to_strings(_to_comparable(values.cast(self.type)))) >= 0
 
     def has_between(self, least: pa.Scalar, greatest: pa.Scalar) -> bool:
         """Tells whether a member lies in a range. A sample mostly shows that without a sort."""
@@ -106,44 +97,13 @@ class _Members:
         return index < len(ordered) and bool(ordered[index].as_py() <= high.as_py())
 
     @cached_property
-    def _table(self) -> "_HashTable":
-        return _HashTable(_hash(self._values))
+    def _table(self) -> _core.Vocabulary:
+        return _core.Vocabulary(*to_strings(self._values))
 
     @cached_property
     def _ordered(self) -> pa.Array:
         """The members from least to greatest, without NaN."""
         return self._values.filter(pc.equal(self._values, self._values)).sort()
-
-
-class _HashTable:
-    """Finds 64-bit hashes by linear probing. Each round moves all unsettled ones a slot on."""
-
-    def __init__(self, hashes: Hashes) -> None:
-        self._hashes = np.append(hashes, np.uint64(0))  # so that _EMPTY is a valid index
-        self._slots = np.full(2 << len(hashes).bit_length(), _EMPTY, np.int32)
-        indices = np.arange(len(hashes), dtype=np.int32)
-        slots = self._wrap(hashes.view(np.int64))
-        while len(indices):
-            is_free = self._slots[slots] == _EMPTY
-            self._slots[slots[is_free]] = indices[is_free]
-            unsettled = np.flatnonzero(self._hashes[self._slots[slots]] != hashes)
-            hashes, indices = hashes[unsettled], indices[unsettled]
-            slots = self._wrap(slots[unsettled] + 1)
-
-    def find(self, hashes: Hashes) -> NDArray[np.int32]:
-        """Returns the index of each hash among the table's, or _EMPTY."""
-        found = np.empty(len(hashes), np.int32)
-        rows = np.arange(len(hashes))
-        slots = self._wrap(hashes.view(np.int64))
-        while len(rows):
-            found[rows] = indices = self._slots[slots]
-            unsettled = np.flatnonzero((self._hashes[indices] != hashes) & (indices != _EMPTY))
-            hashes, rows = hashes[unsettled], rows[unsettled]
-            slots = self._wrap(slots[unsettled] + 1)
-        return found
-
-    def _wrap(self, slots: NDArray[np.int64]) -> NDArray[np.int64]:
-        return slots & (len(self._slots) - 1)
 
 
 def _to_comparable(values: pa.Array) -> pa.Array:
@@ -153,11 +113,3 @@ def _to_comparable(values: pa.Array) -> pa.Array:
     if pa.types.is_temporal(values.type):
         return values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
     return values
-
-
-def _hash(values: pa.Array) -> Hashes:
-    """Hashes comparable values. No two numbers share a hash."""
-    if values.type == pa.large_binary():
-        return hash_as_stored(values)
-    numbers = values.fill_null(0).to_numpy()
-    return scramble(numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False))

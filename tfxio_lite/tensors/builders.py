@@ -42,8 +42,8 @@ def dense(
             column of Spark's vectors, whose sparse rows are filled with zeros.
         shape: The shape of one row.
         default: For rows where the column is null: one value, or a list in the shape. Without
-            one, reading such a row raises a DataError. It goes through the ops. If the first step
-            makes ids of text, a string gets its id, and a number is one.
+            one, reading such a row raises a DataError. It goes through the ops. Where a column of
+            strings gives ids, a number is such an id.
         dtype: The type to cast to: bool, an integer type, float16, float32 or float64. Reading a
             value that does not fit it raises a DataError.
         decode: Reads each row's bytes as a raw little-endian array of this type.

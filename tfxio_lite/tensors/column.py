@@ -11,7 +11,6 @@ from tfxio_lite.encoding.decimals import choose_number_type, is_long_decimal
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
 from tfxio_lite.tensors.description import Description
-from tfxio_lite.tensors.ops.ids import Vocabulary
 
 # The core reaches a column's values by steps. A step is a field's index, or one of these.
 _INTO_LISTS = -1
@@ -65,6 +64,8 @@ class TensorColumn:
             self._steps[0] += len(schema) * (1 if item == pa.float64() else 2)
             self.parsed_at = self._steps[0]
         self.is_text = not pa.types.is_nested(item) and is_text(item)
+        if item == pa.null():
+            raise self.refuse("has no value that shows its type; open these files with a schema")
         if not (self.is_text or pa.types.is_integer(item) or pa.types.is_floating(item)):
             raise self.refuse(f"holds {item}, but a tensor holds integers, floats or bytes")
         self.type = pa.large_binary() if self.is_text else item
@@ -126,8 +127,7 @@ class CrossedColumn(TensorColumn):
 
 
 def _needs_text(tensor: Description) -> bool:
-    is_looked_up = bool(tensor.ops) and isinstance(tensor.ops[0], Vocabulary)
-    takes_strings = is_looked_up or tensor.hash_buckets is not None or tensor.decode is not None
+    takes_strings = tensor.hash_buckets is not None or tensor.decode is not None
     return takes_strings or tensor.kind == "mask" or isinstance(tensor.default, bytes)
 
 

@@ -54,6 +54,10 @@ def stack(
             member._replace(row_splits_dtype=tensor.row_splits_dtype)
             for member in (tensor.members if tensor.kind == "stack" else [tensor])
         ]
+    if dtype is not None and any(member.dtype == "bool" for member in members):
+        raise SchemaError(
+            "a stack's dtype would replace the cast of a tensor to bool; leave one out"
+        )
     is_ragged = any(member.kind == "ragged" for member in members)
     splits_dtypes = {m.row_splits_dtype or "int64" for m in members if m.kind == "ragged"}
     members = [add_conversions(_fit_in_stack(each, is_ragged), dtype, ops) for each in members]

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -35,13 +37,14 @@ class Conversion:
             self.source = np.dtype("uint8" if tensor.decode == "bool" else tensor.decode)
         is_hashed = tensor.hash_buckets is not None and not tensor.members
         self._ops = (Hash(tensor.hash_buckets or 0), *tensor.ops) if is_hashed else tensor.ops
-        floats = np.dtype("float64" if tensor.dtype == "float64" else "float32")
+        floats = np.dtype("float64" if tensor.computes_float64 else "float32")
         self._start = ValueType(self.source, floats, None if is_hashed else tensor.hash_buckets)
         try:
             self.instructions, self.result = _compile_ops(self._ops, self._start)
         except WrongType as error:
             raise column.refuse(str(error)) from None
         self.dtype = self._choose_dtype(tensor)
+        self._native = [each.to_native() for each in self.instructions]  # which keep their tables
 
     def _choose_dtype(self, tensor: Description) -> np.dtype[Any]:
         if tensor.kind == "mask":
@@ -64,7 +67,7 @@ class Conversion:
     @property
     def starts_with_ids(self) -> bool:
         """Whether the first op makes ids of text, so that a number as a default is such an id."""
-        return bool(self._ops) and (self.source.hasobject or isinstance(self._ops[0], Hash))
+        return bool(self._ops) and self.source.hasobject
 
     @property
     def cast_from(self) -> np.dtype[Any]:
@@ -85,18 +88,19 @@ class Conversion:
     def configure(self, plan: _core.TensorPlan) -> None:
         """Has the core's plan convert its values."""
         if self.instructions or self.dtype != self.source:
-            plan.instructions = [instruction.to_native() for instruction in self.instructions]
+            plan.instructions = self._native
             plan.cast = _core.Dtype(self.dtype.kind, self.dtype.itemsize)
 
     def convert_defaults(self, defaults: Iterable[Default]) -> np.ndarray[Any, Any]:
         """Returns the tensor's values for a default, which goes through the ops."""
-        ops = self._ops
-        return self._finish("default", [(each, self._run(each, ops)) for each in defaults])
+        convert = lru_cache(typed=True)(partial(self._run, ops=self._ops))
+        return self._finish("default", [(each, convert(each)) for each in defaults])
 
     def convert_fill(self, fill: Default) -> np.ndarray[Any, Any]:
         """Returns the padding, as a vector of one. No op changes it, but a string gets its id."""
         if isinstance(fill, bytes):
-            return self._finish("fill", [(fill, self._run(fill, self._ops[:1]))])
+            to_ids = takewhile(lambda op: isinstance(op, Hash | Vocabulary), self._ops)
+            return self._finish("fill", [(fill, self._run(fill, list(to_ids)))])
         return self._finish("fill", [(fill, b"" if self.dtype.hasobject and fill == 0 else fill)])
 
     def _run(self, value: Default, ops: Sequence[Op]) -> Default | None:
@@ -116,7 +120,7 @@ class Conversion:
         if not instructions:
             return value
         if isinstance(value, bytes):
-            data = value if self.starts_with_ids else None
+            data = value if self.source.hasobject or isinstance(ops[0], Hash) else None
         else:
             held = np.array(value).astype(dtype) if _fits(value, dtype) else None
             data = None if held is None else held.astype(instructions[0].input).tobytes()

@@ -73,6 +73,11 @@ class Description(NamedTuple):
         """Returns the columns of this tensor and of its members."""
         return [path for each in self.list_all() for path in each.paths]
 
+    @property
+    def computes_float64(self) -> bool:
+        """Whether the ops keep float64. Before buckets they never do, as last bits would count."""
+        return self.dtype == "float64" and all(op.name != "bucketize" for op in self.ops)
+
     def find_open_op(self) -> Op | None:
         """Returns an op of this tensor, or of a member, that `Fit` has yet to fill in."""
         ops = (op for each in self.list_all() for op in each.ops)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import Path
+from tfxio_lite.encoding.native import from_strings
 from tfxio_lite.errors import DataError, SchemaError, quote
 from tfxio_lite.limits import Limits
 from tfxio_lite.tensors.column import holds_vectors
@@ -17,7 +18,6 @@ from tfxio_lite.tensors.compiling import compile_tensor
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.ops.ids import Vocabulary
 from tfxio_lite.tensors.ops.op import FittedOp, Op
-from tfxio_lite.tensors.ops.value_list import from_strings
 from tfxio_lite.tensors.proto_form import Representation, describe, to_representation
 
 NO_ROWS = "there are no rows to fit the ops to"
@@ -72,6 +72,7 @@ class TensorTally:
 
 
 Tallies: TypeAlias = list[TensorTally]
+Fitted: TypeAlias = Mapping[object, Op]  # by what stands for the open op
 
 
 class Fitting:
@@ -120,7 +121,7 @@ class Fitting:
         probe = Description(
             "values",
             tensor.paths[:1],
-            dtype="float64" if tensor.dtype == "float64" else None,
+            dtype="float64" if tensor.computes_float64 else None,
             decode=tensor.decode,
             hash_buckets=tensor.hash_buckets,
             ops=ops,
@@ -168,15 +169,17 @@ class Fitting:
                 values = pa.array(next(parts).reshape(-1))
             tallies[number].add(values)
 
-    def finish(self, tallies: Tallies) -> dict[str, Representation]:
-        """Returns the tensors in which this pass has filled in an op."""
-        fitted = {use.key: each.finish() for use, each in zip(self._firsts, tallies, strict=True)}
+    def finish(self, tallies: Tallies) -> Fitted:
+        return {use.key: each.finish() for use, each in zip(self._firsts, tallies, strict=True)}
+
+    def fill_in(self, fitted: Fitted) -> dict[str, Representation]:
+        """Returns the tensors that have one of some ops, which this pass or another has fitted."""
         filled = {name: self._fill_in(tensor, fitted) for name, tensor in self._tensors.items()}
         return {
             name: to_representation(t) for name, t in filled.items() if t != self._tensors[name]
         }
 
-    def _fill_in(self, tensor: Description, fitted: Mapping[object, Op]) -> Description:
+    def _fill_in(self, tensor: Description, fitted: Fitted) -> Description:
         ops = list(tensor.ops)
         for use in self._list_uses(tensor):
             ops[len(use.probe.ops)] = fitted.get(use.key, use.op)

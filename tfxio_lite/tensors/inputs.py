@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path, get_source_shape, make_batch, strip_list_types
 from tfxio_lite.encoding.joining import cast_to_schema
+from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.steps.expressions import Expression
+from tfxio_lite.steps.marks import get_mark
 from tfxio_lite.steps.recipe import Recipe, Work
 from tfxio_lite.tensors.requests import Request, RequestReader
 
@@ -95,7 +97,20 @@ class Inputs:
         recipe = self._recipe
         work = recipe.plan(self._derived, pa.schema([]))
         fields = {f.name: f for f in self._columns if f.name not in recipe.replaced}
-        uses = [use for use in self._has_one_value.items() if use[0][0] in fields]
+        for name, field in fields.items():
+            if get_mark(field) and not recipe.is_derived(name):
+                raise SchemaError(
+                    f"column {quote(name)} comes from WithColumns, which this adapter cannot "
+                    "compute for a request; pickle the source's own io.TensorAdapter()"
+                )
+        scalars = {
+            (n,) for n, f in fields.items() if n in recipe.singles or get_source_shape(f) == []
+        }
+        uses = [
+            (path, takes_one or path in scalars)
+            for path, takes_one in self._has_one_value.items()
+            if path[0] in fields
+        ]
         for step, _ in work.steps:
             if self._is_new(step.field.name):
                 _add_whole(fields, recipe.derived_fields[step.field.name])

@@ -66,12 +66,22 @@ nb::object CopyToNumpy(const T* items, size_t count) {
 
 void BindVocabularies(nb::module_& m) {
   nb::class_<Vocabulary>(m, "Vocabulary", nb::is_weak_referenceable())
-      .def("__init__", [](Vocabulary* self, const Bytes& data, const Int64s& offsets) {
+      .def("__init__",
+           [](Vocabulary* self, const Bytes& data, const Int64s& offsets) {
+             const Strings values = ViewStrings(data, offsets);
+             nb::gil_scoped_release unlocked;
+             Vocabulary made;
+             made.Add(values, std::vector<int64_t>(values.count).data());
+             new (self) Vocabulary(std::move(made));
+           })
+      .def("find", [](const Vocabulary& self, const Bytes& data, const Int64s& offsets) {
         const Strings values = ViewStrings(data, offsets);
-        nb::gil_scoped_release unlocked;
-        Vocabulary made;
-        made.Add(values, std::vector<int64_t>(values.count).data());
-        new (self) Vocabulary(std::move(made));
+        Buffer ids;
+        {
+          nb::gil_scoped_release unlocked;
+          self.Find(values, reinterpret_cast<int64_t*>(ids.Room(8 * values.count)));
+        }
+        return ToNumpy<int64_t>(std::move(ids), {values.count});
       });
   nb::class_<Counter>(m, "Counter")
       .def(nb::init<>())

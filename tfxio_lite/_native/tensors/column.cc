@@ -96,6 +96,7 @@ TensorColumn ReadColumn(const TensorBuilder& builder, size_t index) {
   const auto check_nulls = [&](bool is_item) {
     if (!array->null_count || column.levels.empty()) return;
     if (is_item && takes_nulls) return MarkNullItems(column, *array);
+    if (!is_item && builder.plan.layout == TensorPlan::Layout::kValues) return;
     int64_t item = 0;
     while (GetBit(array->buffers[0], item)) ++item;
     builder.Refuse(Misfit::kNullItem, index, FindRow(item, column.levels, column.levels.size()));

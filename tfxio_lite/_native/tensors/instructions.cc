@@ -142,7 +142,8 @@ void ExecuteOn(const Instruction& instruction, Numbers& numbers) {
     case Code::kToFloat: return Replace<T>(numbers, [](T x) { return static_cast<double>(x); });
     case Code::kRound: return Replace<double>(numbers, [](double x) { return Round(x); });
     case Code::kRoundIfFits:
-      return Replace<double>(numbers, [](double x) { return std::isinf(Round(x)) ? x : Round(x); });
+      return Replace<double>(
+          numbers, [](double x) { return std::isinf(Round(x)) || Round(x) == -1 ? x : Round(x); });
     case Code::kLog1p: return TakeLog1p(numbers);
     case Code::kClip: {
       const T low = GetParameter<T>(instruction, 0), high = GetParameter<T>(instruction, 1);

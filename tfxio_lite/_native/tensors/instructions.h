@@ -15,7 +15,7 @@ struct Instruction {
     kLookUp,       // an id in `vocabulary`, or else in one of `buckets` after those, or else -1
     kToFloat,      // of integers
     kRound,        // to the nearest float32
-    kRoundIfFits,  // the same, but a value that would become infinite stays as it is
+    kRoundIfFits,  // the same, unless that makes its log1p infinite
     kLog1p,
     kClip,       // the parameters are the two bounds
     kNormalize,  // the parameters are what is subtracted, and then the divisor

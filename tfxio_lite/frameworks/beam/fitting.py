@@ -25,7 +25,7 @@ def list_passes(schema: pa.Schema, tensors: TensorRepresentations, limits: Limit
     passes = []
     while (fitting := Fitting(schema, tensors, limits)).probes:
         passes.append(fitting)
-        tensors = tensors | fitting.finish(fitting.make_tallies())
+        tensors = tensors | fitting.fill_in(fitting.finish(fitting.make_tallies()))
     return passes
 
 
@@ -91,4 +91,5 @@ def _merge(bundles: Iterable[Any]) -> Any:
 def _finish(counted: Any, schema: Any, limits: Any, tensors: Any) -> Any:
     if not counted.num_rows:
         raise DataError(NO_ROWS)
-    return tensors | Fitting(schema, tensors, limits).finish(counted.tallies)
+    fitting = Fitting(schema, tensors, limits)
+    return tensors | fitting.fill_in(fitting.finish(counted.tallies))

@@ -79,7 +79,9 @@ def _execute(instruction: Instruction, values: tf.Tensor, tables: Tables) -> tf.
         rounded = tf.cast(values, tf.float32)
         if values.dtype == tf.float32:
             return rounded
-        return tf.where(tf.math.is_inf(rounded), values, tf.cast(rounded, tf.float64))
+        return tf.where(
+            tf.math.is_inf(rounded) | tf.equal(rounded, -1), values, tf.cast(rounded, tf.float64)
+        )
     if code == Code.LOG1P:
         return tf.math.log1p(tf.cast(values, tf.float64))
     if code == Code.NORMALIZE:

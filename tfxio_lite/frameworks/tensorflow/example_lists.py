@@ -20,9 +20,11 @@ class ExampleLists(NamedTuple):
 
 
 def split_example_lists(records: tf.Tensor) -> ExampleLists:
+    padded = tf.concat([[b""], records], 0)  # as decode_proto refuses an empty batch
     sizes, (documents, contexts) = tf.io.decode_proto(
-        records, _MESSAGE, _FIELDS, [tf.string] * 2, descriptor_source=_describe_message()
+        padded, _MESSAGE, _FIELDS, [tf.string] * 2, descriptor_source=_describe_message()
     )
+    sizes, documents, contexts = sizes[1:], documents[1:], contexts[1:]
     counts = tf.cast(sizes[:, 0], tf.int64)
     are_documents = tf.sequence_mask(counts, tf.shape(documents)[1])
     return ExampleLists(

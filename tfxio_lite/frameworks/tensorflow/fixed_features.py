@@ -57,7 +57,7 @@ def _to_parsed_values(
     conversion = tensor.get_conversion()
     if kind == tf.string:
         return defaults if all(isinstance(value, bytes) for value in defaults) else None
-    if conversion.starts_with_ids or conversion.source == np.uint64:
+    if conversion.source == np.uint64 or any(isinstance(value, bytes) for value in defaults):
         return None
     with np.errstate(all="ignore"):
         parsed = np.array(defaults).astype(kind.as_numpy_dtype).tolist()

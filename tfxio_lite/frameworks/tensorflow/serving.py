@@ -27,7 +27,7 @@ RECORDS = [tf.TensorSpec([None], tf.string, name="records")]
 
 _REQUEST_TYPES = (EXAMPLES, SEQUENCE_EXAMPLES, EXAMPLE_LISTS, UNDECODED)
 _LEAVE_OUT = "or leave the tensor out with Project"
-_MOST_MAGNIFIED = 1000  # times that normalize may enlarge float32's rounding of a request
+_MOST_MAGNIFIED = 1000  # times that an op may enlarge float32's rounding of a request
 
 
 def make_decode_function(
@@ -60,10 +60,12 @@ def _check_column(column: TensorColumn, tensor: CompiledTensor, config: ReaderCo
             "leave the tensor out with Project"
         )
     if column.type == pa.float64() and not _takes_rounded_values(tensor):
+        remedy = '; train and serve with dtype="float32" or'
+        if tensor.description.ops:
+            remedy = ", and these ops would show it. Serve with a TensorAdapter, train with"
         raise column.refuse(
-            "holds float64, which a tf.Example would round; train and serve with "
-            + ("" if tensor.description.ops else 'dtype="float32" or ')
-            + f"a schema that says FLOAT, {_LEAVE_OUT}"
+            f"holds float64, which a tf.Example would round{remedy} a schema that says FLOAT, "
+            + _LEAVE_OUT
         )
     most_levels = 2 if is_sequence(column.path) else 1
     if _count_kept_levels(column, tensor) > most_levels:
@@ -88,12 +90,19 @@ def _takes_rounded_values(tensor: CompiledTensor) -> bool:
             is_mild = abs(mean) <= _MOST_MAGNIFIED * divisor
             return is_mild and Code.BUCKETIZE not in codes and conversion.dtype != np.float64
         if instruction.code == Code.BUCKETIZE:
-            with np.errstate(over="ignore"):
-                rounded = np.array(instruction.parameters).astype(np.float32)
-            return len(set(rounded)) == len(set(instruction.parameters))
+            return _are_far_apart(instruction.parameters)
         if instruction.code == Code.LOG1P:
             return False
     return bool(conversion.dtype == np.float32)
+
+
+def _are_far_apart(boundaries: Sequence[float]) -> bool:
+    """Returns whether float32 tells units apart at some boundaries, and a bucket's values too."""
+    finite = np.unique([boundary for boundary in boundaries if np.isfinite(boundary)])
+    if np.abs(finite).max(initial=0) >= 2**24:
+        return False
+    spacings = np.spacing(np.abs(finite).astype(np.float32))
+    return bool((np.diff(finite) >= _MOST_MAGNIFIED * spacings[1:]).all())
 
 
 def _count_kept_levels(column: TensorColumn, tensor: CompiledTensor) -> int:

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import Int64s
-from tfxio_lite.tensors.ops.value_list import from_strings, to_strings
+from tfxio_lite.encoding.native import from_strings, to_strings
 
 
 class Counted(NamedTuple):

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
-from tfxio_lite.encoding.columns import Int64s, get_offsets, make_splits
+from tfxio_lite.encoding.columns import make_splits
+from tfxio_lite.encoding.native import from_strings, to_strings
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import SchemaError
 
@@ -64,21 +64,10 @@ class ValueList:
         """Returns the core's table of these values."""
         table = _tables.get(self.digest)
         if table is None:
+            if digest_values(self.type, self.packed) != self.digest:
+                raise SchemaError("a vocabulary's values are damaged, as their checksum shows")
             table = _tables[self.digest] = _core.Vocabulary(*to_strings(self.to_arrow()))
         return table
-
-
-def to_strings(values: pa.Array) -> tuple[NDArray[np.uint8], Int64s]:
-    """Returns the data and the offsets of large_binary, or of the bytes of 64-bit integers."""
-    if values.type == pa.large_binary():
-        return np.frombuffer(values.buffers()[2] or b"", np.uint8), get_offsets(values)
-    return values.to_numpy().view(np.uint8), np.arange(len(values) + 1, dtype=np.int64) * 8
-
-
-def from_strings(data: NDArray[Any], offsets: NDArray[Any], type_: pa.DataType) -> pa.Array:
-    """Returns the values that `to_strings` took apart, with no copy."""
-    parts = [offsets, data] if type_ == pa.large_binary() else [data]
-    return pa.Array.from_buffers(type_, len(offsets) - 1, [None, *map(pa.py_buffer, parts)])
 
 
 def digest_values(type_: str, packed: bytes) -> str:
