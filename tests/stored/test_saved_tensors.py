@@ -40,7 +40,7 @@ def test_the_sample_gives_its_tensors():
     assert tensors["mask"].sum() == 3
     assert tensors["known"].to_list() == [[1], [0], []]
     assert tensors["crossed"].values.tolist() == [79, 77, 256]
-    assert tensors["pair"].tolist() == [[9], [1], [7]]
+    assert tensors["pair"].tolist() == [[9], [1], [8]]
     assert tensors["plain"].to_list() == ROWS["s"].to_pylist()
 
 

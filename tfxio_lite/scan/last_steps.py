@@ -100,7 +100,7 @@ class RankSteps(NamedTuple):
             yield from cut(cursor.iterate(max(steps.num_unmerged - 2 - step, 0) * steps.batch_size))
             last = TracedChunk.concat([*cursor.iterate(UNBOUNDED)] or [NO_ROWS])
         if steps.is_merged or steps.num_unmerged == 1:
-            yield OneBatch(last.chunk, last.origins, last.row_bytes)
+            yield OneBatch(last.chunk, last.origins, last.row_bytes, last.draws)
         else:
             half = steps.batch_size if self.is_released else divide_up(len(last), 2)
             yield last.slice(0, half)

@@ -27,7 +27,7 @@ from tfxio_lite.scan.arithmetic import (
 )
 from tfxio_lite.scan.geometry import MOST_STREAMS, Geometry, estimate_ranges, find_blocks
 from tfxio_lite.scan.reading import Chunks, LocalBlocks, RowReader
-from tfxio_lite.scan.rows import Cursor, TracedChunk
+from tfxio_lite.scan.rows import Cursor, TracedChunk, make_origins
 
 _STRATUM_STEP = 37  # about that share of 64, and of 8 too, which is what a rank of 8 sees
 
@@ -88,9 +88,24 @@ class Order:
 
     def read_epochs(self, ranges: list[RowRange], epochs: Iterable[int], skip: int) -> Chunks:
         """Yields some epochs of ranges, but for the first rows. It counts only what it skips."""
+        epochs, numbers = itertools.tee(epochs)
         later = (ranges for _ in itertools.islice(epochs, 1, None))
         rest = self.skip_rows(ranges, skip)[0]
-        return self.reader.read_in_turn(itertools.chain(rest, itertools.chain.from_iterable(later)))
+        chunks = self.reader.read_in_turn(
+            itertools.chain(rest, itertools.chain.from_iterable(later))
+        )
+        epoch = next(numbers)
+        last = make_origins(rest[0].file, np.array([rest[0].start]))[0] - 1 if rest else -1
+        with closing(chunks):
+            for chunk in filter(len, chunks):
+                # The rows come in the order of their origins, so one that does not starts an epoch.
+                before = np.concatenate([[last], chunk.origins[:-1]])
+                start, last = 0, chunk.origins[-1]
+                for stop in np.flatnonzero(chunk.origins <= before).tolist():
+                    if stop:
+                        yield chunk.slice(start, stop).in_epoch(self.options.shuffle_seed, epoch)
+                    start, epoch = stop, next(numbers)
+                yield chunk.slice(start, len(chunk)).in_epoch(self.options.shuffle_seed, epoch)
 
     def skip_rows(self, ranges: Sequence[RowRange], count: int) -> tuple[list[RowRange], int]:
         """Returns what follows the first `count` rows of some ranges, and how many those were."""
@@ -300,7 +315,7 @@ class UncountedOrder(BlockOrder):
         for epoch in epochs:
             windows = self._read_windows(ranges, (*self.key, epoch), skip)
             with closing(read_ahead(self.reader.threads, windows)) as ahead:
-                yield from ahead
+                yield from (rows.in_epoch(self.options.shuffle_seed, epoch) for rows in ahead)
             skip = 0
 
     def _read_windows(self, ranges: list[RowRange], key: tuple[int, ...], skip: int) -> Chunks:

@@ -5,14 +5,17 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.errors import DataError, locate
 from tfxio_lite.formats.chunk import Chunk
+from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
 from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.steps.step import Origins
+from tfxio_lite.steps.value_hashes import Hashes
 from tfxio_lite.storage.files import File
 
 _RECORD_BITS = 40
@@ -25,6 +28,11 @@ def make_origins(file: int | Int64s, records: Int64s) -> Int64s:
     return records + (file << _RECORD_BITS)
 
 
+@lru_cache(maxsize=64)
+def _make_draw(seed: int, epoch: int) -> int:
+    return int(digest_integers(seed, epoch))
+
+
 @dataclass(slots=True)  # not frozen, which would make each several times slower to build
 class TracedChunk:
     """A chunk whose rows keep their origins as they are cut and reordered.
@@ -33,11 +41,13 @@ class TracedChunk:
         chunk: The rows.
         origins: For each row, as `make_origins` gives them.
         row_bytes: The average size of a row.
+        draws: A hash of the seed and the epoch, for each row, or for all of them.
     """
 
     chunk: Chunk
     origins: Int64s
     row_bytes: float
+    draws: Hashes | int = 0
 
     @staticmethod
     def of(chunk: Chunk, file: int | Int64s, records: Int64s) -> "TracedChunk":
@@ -50,7 +60,13 @@ class TracedChunk:
             return first
         origins = np.concatenate([each.origins for each in chunks])
         row_bytes = sum(each.nbytes for each in chunks) / len(origins)
-        return TracedChunk(first.chunk.concat([each.chunk for each in others]), origins, row_bytes)
+        draws = first.draws
+        if not all(isinstance(each.draws, int) for each in chunks) or any(
+            each.draws != draws for each in others
+        ):
+            draws = np.concatenate([each.list_draws() for each in chunks])
+        chunk = first.chunk.concat([each.chunk for each in others])
+        return TracedChunk(chunk, origins, row_bytes, draws)
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -74,17 +90,32 @@ class TracedChunk:
         records = self.origins & ((1 << _RECORD_BITS) - 1)
         return Origins(files, self.find_files(), records)
 
+    def in_epoch(self, seed: int | None, epoch: int) -> "TracedChunk":
+        """Returns the same rows, with the randomness of an epoch."""
+        return TracedChunk(self.chunk, self.origins, self.row_bytes, _make_draw(seed or 0, epoch))
+
+    def list_draws(self) -> Hashes:
+        return np.broadcast_to(np.asarray(self.draws, np.uint64), len(self))
+
+    def make_seeds(self) -> Hashes:
+        """Returns a seed for each row, from the read's seed, the epoch and the row's origin."""
+        return scramble(scramble(self.origins.view(np.uint64) + GOLDEN) ^ self.list_draws())
+
     def shift_files(self, count: int) -> "TracedChunk":
         """Returns the same rows, with `count` added to the index of each one's file."""
-        return TracedChunk(self.chunk, self.origins + (count << _RECORD_BITS), self.row_bytes)
+        origins = self.origins + (count << _RECORD_BITS)
+        return TracedChunk(self.chunk, origins, self.row_bytes, self.draws)
 
     def slice(self, start: int, stop: int) -> "TracedChunk":
         if start == 0 and stop >= len(self.origins):
             return self
-        return TracedChunk(self.chunk.slice(start, stop), self.origins[start:stop], self.row_bytes)
+        draws = self.draws if isinstance(self.draws, int) else self.draws[start:stop]
+        chunk = self.chunk.slice(start, stop)
+        return TracedChunk(chunk, self.origins[start:stop], self.row_bytes, draws)
 
     def take(self, rows: Int64s) -> "TracedChunk":
-        return TracedChunk(self.chunk.take(rows), self.origins[rows], self.row_bytes)
+        draws = self.draws if isinstance(self.draws, int) else self.draws[rows]
+        return TracedChunk(self.chunk.take(rows), self.origins[rows], self.row_bytes, draws)
 
 
 NO_ROWS = TracedChunk.of(Chunk(np.empty((0, 2), np.int64), ()), 0, np.empty(0, np.int64))

@@ -156,7 +156,9 @@ class Passes:
             opened = self._move_to(position + done)
             start = self._start - position
             done = start + opened.num_rows
-            for rows in opened.read(slots.clip(start, done)):
+            epoch = self._first_epoch + self._start // len(self._share)
+            for read in opened.read(slots.clip(start, done)):
+                rows = read.in_epoch(self._order.options.shuffle_seed, epoch)
                 yield rows.shift_files(self._first_file) if self._first_file else rows
 
     def _move_to(self, position: int) -> _OpenPass:

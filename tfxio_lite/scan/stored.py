@@ -127,7 +127,8 @@ class _LaneOrder(Order):
     def read_epochs(self, ranges: list[RowRange], epochs: Iterable[int], skip: int) -> Chunks:
         ranges = self._cut(ranges)
         for epoch in epochs:
-            yield from self._read(ranges, epoch, skip)
+            with closing(self._read(ranges, epoch, skip)) as chunks:
+                yield from (rows.in_epoch(self.options.shuffle_seed, epoch) for rows in chunks)
             skip = 0
 
     def _cut(self, ranges: Iterable[RowRange]) -> list[RowRange]:
