@@ -51,6 +51,7 @@ from tfxio_lite.storage.files import File
 from tfxio_lite.tensors.adapter import TensorAdapter, TensorAdapterConfig
 from tfxio_lite.tensors.builders import dense, padded, ragged, sparse
 from tfxio_lite.tensors.composites import cross, stack
+from tfxio_lite.tensors.images.builder import image
 from tfxio_lite.tensors.representations import TensorRepresentations
 from tfxio_lite.tensors.saving import load_tensors, save_tensors
 from tfxio_lite.tensors.to_arrow import TensorsToRecordBatchConverter
@@ -101,6 +102,7 @@ __all__ = [
     "concat",
     "cross",
     "dense",
+    "image",
     "load_decoder",
     "load_tensors",
     "mix",

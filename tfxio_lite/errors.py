@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+_ROW = "_tfxio_lite_row"  # see `mark_row`
+
 
 class DataError(ValueError):
     """The data is damaged, or does not fit the schema or a tensor.
@@ -102,6 +104,37 @@ def translate_rows(to_outer_row: Callable[[int], int]) -> Iterator[None]:
         if error.row is not None:
             error.row = int(to_outer_row(error.row))
         raise
+
+
+@contextmanager
+def mark_row(row: int | None) -> Iterator[None]:
+    """Marks an exception of a user's function, so that `name_origin` can say where it came from.
+
+    Args:
+        row: As in a DataError. None stands for a function of the whole batch.
+    """
+    try:
+        yield
+    except DataError as error:
+        error.row = error.row if row is None else row
+        raise
+    except Exception as error:
+        vars(error)[_ROW] = row
+        raise
+
+
+def name_origin(error: Exception, describe_row: Callable[[int], str]) -> None:
+    """Adds its row's origin to a marked exception. The type and the traceback stay."""
+    if _ROW not in vars(error):
+        return
+    row = vars(error).pop(_ROW)
+    place = describe_row(row or 0)
+    origin = f"in the function of a batch that starts at {place}" if row is None else f"at {place}"
+    is_plain_text = type(error).__str__ is BaseException.__str__ and len(error.args) <= 1
+    if is_plain_text and all(isinstance(text, str) for text in error.args):
+        error.args = (" ".join([*error.args, f"({escape_text(origin)})"]),)
+    else:
+        error.__notes__ = [*getattr(error, "__notes__", []), escape_text(origin)]
 
 
 @contextmanager

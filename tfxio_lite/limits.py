@@ -17,6 +17,7 @@ class Limits:
         max_depth: The nesting of unknown protobuf groups, of a table's types and of a schema.
         max_fill_bytes: The defaults or padding in one tensor of one batch, or the ids of a cross.
         max_distinct_values: The distinct values that `Fit` counts for one vocabulary.
+        max_pixels: The height times the width of one image.
 
     Raises:
         ValueError: If a limit is not a positive integer, or is too large.
@@ -28,6 +29,7 @@ class Limits:
     max_depth: int = 100
     max_fill_bytes: int = 2**30
     max_distinct_values: int = 2**24
+    max_pixels: int = 2**26
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -53,6 +53,10 @@ class Threads:
                 self._threads[-1].start()
             self._tasks.put(task)
 
+    @property
+    def has_idle(self) -> bool:
+        return self._unfinished < self.size
+
     def stop(self) -> None:
         """Ends the maps, and lets each thread end after its task."""
         with self.lock:
@@ -71,6 +75,7 @@ class Threads:
 
     def _work(self) -> None:
         _local.is_ours = True
+        _local.threads = self
         while task := self._tasks.get():
             task()
             del task  # or its rows would stay in memory while this thread waits
@@ -294,3 +299,21 @@ def map_on_threads(function: Callable[[T], R], items: Sequence[T], width: int) -
     """Like the built-in `map`, errors included, on up to `width` threads that end with it."""
     with closing(Pool(width if min(width, len(items)) > 1 else 0)) as pool:
         yield from OrderedMap(pool.readers, function, iter(items), width, most_items=len(items) + 1)
+
+
+def share_work(function: Callable[[T], None], items: Sequence[T]) -> None:
+    """Calls a function on each item, and raises the error of the first that has one.
+
+    On a thread of a pool, others help as soon as they have nothing else to do. So a few large jobs,
+    which are all that memory allows, still keep many cores busy.
+    """
+    threads: Threads | None = getattr(_local, "threads", None)
+    for done, item in enumerate(items):
+        if threads is not None and threads.is_stopped:
+            raise CancelledError("the read was stopped")
+        if threads is not None and threads.has_idle and done + 1 < len(items):
+            calls = OrderedMap(threads, function, iter(items[done:]), threads.size, len(items))
+            with closing(calls):
+                deque(calls, maxlen=0)
+            return
+        function(item)

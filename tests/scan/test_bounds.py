@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import tfxio_lite as tl
 
+from support.images import encode
 from support.layouts import SCHEMA, count_up, join, list_ids, open_files, write_files
 from support.processes import run_python
 
 MEASURE = """
-    import resource, sys
+    import resource, sys, time
     from pathlib import Path
 
     import tfxio_lite as tl
@@ -37,10 +39,10 @@ measures = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 any_output = pytest.mark.parametrize("output", ["Loader", "NumpyBatches"])
 
 
-def measure(output, buffer_bytes, batch_size, *folders):
+def measure(output, buffer_bytes, batch_size, *folders, script=MEASURE):
     """Returns the rows of a shuffled epoch, and the MiB that it took."""
     folders[0].with_name("schema").write_text(str(SCHEMA))
-    return tuple(map(int, run_python(MEASURE, output, buffer_bytes, batch_size, *folders).split()))
+    return tuple(map(int, run_python(script, output, buffer_bytes, batch_size, *folders).split()))
 
 
 def link_copies(folder, count):
@@ -112,6 +114,21 @@ def test_a_small_buffer_on_parquet_takes_little_memory(tmp_path, output):
     pq.write_table(table, tmp_path / "rows" / "0.parquet", row_group_size=5000)
     rows, megabytes = measure(output, 2**23, 256, link_copies(tmp_path / "rows", 30))
     assert rows == 600_000 and megabytes < 200
+
+
+@pytest.mark.slow
+@measures
+@any_output
+def test_decoded_pixels_count_toward_the_bound(tmp_path, output):
+    """The files take 3 MB, and their pixels 2.4 GB."""
+    (tmp_path / "rows").mkdir()
+    blank = encode(Image.new("RGB", (448, 448)))
+    pq.write_table(pa.table({"id": range(4000), "pad": [blank] * 4000}), tmp_path / "rows" / "0")
+    script = MEASURE.replace('tl.dense("pad", [])', 'tl.image("pad")').replace(
+        "for batch in batches", "for batch in batches if not time.sleep(0.02)"
+    )
+    rows, megabytes = measure(output, 2**23, 32, tmp_path / "rows", script=script)
+    assert rows == 4000 and megabytes < 400
 
 
 def test_a_loader_keeps_its_threads_and_rows_from_epoch_to_epoch(tmp_path):

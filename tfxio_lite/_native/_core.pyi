@@ -256,6 +256,15 @@ class Plan:
 class Packet:
     """The parts of a batch's tensors; see tensors/packet.h."""
 
+    nbytes: int
+
+    def __len__(self) -> int: ...
+    def get_array(self, at: int, /) -> NDArray[Any]: ...
+    def erase(self, at: int, count: int, /) -> None: ...
+    def insert_numbers(self, at: int, dtype: Dtype, shape: list[int], /) -> None: ...
+    def append_strings(
+        self, data: NDArray[np.uint8], offsets: NDArray[np.int64], shape: list[int], /
+    ) -> None: ...
     def to_arrays(self) -> list[NDArray[Any]]:
         """One array for each part. Numbers are views, and strings are bytes objects."""
 
@@ -268,6 +277,16 @@ class Packet:
 
         A group is parts that lie side by side: its offset, their dtype, shape and indices.
         """
+
+def place_pixels(
+    pixels: bytes,
+    shape: tuple[int, int, int],
+    flip: bool,
+    channels_first: bool,
+    table: NDArray[np.uint8] | None,
+    out: NDArray[np.uint8],
+) -> None:
+    """See images/placing.h. The last two are the bytes of the tensor's items."""
 
 class Read:
     """One scan and its queue; see tensors/iterator.h and tensors/queue.h."""

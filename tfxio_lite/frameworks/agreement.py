@@ -39,7 +39,8 @@ def make_progress(
         has_own_rank: Whether the options say which rank this is. Otherwise the world does.
     """
     reads = _RankReads(rows, options, framework, has_own_rank=has_own_rank)
-    first = Position(options.shuffle_seed if options.shuffle else 0, 0, options.start_batch)
+    seed = options.shuffle_seed if options.shuffle else options.shuffle_seed or 0
+    first = Position(seed, 0, options.start_batch)
     progress = Progress(reads, identity, first)
     if not reads.is_alone:
         _loaders.add(progress)
@@ -128,6 +129,8 @@ def _count_collectives(world: World) -> int | None:
 
 def _describe(progress: Progress, start: Position) -> dict[str, Any]:
     state = progress.save(start)
+    if not state["options"]["shuffle"]:  # so the seed moves no row
+        state["shuffle_seed"] = 0
     return {**state.pop("data"), **state.pop("options"), **state}
 
 

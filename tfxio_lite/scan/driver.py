@@ -1,11 +1,12 @@
 """The one way from chunks to batches, for local reads and for the workers of Beam, Ray or Spark."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.scan.arithmetic import UNBOUNDED
@@ -41,6 +42,13 @@ class Decoded(NamedTuple):
     origins: Int64s
 
 
+@dataclass
+class _Made:
+    """The bytes of tensors that a row gave in the latest job, or None before the first."""
+
+    row_bytes: float | None = None
+
+
 @dataclass(frozen=True)
 class Driver(Generic[T]):
     """Cuts ordered chunks into jobs, decodes each job, and hands the batches out.
@@ -48,7 +56,7 @@ class Driver(Generic[T]):
     Attributes:
         batch_bytes: A batch also ends with the row that takes it past this size.
         decode_chunk: In place of `decoder.decode`, what makes the batches, such as a tensor plan.
-        job_bytes: A job takes no further batch once it has this size.
+        job_bytes: A job takes no further batch once it has this size, or its tensors would.
     """
 
     decoder: Decoder
@@ -57,6 +65,17 @@ class Driver(Generic[T]):
     drop_final_batch: bool = False
     decode_chunk: Decode[T] | None = None
     job_bytes: int = 2**22
+    _made: _Made = field(default_factory=_Made)
+
+    def weigh(self, job: TracedChunk, unknown: int) -> int:
+        """Returns the size of a job's rows or of its tensors, whichever is greater.
+
+        Args:
+            unknown: The answer until a job has shown how much rows grow, as images do tenfold.
+        """
+        if self._made.row_bytes is None and self.decode_chunk is not None:
+            return max(job.nbytes, unknown)
+        return max(job.nbytes, int(len(job) * (self._made.row_bytes or 0)))
 
     def cut_jobs(
         self, chunks: Iterator[TracedChunk], max_rows: int = UNBOUNDED
@@ -80,8 +99,14 @@ class Driver(Generic[T]):
                 yield from self._drop_short_batch(taken)
             else:
                 yield TracedChunk.concat(taken)
-            num_batches = min(4 * most, job_rows) // self.batch_size
+            num_batches = min(4 * most, job_rows, self._count_made_rows()) // self.batch_size
             most = max(num_batches, 1) * self.batch_size
+
+    def _count_made_rows(self) -> int:
+        """Returns how many rows give a job's size in tensors."""
+        if self._made.row_bytes is None:
+            return UNBOUNDED if self.decode_chunk is None else 0
+        return int(self.job_bytes / max(self._made.row_bytes, 1))
 
     def _count_job_rows(self) -> int:
         """Returns the most rows in a job. Decoded, each column has an offset for every row."""
@@ -114,7 +139,10 @@ class Driver(Generic[T]):
         decode = self.decode_chunk or self.decoder.decode
         batch_size = max(len(job), 1) if isinstance(job, OneBatch) else self.batch_size
         with errors_name_origin(self.decoder.files, job.origins):
-            return Decoded(decode(job, batch_size), job.origins)
+            batches = decode(job, batch_size)
+        made = sum(each.nbytes for each in batches if isinstance(each, _core.Packet))
+        self._made.row_bytes = made / max(len(job), 1)
+        return Decoded(batches, job.origins)
 
     def check_kinds(self, results: Iterable[Decoded]) -> Iterator[list[T]]:
         """Yields each job's batches. Without a schema, no feature may change its kind."""

@@ -260,7 +260,7 @@ class Progress:
             geometry = _get_geometry(state)
             data = self.describe_data(geometry[0].rule)
         options = self.describe_options(epoch)
-        if self._own_seed is not None:
+        if self._own_seed is not None and read.options.shuffle:
             options = {"shuffle_seed": self._own_seed, **options}
         saved_options = {"shuffle_seed": seed, **state["options"]}
         faults = []

@@ -308,7 +308,7 @@ class Scanner:
             width=decoders.size,
             most_items=3 * decoders.size // 2 + 1,
             most_bytes=self._queued_bytes,
-            weigh=lambda job: job.nbytes,
+            weigh=partial(driver.weigh, unknown=self._queued_bytes // 2),
         )
         waited = self.reading_seconds
         try:

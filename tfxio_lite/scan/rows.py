@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from tfxio_lite.encoding.columns import Int64s, make_splits
-from tfxio_lite.errors import DataError, locate
+from tfxio_lite.errors import DataError, locate, name_origin
 from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
 from tfxio_lite.scan.arithmetic import UNBOUNDED
@@ -133,6 +133,16 @@ def errors_name_origin(files: Sequence[File], origins: Int64s) -> Iterator[None]
             file, record = divmod(int(origins[row or 0]), 1 << _RECORD_BITS)
             locate(error, files[file].path, None if row is None else record)
         raise
+    except Exception as error:
+        name_origin(error, partial(_describe_origin, files, origins))
+        raise
+
+
+def _describe_origin(files: Sequence[File], origins: Int64s, row: int) -> str:
+    if not files or row >= len(origins):
+        return f"row {row}"
+    file, record = divmod(int(origins[row]), 1 << _RECORD_BITS)
+    return f"{files[file].path}, record {record}"
 
 
 class Cursor:

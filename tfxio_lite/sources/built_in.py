@@ -9,8 +9,11 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from typing_extensions import Self
 
 from tfxio_lite.errors import SchemaError, quote
+from tfxio_lite.sources.mapping import add_map
+from tfxio_lite.sources.skips import skip_bad_images
 from tfxio_lite.sources.source import Source, require_schema
 from tfxio_lite.sources.tfxio import TFXIO
+from tfxio_lite.tensors import adapter
 from tfxio_lite.tensors.checking import check_chosen
 from tfxio_lite.tensors.compiling import CompiledTensor
 from tfxio_lite.tensors.plan import TensorPlan, share_plan
@@ -62,9 +65,9 @@ class BuiltInTFXIO(TFXIO):
         """Returns the same source with these tensors, in place of those of their columns.
 
         Args:
-            tensors: By name, what `dense`, `padded`, `sparse`, `ragged`, `stack` or `cross` made.
-                Or the name of one of the schema's groups of representations, which then takes the
-                place of its default group.
+            tensors: By name, what `dense`, `padded`, `sparse`, `ragged`, `image`, `stack` or
+                `cross` made. Or the name of one of the schema's groups of representations, which
+                then takes the place of its default group.
 
         Raises:
             SchemaError: If padding, a cast, a hash, an op or a path does not fit its column, a
@@ -74,6 +77,7 @@ class BuiltInTFXIO(TFXIO):
         Example:
             io.WithTensors({"fare": dense("fare", default=0.0), "tags": ragged("tags")})
         """
+        self._refuse_map("WithTensors")
         if isinstance(tensors, str):
             group = tensors
             source = self._source.map_parts(lambda part: part.with_group(group))
@@ -84,7 +88,12 @@ class BuiltInTFXIO(TFXIO):
             chosen = dict(source.chosen_tensors)
         whole = self._with_source(source.project(None))
         check_chosen(tensors, chosen, whole.ArrowSchema, source.limits)
-        return self._with_source(source)
+        return self._with_source(skip_bad_images(source))
+
+    def TensorAdapterConfig(self) -> adapter.TensorAdapterConfig:
+        """Returns what a TensorAdapter for these batches is made from. It pickles."""
+        self._refuse_map("TensorAdapter")
+        return super().TensorAdapterConfig()
 
     def NumIds(self) -> dict[str, int | list[int | None]]:
         """Returns the number that all ids of a tensor are below, by name, for embedding tables.
@@ -120,6 +129,7 @@ class BuiltInTFXIO(TFXIO):
         return make_decode_function(self._compile_for_serving(), self._source.config)
 
     def _compile_for_serving(self) -> Sequence[CompiledTensor]:
+        self._refuse_map("DecodeFunction")
         tensors = self.TensorRepresentations()
         source = self._source
         derived = set().union(*(part.derived_names for part in source.list_parts()))
@@ -133,7 +143,11 @@ class BuiltInTFXIO(TFXIO):
 
     def _make_plan(self) -> TensorPlan:
         tensors = self.TensorRepresentations()
-        return share_plan(self.ArrowSchema(), tensors, self._source.limits)
+        return add_map(self._source, share_plan(self.ArrowSchema(), tensors, self._source.limits))
+
+    def _refuse_map(self, call: str) -> None:
+        if self._source.row_map is not None:
+            raise SchemaError(f"{call} cannot follow Map; call it on the source from before Map")
 
     def _ProjectImpl(self, tensor_names: list[str]) -> Self:
         return self._with_source(self._source.project(tensor_names))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from typing_extensions import Self, Unpack
 
 from tfxio_lite.encoding.selecting import select_batch
-from tfxio_lite.formats.records.skipping import Skipped, add_up
+from tfxio_lite.formats.records.skipping import SkipLedger, Skipped, add_up
 from tfxio_lite.frameworks.seeds import with_drawn_seed
 from tfxio_lite.loading.loader import Loader
 from tfxio_lite.options import (
@@ -35,7 +36,9 @@ from tfxio_lite.sources.splitting import split_source
 from tfxio_lite.sources.summary import summarize
 from tfxio_lite.sources.tfxio import get_source
 from tfxio_lite.storage import sidecar
+from tfxio_lite.tensors.adapter import check_tensor_names
 from tfxio_lite.tensors.labels import Labels, TensorBatch
+from tfxio_lite.tensors.mapping import RowFunction, RowMap
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -393,6 +396,48 @@ class FileTFXIO(BuiltInTFXIO):
         """
         return self._with_source(fit_source(self._source))
 
+    def Map(self, function: RowFunction) -> Self:
+        """Returns a source whose tensors are what a function makes of each row's tensors.
+
+        The Loader, `TFDataset`, `NumpyBatches`, `TorchDataset` and `Rows` give the results, stacked
+        in their own dtypes. Every row must give the dtypes and shapes that the first gives.
+        RecordBatches stay as they are.
+
+        Args:
+            function: Takes a dict of one row's NumPy tensors, and a `numpy.random.Generator` that
+                depends only on the seed, the epoch and the row. It returns a dict of numbers,
+                strings or arrays, and is called on many threads.
+
+        Raises:
+            TypeError: If it is not callable.
+
+        Example:
+            io.Map(lambda row, rng: {**row, "image": row["image"] * rng.uniform(0.8, 1.2)})
+        """
+        if not callable(function):
+            raise TypeError(f"Map takes a function of a row and a Generator, not {function!r}")
+        earlier = self._source.row_map
+        row_map = RowMap((function,)) if earlier is None else earlier.then(function)
+        return self._with_source(replace(self._source, row_map=row_map))
+
+    def Project(self, tensor_names: Sequence[str]) -> Self:
+        """Returns the same source with only some tensors. It reads only their columns.
+
+        Args:
+            tensor_names: Keys of `TensorRepresentations()`. After `Map`, names of its results, for
+                which all of its input is still read.
+
+        Raises:
+            SchemaError: If a name is not a tensor's.
+
+        Example:
+            io.Project(["fare", "tips"]).TFDataset(batch_size=256)
+        """
+        if (row_map := self._source.row_map) is None:
+            return super().Project(tensor_names)
+        kept = tuple(check_tensor_names(tensor_names, self._make_plan().specs))
+        return self._with_source(replace(self._source, row_map=replace(row_map, kept=kept)))
+
     def _change(self, change: Callable[[Source], Source]) -> Self:
         return self._with_source(self._source.map_parts(change))
 
@@ -428,6 +473,12 @@ class FileTFXIO(BuiltInTFXIO):
 
     def __repr__(self) -> str:
         return summarize(type(self).__name__, self._source)
+
+
+def with_image_skips(table: FileTFXIO) -> FileTFXIO:
+    """Returns a table that leaves out the rows whose image tensors cannot be made."""
+    source = replace(get_file_source(table), image_skips=SkipLedger())
+    return table._with_source(source)  # noqa: SLF001
 
 
 def get_file_source(io: FileTFXIO) -> Source:

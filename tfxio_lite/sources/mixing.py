@@ -71,6 +71,8 @@ def mix(sources: Sequence[FileTFXIO], weights: Sequence[float]) -> FileTFXIO:
         if not isinstance(io, FileTFXIO):
             raise TypeError(f"mix takes sources that open() made, not a {type(io).__name__}")
         source = get_file_source(io)
+        if source.row_map is not None:
+            raise SchemaError("a source that has a Map cannot be mixed; call Map on the mix")
         inner = source.weights if isinstance(source, MixedSource) else (Fraction(1),)
         parts += source.list_parts()
         shares += [weight * share / sum(inner) for share in inner]
@@ -96,11 +98,14 @@ class MixedSource(Source):
         return [part.project(self.projection) for part in self.parts]
 
     def map_parts(self, change: Callable[[Source], Source]) -> Source:
-        return self.keep_projection(_join([change(part) for part in self.parts], self.weights))
+        changed = _join([change(part) for part in self.parts], self.weights)
+        return self.keep_projection(replace(changed, row_map=self.row_map))
 
     def with_tensors(self, tensors: Mapping[str, Representation]) -> Source:
         parts = [part.with_tensors(tensors) for part in self.parts]
-        return self.keep_projection(_join(parts, self.weights), tensors)
+        return self.keep_projection(
+            replace(_join(parts, self.weights), row_map=self.row_map), tensors
+        )
 
     @cached_property
     def whole_schema(self) -> pa.Schema:
@@ -127,6 +132,9 @@ class MixedSource(Source):
     @cached_property
     def recipe(self) -> Recipe:
         return join_recipes([part.recipe for part in self.parts], self.whole_schema)
+
+    def _state_frames(self, representation: Representation) -> Representation:
+        return representation  # the parts have
 
     def infer_tensors(self) -> dict[str, Representation]:
         return self.parts[0].tensors

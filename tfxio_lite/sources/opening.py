@@ -10,14 +10,14 @@ from typing import Any, cast
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.encoding.columns import SEQUENCE
+from tfxio_lite.encoding.columns import SEQUENCE, SOURCE_TYPE, find_leaves
 from tfxio_lite.errors import DataError, describe_unknown
 from tfxio_lite.formats.detection import DataScreen, detect_format
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
-from tfxio_lite.sources.files import FileTFXIO
+from tfxio_lite.sources.files import FileTFXIO, with_image_skips
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.sources.tables import TableTFXIO
@@ -50,7 +50,8 @@ def open(
         files: A path, folder, glob or URL, or a list of them. In a folder or glob, files such as
             a README or an index are left out; docs/files.md has the rules. Or a table: one of
             pyarrow, pandas or Polars, or anything with `__arrow_c_stream__`. A stream is read
-            to its end here. Of the other arguments, a table takes `schema` and `limits`.
+            to its end here. Of the other arguments, a table takes `schema`, `limits` and
+            `on_corrupt`.
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
             artifact's folder, "infer" (which reads all rows once) or None.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro",
@@ -89,9 +90,12 @@ def open(
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
     has_records = format in _RECORD_FORMATS and not is_added(str(format))
-    if not has_records and reader_options.pop("on_corrupt", "error") != "error":
-        raise ValueError(f"on_corrupt applies to TFRecord files, and these are {format}")
-    if has_records and not reader_options.get("raw_record_column_name"):
+    if not has_records:
+        on_corrupt = reader_options.pop("on_corrupt", "error")
+        return _with_on_corrupt(
+            _construct(found, format, tfmd or schema, reader_options), on_corrupt
+        )
+    if not reader_options.get("raw_record_column_name"):
         _find_sound_files(found)  # so that a wrong path is an error here, as without `format`
     return _construct(found, format, tfmd or schema, reader_options)
 
@@ -132,11 +136,27 @@ def _has_splits_above_partitions(found: FileSet) -> bool:
 
 def _open_table(table: object, schema: SchemaLike, options: dict[str, Any]) -> FileTFXIO:
     given = {name: value for name, value in options.items() if value is not None}
+    on_corrupt = given.pop("on_corrupt", "error")
     if others := sorted(given.keys() - _SOURCE_OPTIONS):
         raise TypeError(
             f"{others[0]}= does not apply to a table in memory, which takes schema= and limits="
         )
-    return MemoryTFXIO(table, schema, **given)
+    return _with_on_corrupt(MemoryTFXIO(table, schema, **given), on_corrupt)
+
+
+def _with_on_corrupt(table: FileTFXIO, on_corrupt: str) -> FileTFXIO:
+    """All that a table can skip is images, as other damage leaves the number of rows in doubt."""
+    if on_corrupt == "error":
+        return table
+    if on_corrupt != "skip":
+        raise ValueError(describe_unknown("on_corrupt", on_corrupt, ["error", "skip"]))
+    types = ((leaf.metadata or {}).get(SOURCE_TYPE) for _, leaf in find_leaves(table.ArrowSchema()))
+    if not any(b"binary" in type_ for type_ in types if type_):
+        raise ValueError(
+            "on_corrupt applies to TFRecord files and to images, and this table has no column of "
+            "bytes"
+        )
+    return with_image_skips(table)
 
 
 def _get_added_suffixes(format: str | Format | None) -> tuple[str, ...] | None:

@@ -19,6 +19,7 @@ from tfxio_lite.encoding.tfmd import to_arrow_schema
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
+from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.hashing import digest
@@ -38,8 +39,17 @@ from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors import representations
+from tfxio_lite.tensors.images.frames import find_declared_frames, find_table_frames
+from tfxio_lite.tensors.mapping import RowMap
 from tfxio_lite.tensors.ops.op import Op
-from tfxio_lite.tensors.proto_form import Representation, get_column_paths, identify
+from tfxio_lite.tensors.proto_form import (
+    Representation,
+    describe,
+    get_column_paths,
+    identify,
+    is_image,
+    to_representation,
+)
 
 
 @dataclass
@@ -72,6 +82,8 @@ class Source:
         group: The schema's group of tensors that is in use.
         stated_tensors: The tensors of a format that states its own, in place of inferred ones.
         chosen_tensors: Those from `WithTensors`. They replace other tensors of their columns.
+        row_map: The functions of `Map`, which the tensors go through.
+        image_skips: With on_corrupt="skip" on a table, the images that have been left out.
         vocabularies: What `Fit` made of each open vocabulary, for tensors that get it later.
         projection: The names of the only tensors to make; None is all of them.
         selection: The only columns to hand out, for an output that makes no tensors.
@@ -90,6 +102,8 @@ class Source:
     group: str = ""
     stated_tensors: Mapping[str, Representation] | None = None
     chosen_tensors: Mapping[str, Representation] = field(default_factory=dict)
+    row_map: RowMap | None = None
+    image_skips: SkipLedger | None = None
     vocabularies: Mapping[object, Op] = field(default_factory=dict)
     projection: tuple[str, ...] | None = None
     selection: tuple[Path, ...] | None = None
@@ -367,9 +381,20 @@ class Source:
     def projectable_tensors(self) -> dict[str, Representation]:
         """The tensors that `Project` accepts: those of `tensors`, and pandas' index."""
         tensors = self.infer_tensors()
-        if self.projection is None:
-            return tensors
-        return {name: tensors[name] for name in self.projection}
+        names = tensors if self.projection is None else self.projection
+        return {name: self._state_frames(tensors[name]) for name in names}
+
+    def _state_frames(self, representation: Representation) -> Representation:
+        """Returns an image tensor with the frames that its column is known to have."""
+        if not is_image(representation) or (tensor := describe(representation)).frames is not None:
+            return representation
+        (path,), reader = tensor.paths, self.whole_reader
+        frames = None if self.schema is None else find_declared_frames(self.schema, path)
+        if path[0] in self.derived_fields:
+            frames = find_table_frames(self.derived_fields.values(), path)
+        elif frames is None and isinstance(reader, TableReader):
+            frames = find_table_frames(reader.layout, path)
+        return to_representation(tensor._replace(frames=frames))
 
     def _is_hidden(self, name: str) -> bool:
         """Tells whether a tensor is pandas' index, which is left out unless the user names it."""

@@ -65,7 +65,8 @@ def describe_test(test: Test) -> object | None:
     found: list[object] = [pa.__version__, isinstance(reader, RecordReader) and reader.is_declared]
     found.append(reader.schema and reader.schema.serialize().to_pybytes())
     for step in test.steps:
-        if isinstance(formula := step.formula, Function):
+        formula = step.formula
+        if isinstance(formula, Function) or getattr(formula, "has_effects", False):
             return None
         if isinstance(formula, Expression):  # whose text leaves out the types of its values
             if formula.checksum is None:

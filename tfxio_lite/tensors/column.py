@@ -134,6 +134,8 @@ def _needs_text(tensor: Description) -> bool:
 def find_columns(name: str, tensor: Description, schema: pa.Schema) -> list[TensorColumn]:
     """Returns a tensor's columns, its values first. Spark's vectors give one for each field."""
     path, *others = tensor.paths
+    if tensor.kind in ("image", "pixel_counts") and "bytes" in _list_fields(schema, path):
+        path = (*path, "bytes")  # of Hugging Face's struct
     if others or tensor.kind not in ("dense", "sparse") or not holds_vectors(schema, path):
         return [
             TensorColumn(name, schema, path, tensor),
@@ -156,12 +158,17 @@ def is_vector(tensor: Description, columns: Sequence[TensorColumn]) -> bool:
 
 def holds_vectors(schema: pa.Schema, path: Path) -> bool:
     """Returns whether a path leads to structs with the fields of Spark's vectors."""
+    return _list_fields(schema, path) == set(_VECTOR_FIELDS)
+
+
+def _list_fields(schema: pa.Schema, path: Path) -> set[str]:
+    """Returns the names of the fields of the structs at a path, if there are such structs."""
     item = schema
     for name in path:
         index = item.get_field_index(name)
         if index < 0:
-            return False
+            return set()
         item, _ = strip_list_types(item.field(index).type)
         if not isinstance(item, pa.StructType):
-            return False
-    return {field.name for field in item} == set(_VECTOR_FIELDS)
+            return set()
+    return {field.name for field in item}

@@ -13,6 +13,7 @@ from tfxio_lite.limits import Limits
 from tfxio_lite.tensors.column import CrossedColumn, TensorColumn, find_columns, is_vector
 from tfxio_lite.tensors.conversion import Conversion
 from tfxio_lite.tensors.description import Description
+from tfxio_lite.tensors.images.stage import ImageStage
 from tfxio_lite.tensors.values import Spec
 
 CROSS_ID_BYTES = 8
@@ -37,6 +38,7 @@ class CompiledTensor(NamedTuple):
         conversion: What happens to the values. A stack has none.
         fill: The default or the padding, as one or more values of the tensor.
         members: Those of a stack or a cross.
+        image: What decodes the bytes that `native` gives, if this is an image.
     """
 
     name: str
@@ -47,6 +49,7 @@ class CompiledTensor(NamedTuple):
     conversion: Conversion | None = None
     fill: np.ndarray[Any, Any] | None = None
     members: Sequence["CompiledTensor"] = ()
+    image: ImageStage | None = None
 
     @property
     def fill_bytes(self) -> int:
@@ -73,7 +76,7 @@ class CompiledTensor(NamedTuple):
 
         A dense stack gives that for each of its columns, and a ragged one for each member.
         """
-        if self.conversion is None:
+        if self.conversion is None:  # an image has no members
             counts: list[Any] = []
             for member in self.members:
                 width = count_row_values(member.spec) if self.spec.kind == "dense" else 1
@@ -101,6 +104,10 @@ def compile_tensor(
     if tensor.kind == "stack":
         return _compile_stack(name, tensor, members)
     columns = [CrossedColumn(name, tensor)] if members else find_columns(name, tensor, schema)
+    if tensor.kind in ("image", "pixel_counts"):
+        image = ImageStage(tensor, columns[0], limits)
+        encoded = _core.TensorPlan(_core.Layout.RAGGED, [columns[0].compile()], [])
+        return CompiledTensor(name, tensor, image.spec, encoded, columns, image=image)
     conversion = Conversion(tensor, columns[0])
     spec, native, fill = _compile_layout(tensor, columns, conversion, limits)
     if tensor.decode is not None:

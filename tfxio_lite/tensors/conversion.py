@@ -28,9 +28,12 @@ class Conversion:
         SchemaError: If a setting does not suit the column's type.
     """
 
-    def __init__(self, tensor: Description, column: TensorColumn) -> None:
+    def __init__(
+        self, tensor: Description, column: TensorColumn, decoded: np.dtype[Any] | None = None
+    ) -> None:
+        """`decoded` is the dtype of an image's pixels."""
         self._column = column
-        self.source: np.dtype[Any] = column.dtype
+        self.source: np.dtype[Any] = column.dtype if decoded is None else decoded
         if tensor.decode is not None:
             column.require_text("decode")
             # Any byte but 0 is true.

@@ -9,6 +9,8 @@ from tfxio_lite.tensors.ops.op import FittedOp, Op
 
 Default: TypeAlias = int | float | bytes
 
+RAGGED_FRAMES = -1
+
 
 class Description(NamedTuple):
     """How one tensor is made from columns.
@@ -19,13 +21,14 @@ class Description(NamedTuple):
 
     Attributes:
         kind: A mask is true where the padded tensor with its settings holds a value. "values" is
-            for fitting: all values of a column that are not null, in one dimension.
+            for fitting: all values of a column that are not null, in one dimension. So is
+            "pixel_counts": how often each value is in the images of a batch.
         paths: The values' column, and then those of any indices or row lengths.
         shape: Without the batch. Dense: the shape. Padded and mask: a length for each level of
             lists, where None is the longest list that is kept, and () is None for every level;
             further lengths divide the innermost lists. Sparse: a size for each index column, where
             -1 is not known; or else (None,) or (n,) for values packed to the left, and () for a
-            tensor of shape `[batch]`. Ragged: ().
+            tensor of shape `[batch]`. Ragged: (). Image: its height and width, or () for as stored.
         default: What a dense tensor's null rows hold, as one value or one for each of the shape's,
             or the padding. `Conversion` says how it is converted.
         keep: Which end of a long list stays, at every level.
@@ -44,9 +47,13 @@ class Description(NamedTuple):
         max_length: The bound on each length that is None.
         ops: What changes each value, in order.
         members: The tensors that a stack joins, or that any other kind crosses, in place of paths.
+        crop: This and the rest are an image's; see `image`.
+        frames: The images in a row, or RAGGED_FRAMES. None is one, with no dimension for it.
     """
 
-    kind: Literal["dense", "sparse", "ragged", "padded", "mask", "stack", "values"]
+    kind: Literal[
+        "dense", "sparse", "ragged", "padded", "mask", "stack", "values", "image", "pixel_counts"
+    ]
     paths: tuple[Path, ...]
     shape: tuple[int | None, ...] = ()
     default: Default | tuple[Default, ...] | None = None
@@ -62,6 +69,16 @@ class Description(NamedTuple):
     max_length: int | None = None
     ops: tuple[Op, ...] = ()
     members: tuple["Description", ...] = ()
+    crop: Literal["center", "random"] | None = None
+    flip: bool = False
+    channels: int = 3
+    channels_first: bool = False
+    frames: int | None = None
+    view: int = 0
+
+    @property
+    def is_random(self) -> bool:
+        return self.flip or self.crop == "random"
 
     def list_all(self) -> Iterator["Description"]:
         """Yields this tensor, and its members at every level."""

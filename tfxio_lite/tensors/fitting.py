@@ -17,7 +17,8 @@ from tfxio_lite.tensors.column import holds_vectors
 from tfxio_lite.tensors.compiling import compile_tensor
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.ops.ids import Vocabulary
-from tfxio_lite.tensors.ops.op import FittedOp, Op
+from tfxio_lite.tensors.ops.op import FittedOp, Op, Tally
+from tfxio_lite.tensors.ops.scaling import ChannelMoments, Normalize
 from tfxio_lite.tensors.proto_form import Representation, describe, to_representation
 
 NO_ROWS = "there are no rows to fit the ops to"
@@ -38,9 +39,13 @@ class _Use(NamedTuple):
 class TensorTally:
     """An open op's tally, which threads may share. Its errors name the tensor and the feature."""
 
-    def __init__(self, op: FittedOp, limits: Limits, tensor: str, feature: str) -> None:
-        self._arguments = op, limits, tensor, feature
-        self.tally = op.make_tally(limits)
+    def __init__(self, use: _Use, limits: Limits, tensor: str) -> None:
+        self._arguments = use, limits, tensor
+        self.tally: Tally
+        if use.probe.kind == "pixel_counts" and isinstance(use.op, Normalize):
+            self.tally = ChannelMoments(use.op)
+        else:
+            self.tally = use.op.make_tally(limits)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -66,7 +71,8 @@ class TensorTally:
         try:
             yield
         except DataError as error:
-            _, _, tensor, feature = self._arguments
+            use, _, tensor = self._arguments
+            feature = ".".join(use.probe.list_paths()[0])
             place = f"tensor {quote(tensor)}: feature {quote(feature)}"
             raise DataError(f"{place}: {error.reason}", feature=feature) from None
 
@@ -118,10 +124,13 @@ class Fitting:
 
     def _make_probe(self, tensor: Description, ops: tuple[Op, ...]) -> Description:
         """Returns a tensor of all the column's values after `ops`, and of no default or padding."""
+        dtype = "float64" if tensor.computes_float64 else None
+        if tensor.kind == "image":
+            return tensor._replace(kind="pixel_counts", ops=ops, dtype=dtype, flip=False)
         probe = Description(
             "values",
             tensor.paths[:1],
-            dtype="float64" if tensor.computes_float64 else None,
+            dtype=dtype,
             decode=tensor.decode,
             hash_buckets=tensor.hash_buckets,
             ops=ops,
@@ -154,10 +163,7 @@ class Fitting:
         return list(dict.fromkeys(path for _, probe in self.probes for path in probe.list_paths()))
 
     def make_tallies(self) -> Tallies:
-        return [
-            TensorTally(use.op, self._limits, self._names[use], ".".join(use.probe.list_paths()[0]))
-            for use in self._firsts
-        ]
+        return [TensorTally(use, self._limits, self._names[use]) for use in self._firsts]
 
     def add(self, tallies: Tallies, packet: _core.Packet) -> None:
         """Counts a batch's probes. Threads may call this together."""

@@ -2,23 +2,36 @@
 
 import math
 import weakref
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.native import export_batch
-from tfxio_lite.errors import DataError, quote
+from tfxio_lite.errors import DataError, quote, translate_rows
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.tensors.compiling import CROSS_ID_BYTES, compile_tensor
+from tfxio_lite.tensors.compiling import CROSS_ID_BYTES, CompiledTensor, compile_tensor
 from tfxio_lite.tensors.decimals import DecimalParser
 from tfxio_lite.tensors.description import Description
+from tfxio_lite.tensors.images.stage import ImageStage
 from tfxio_lite.tensors.proto_form import Representation, describe, identify
 from tfxio_lite.tensors.values import Assembler, Tensors
 
-T = TypeVar("T", bound=Sized)
+
+class Job(Protocol):
+    """Rows that have been read, and are not yet decoded."""
+
+    def __len__(self) -> int: ...
+
+    def make_seeds(self) -> NDArray[np.uint64]:
+        """Returns what is random about each row."""
+
+
+# Takes a job and a batch size.
+Decode: TypeAlias = Callable[[Any, int], Sequence[_core.Batch]]
 # Makes a framework's tensors of the packets of jobs. It may work ahead.
 Delivery: TypeAlias = Callable[[Iterable[list[_core.Packet]]], Generator[Tensors, None, None]]
 
@@ -71,6 +84,7 @@ class TensorPlan:
         tensors: Each tensor as it was compiled.
         specs: Each tensor's kind, dtype and shape, in the order of the parts in a packet.
         assembler: Builds the tensors from those parts.
+        is_random: Whether the tensors depend on the seed and the epoch.
     """
 
     def __init__(
@@ -91,6 +105,8 @@ class TensorPlan:
         self._decimals = DecimalParser(schema, columns)
         self.specs = {tensor.name: tensor.spec for tensor in self.tensors}
         self.assembler = Assembler(self.specs)
+        self.is_random = any(tensor.description.is_random for tensor in self.tensors)
+        self._images = list(_find_images(self.tensors))
 
     def __reduce__(self) -> tuple[object, ...]:
         return TensorPlan, self._arguments
@@ -100,32 +116,52 @@ class TensorPlan:
         counts = {tensor.name: tensor.count_ids() for tensor in self.tensors}
         return {name: count for name, count in counts.items() if count is not None}
 
-    def after(
-        self, decode: Callable[[T, int], Sequence[_core.Batch]]
-    ) -> Callable[[T, int], list[_core.Packet]]:
-        """Returns a function that calls `decode(rows, batch_size)`, and then runs the plan.
+    def after(self, decode: Decode) -> Callable[[Job, int], list[_core.Packet]]:
+        """Returns a function that calls `decode(job, batch_size)`, and then runs the plan.
 
         No rows give one empty batch.
         """
 
-        def make_packets(rows: T, batch_size: int) -> list[_core.Packet]:
-            if len(rows):
-                return self.run(decode(rows, batch_size), batch_size)
+        def make_packets(job: Job, batch_size: int) -> list[_core.Packet]:
+            if len(job):
+                seeds = job.make_seeds().tolist() if self.is_random else None
+                return self.run(decode(job, batch_size), batch_size, seeds=seeds)
             empty = pa.RecordBatch.from_pylist([], self._arguments[0])
             return self.run([export_batch(empty).gather_all(borrow=False)], batch_size)
 
         return make_packets
 
     def run(
-        self, batches: Sequence[_core.Batch], batch_size: int, borrowed: bool = False
+        self,
+        batches: Sequence[_core.Batch],
+        batch_size: int,
+        borrowed: bool = False,
+        seeds: list[int] | None = None,
     ) -> list[_core.Packet]:
-        """Turns each batch into a packet, in one call without the GIL.
+        """Turns each batch into a packet.
 
         Args:
             batches: Decoded batches. The core takes their memory, so they cannot be used again.
             batch_size: The rows in each batch but the last. An error's `row` counts from the first.
             borrowed: Whether the batches point into memory that a user's arrays own.
+            seeds: One for each row. Without them, nothing is random.
         """
+        packets = self.run_natively(batches, batch_size, borrowed)
+        for number, packet in enumerate(packets if self._images else ()):
+            start = number * batch_size
+            with translate_rows(start.__add__):
+                self.decode_images(packet, seeds and seeds[start : start + batch_size])
+        return packets
+
+    def decode_images(self, packet: _core.Packet, seeds: list[int] | None) -> None:
+        """Finishes a packet from `run_natively`."""
+        for image, first_part in self._images:
+            image.run(packet, first_part, seeds)
+
+    def run_natively(
+        self, batches: Sequence[_core.Batch], batch_size: int, borrowed: bool = False
+    ) -> list[_core.Packet]:
+        """Does the core's part of `run`, in one call without the GIL."""
         batches = self._decimals.add_numbers(batches, batch_size)
         result = self._native.run(list(batches), borrowed)
         if isinstance(result, tuple):
@@ -160,6 +196,16 @@ class TensorPlan:
             fill_limit=describe_limit(self._limits, "max_fill_bytes"),
         )
         return column.refuse_row(row, reason)
+
+
+def _find_images(tensors: Sequence[CompiledTensor]) -> Iterator[tuple[ImageStage, int]]:
+    """Yields each image's stage, and where its parts begin once those before it are decoded."""
+    first_part = 0
+    for tensor in tensors:
+        if tensor.image is not None:
+            yield tensor.image, first_part
+        are_strings_apart = tensor.description.kind == "values" and tensor.spec.dtype.hasobject
+        first_part += 2 if are_strings_apart else tensor.spec.num_parts
 
 
 _plans: weakref.WeakValueDictionary[object, TensorPlan] = weakref.WeakValueDictionary()

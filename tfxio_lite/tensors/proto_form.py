@@ -33,8 +33,8 @@ def check_representations(tensors: Mapping[str, Representation]) -> None:
     for name, tensor in tensors.items():
         if not isinstance(tensor, schema_pb2.TensorRepresentation):
             raise TypeError(
-                f"{quote(name)} must be made with padded, dense, sparse or ragged, or with stack "
-                "or cross"
+                f"{quote(name)} must be made with padded, dense, sparse or ragged, or with image, "
+                "stack or cross"
             )
 
 
@@ -78,6 +78,10 @@ def get_column_paths(representation: Representation) -> list[Path]:
     return [(tensor.column_name,)]
 
 
+def is_image(representation: Representation) -> bool:
+    return not representation.WhichOneof("kind") and describe(representation).kind == "image"
+
+
 def list_ops(tensor: Representation) -> list[Op]:
     """Returns a tensor's ops, to see what was fitted. Those of its members follow, in their order.
 
@@ -118,6 +122,8 @@ def list_extensions(tensor: Description) -> list[str]:
     found = ["ops="] if tensor.ops else []
     if isinstance(tensor.default, tuple):
         found.append("a list as the default")
+    if tensor.kind in ("image", "pixel_counts"):
+        found.append("image decoding")
     if tensor.kind in ("padded", "mask"):
         found.append("padding")
     if tensor.dtype is not None:

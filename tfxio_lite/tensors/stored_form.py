@@ -61,8 +61,9 @@ def _write_op(op: Op, packed: dict[str, bytes]) -> dict[str, Any]:
 def _read_op(fields: dict[str, Any], packed: Mapping[str, bytes]) -> Op:
     if known := fields.get("known"):
         fields["known"] = ValueList(**known, packed=packed[known["digest"]])
-    if fields.get("boundaries") is not None:
-        fields["boundaries"] = tuple(fields["boundaries"])
+    fields = {
+        name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()
+    }
     op: Op = _OPS[fields.pop("op")](**fields)
     return op
 

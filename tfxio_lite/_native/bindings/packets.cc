@@ -87,21 +87,23 @@ nb::list ToList(const std::vector<int64_t>& numbers) {
   return list;
 }
 
+nb::object ToArray(const Part& part, nb::handle owner) {
+  if (part.dtype.is_string()) return CopyStrings(part);
+  const nb::object array = Numpy::Get().MakeArray(part, part.data, !part.is_in_batch);
+  Numpy::Get().SetOwner(array, owner);
+  return array;
+}
+
 }  // namespace
 
+nb::object ToArray(const std::shared_ptr<Packet>& packet, size_t index) {
+  return ToArray(packet->parts.at(index), nb::cast(PacketRef{packet}));
+}
+
 nb::list ToArrays(const std::shared_ptr<Packet>& packet) {
-  const Numpy& numpy = Numpy::Get();
   const nb::object owner = nb::cast(PacketRef{packet});
   nb::list arrays;
-  for (const Part& part : packet->parts) {
-    if (part.dtype.is_string()) {
-      arrays.append(CopyStrings(part));
-      continue;
-    }
-    const nb::object array = numpy.MakeArray(part, part.data, !part.is_in_batch);
-    numpy.SetOwner(array, owner);
-    arrays.append(array);
-  }
+  for (const Part& part : packet->parts) arrays.append(ToArray(part, owner));
   return arrays;
 }
 

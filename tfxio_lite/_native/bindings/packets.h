@@ -13,6 +13,7 @@ struct PacketRef {
 
 // One array for each part. Numbers are views that keep the packet alive; strings are copied.
 nb::list ToArrays(const std::shared_ptr<Packet>& packet);
+nb::object ToArray(const std::shared_ptr<Packet>& packet, size_t index);
 
 // Copies all numbers into one buffer. _core.pyi describes the result.
 nb::tuple CopyToOneBuffer(const Packet& packet);

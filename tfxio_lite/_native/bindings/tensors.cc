@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "bindings/packets.h"
+#include "images/placing.h"
+#include "tensors/builder.h"
 #include "tensors/convert.h"
 #include "tensors/plan.h"
 
@@ -171,6 +173,70 @@ void BindPlanParts(nb::module_& m) {
       .def_rw("is_vector", &TensorPlan::is_vector);
 }
 
+void BindPackets(nb::module_& m) {
+  nb::class_<PacketRef>(m, "Packet")
+      .def("__init__",
+           [](PacketRef* self) {
+             ArrowArray nothing{};
+             new (self) PacketRef{std::make_shared<Packet>(ExportedBatch(nothing))};
+           })
+      .def("__len__", [](const PacketRef& self) { return self.packet->parts.size(); })
+      .def_prop_ro("nbytes",
+                   [](const PacketRef& self) {
+                     size_t bytes = 0;
+                     for (const Part& part : self.packet->parts) bytes += part.CountDataBytes();
+                     return bytes;
+                   })
+      .def("to_arrays", [](const PacketRef& self) { return ToArrays(self.packet); })
+      .def("get_array", [](const PacketRef& self, size_t at) { return ToArray(self.packet, at); })
+      .def("copy_to_one_buffer",
+           [](const PacketRef& self) { return CopyToOneBuffer(*self.packet); })
+      .def("erase",
+           [](PacketRef& self, size_t at, size_t count) {
+             std::vector<Part>& parts = self.packet->parts;
+             if (at + count > parts.size()) throw nb::index_error();
+             const auto first = parts.begin() + static_cast<ptrdiff_t>(at);
+             parts.erase(first, first + static_cast<ptrdiff_t>(count));
+           })
+      .def("insert_numbers",
+           [](PacketRef& self, size_t at, Dtype dtype, std::vector<int64_t> shape) {
+             std::vector<Part>& parts = self.packet->parts;
+             if (at > parts.size()) throw nb::index_error();
+             const auto count = static_cast<size_t>(Multiply(shape));
+             const uint8_t* data = self.packet->Allocate<uint8_t>(count * dtype.bytes);
+             parts.insert(parts.begin() + static_cast<ptrdiff_t>(at), {dtype, shape, count, data});
+           })
+      .def("append_strings", [](PacketRef& self, const Bytes& data, const Int64s& offsets,
+                                std::vector<int64_t> shape) {
+        const size_t count = ViewStrings(data, offsets).count;
+        if (Multiply(shape) != static_cast<int64_t>(count)) throw nb::value_error("another shape");
+        const Part source{{'O'}, {}, count, data.data(), offsets.data()};
+        Part part{{'O'}, std::move(shape), count};
+        PartWriter writer(*self.packet, part, data.size());
+        if (data.size()) {
+          writer.Copy(source, 0, static_cast<int64_t>(count));
+        } else {
+          for (size_t i = 0; i < count; ++i) writer.Write("");
+        }
+        self.packet->parts.push_back(std::move(part));
+      });
+}
+
+void Place(const nb::bytes& pixels, const std::vector<size_t>& shape, bool flip,
+           bool channels_first, const std::optional<Bytes>& table,
+           const nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& out) {
+  const size_t channels = shape.at(2), count = shape[0] * shape[1] * channels;
+  if (channels != 1 && channels != 3 && channels != 4) throw nb::value_error("other channels");
+  const size_t item_bytes = table ? table->size() / (256 * channels) : 1;
+  if (pixels.size() != count || out.size() != count * item_bytes)
+    throw nb::value_error("other sizes");
+  const uint8_t* const items = table ? table->data() : nullptr;
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(pixels.c_str());
+  nb::gil_scoped_release unlocked;
+  PlacePixels(bytes, {shape[0], shape[1], channels, flip, channels_first, items, item_bytes},
+              out.data());
+}
+
 void BindErrors(nb::module_& m) {
   nb::enum_<Misfit>(m, "Misfit")
       .value("NULL_ITEM", Misfit::kNullItem)
@@ -208,10 +274,9 @@ void BindTensors(nb::module_& m) {
   BindInstructions(m);
   BindPlanParts(m);
   BindErrors(m);
-  nb::class_<PacketRef>(m, "Packet")
-      .def("to_arrays", [](const PacketRef& self) { return ToArrays(self.packet); })
-      .def("copy_to_one_buffer",
-           [](const PacketRef& self) { return CopyToOneBuffer(*self.packet); });
+  BindPackets(m);
+  m.def("place_pixels", Place, "pixels"_a, "shape"_a, "flip"_a, "channels_first"_a,
+        "table"_a.none(), "out"_a);
   nb::class_<Plan>(m, "Plan").def(nb::init<std::vector<TensorPlan>>()).def("run", RunOnBatches);
 }
 

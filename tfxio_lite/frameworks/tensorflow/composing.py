@@ -13,6 +13,7 @@ from tfxio_lite.frameworks.tensorflow.converting import (
     describe_work,
     join_instructions,
 )
+from tfxio_lite.frameworks.tensorflow.images import make_images
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.frameworks.tensorflow.layouts import (
     make_dense,
@@ -33,6 +34,8 @@ def make_tensor(tensor: CompiledTensor, requests: Requests) -> Any:
     if described.kind == "stack":
         make_stack = _make_dense_stack if spec.kind == "dense" else _make_ragged_stack
         return make_stack(tensor, requests)
+    if tensor.image is not None:
+        return make_images(requests.get_lists(tensor.name, tensor.columns[0]), tensor)
     conversion = tensor.get_conversion()
     if rows := requests.get_rows(tensor):
         values = _convert_rows([(tensor, rows)], requests.tables)

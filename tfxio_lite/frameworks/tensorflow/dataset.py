@@ -47,6 +47,9 @@ def make_dataset(
 ) -> tf.data.Dataset:
     """Returns the dataset of a read's tensors. `Scans` describes `skip_damage`."""
     labels = Labels(options, plan.specs)
+    varies = options.shuffle or plan.is_random
+    if not varies:  # a checkpoint then holds whatever the seed
+        options = options._replace(shuffle_seed=None)
     options, policy = choose_seed_and_policy(options, identity.fingerprint)
     # tf.data holds an iterator from any release's checkpoint to this dataset's cardinality.
     read = Read(catalog, options, keeps_runs=options.num_epochs is not None)
@@ -58,7 +61,7 @@ def make_dataset(
     link = partial(link_dataset, feed, unpacker, labels, options.prefetch_buffer_size, policy)
     if not tf.executing_eagerly():
         return link(feed.first_state)
-    return _ReadDataset(feed, link, options)
+    return _ReadDataset(feed, link, options, varies=varies)
 
 
 def _find_cardinality(read: Read) -> int:
@@ -143,8 +146,15 @@ class _ReadDataset(WrappedDataset):
     """
 
     def __init__(
-        self, feed: Feed, link: Callable[[State], tf.data.Dataset], options: ReadOptions
+        self,
+        feed: Feed,
+        link: Callable[[State], tf.data.Dataset],
+        options: ReadOptions,
+        *,
+        varies: bool,
     ) -> None:
+        """`varies` is whether iterations differ."""
+        self._varies = varies
         self._feed = feed
         self._link = link
         self._read_options = options
@@ -153,9 +163,8 @@ class _ReadDataset(WrappedDataset):
     def __iter__(self) -> tf.data.Iterator:
         if not tf.executing_eagerly():
             return super().__iter__()
-        options = self._read_options
-        chain = self._link(self._feed.make_next_state()) if options.shuffle else self._dataset
-        return iter(stop_tuning(chain, options))
+        chain = self._link(self._feed.make_next_state()) if self._varies else self._dataset
+        return iter(stop_tuning(chain, self._read_options))
 
 
 def stop_tuning(chain: tf.data.Dataset, options: ReadOptions) -> tf.data.Dataset:

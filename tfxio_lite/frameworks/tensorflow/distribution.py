@@ -32,7 +32,7 @@ def choose_seed_and_policy(
     policies = tf.data.experimental.AutoShardPolicy
     policy = policies.OFF if options.num_shards > 1 else policies.DATA
     if not options.shuffle:
-        return options._replace(shuffle_seed=0), policy
+        return options._replace(shuffle_seed=options.shuffle_seed or 0), policy
     if options.shuffle_seed is not None or options.num_shards > 1:
         return with_drawn_seed(options), policy
     if cluster := _find_cluster():

@@ -9,12 +9,14 @@ import atexit
 import itertools
 import secrets
 import threading
+import traceback
 from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple, Protocol, TypeAlias
 
 from tfxio_lite import pool
 from tfxio_lite._native import _core
+from tfxio_lite.errors import DataError
 from tfxio_lite.frameworks.identity import digest_to_bits
 
 Jobs: TypeAlias = Generator[list[_core.Packet], None, None]
@@ -146,7 +148,11 @@ def make_failed_packet(error: BaseException) -> _core.Packet:
 
 def _to_status(error: BaseException) -> tuple[int, str]:
     code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-    message = f"{type(error).__name__}: {error}"
+    message = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
+    if not isinstance(error, DataError):  # TensorFlow's own exception has no other way to show it
+        message = "\n".join(
+            [message, "".join(traceback.format_tb(error.__traceback__)[-5:])]
+        ).strip()
     return code, message.encode(errors="backslashreplace").decode()
 
 

@@ -109,7 +109,7 @@ def _count_kept_levels(column: TensorColumn, tensor: CompiledTensor) -> int:
     """Returns how many of a column's levels of lists the tensor tells apart."""
     if tensor.description.kind in ("padded", "mask"):
         return min(len(tensor.spec.shape), column.depth)
-    return column.depth if tensor.spec.kind == "ragged" else 1
+    return column.depth if tensor.description.kind == "ragged" else 1
 
 
 def _check_names(columns: Sequence[TensorColumn]) -> None:

@@ -131,7 +131,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if self._is_unused:  # StatefulDataLoader drops the iterator of an epoch that had ended
             progress.commit(progress.next)
         start, read = self._find_start(), self._find_read()
-        if self._options.shuffle:
+        if self._options.shuffle or self._plan.is_random:
             self._get_own_epochs().fill_(start.epoch + 1)
         self._has_begun = self._is_unused = True
         progress.move_to(start)

@@ -1,8 +1,10 @@
 """The ops that turn numbers into numbers: log1p, clip and normalize."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from tfxio_lite.tensors.ops.op import (
     Instruction,
     Op,
     ValueType,
+    WrongType,
     check_number,
     require_numbers,
 )
@@ -48,12 +51,15 @@ def clip(low: float | None, high: float | None) -> Op:
     return Clip(least, most)
 
 
-def normalize(mean: float | None = None, std: float | None = None) -> Op:
+def normalize(
+    mean: float | Iterable[float] | None = None, std: float | Iterable[float] | None = None
+) -> Op:
     """Gives `(x - mean) / std` as float32, as `tft.scale_to_z_score` does.
 
     Args:
         mean: By default `Fit` finds it, from all finite values of the tensor's column.
         std: By default `Fit` finds the population's. If it is 0, the values are only centred.
+            For an `image`, either may be a list with a figure for each channel, from 0 to 255.
 
     Raises:
         SchemaError: If a figure is not finite, or `std` is negative.
@@ -61,11 +67,17 @@ def normalize(mean: float | None = None, std: float | None = None) -> Op:
     Example:
         io.WithTensors({"fare": dense("fare", ops=[ops.log1p(), ops.normalize()])}).Fit()
     """
-    centre = None if mean is None else float(check_number("mean", mean))
-    spread = None if std is None else float(check_number("std", std))
-    if not (math.isfinite(centre or 0) and 0 <= (spread or 0) < math.inf):
-        raise SchemaError(f"normalize needs a finite mean and a std from 0 up, not {mean}, {std}")
-    return Normalize(centre, spread)
+    return Normalize(_check_figures("mean", mean, -math.inf), _check_figures("std", std, 0))
+
+
+def _check_figures(name: str, given: Any, least: float) -> float | tuple[float, ...] | None:
+    if given is None:
+        return None
+    is_list = np.iterable(given) and not isinstance(given, str)
+    figures = tuple(float(check_number(name, each)) for each in (given if is_list else [given]))
+    if not figures or not all(math.isfinite(each) and each >= least for each in figures):
+        raise SchemaError(f"normalize needs a finite mean and a std from 0 up, not {name}={given}")
+    return figures if is_list else figures[0]
 
 
 @dataclass(frozen=True)
@@ -111,8 +123,8 @@ class Clip(Op):
 class Normalize(FittedOp):
     """See `normalize`."""
 
-    mean: float | None
-    std: float | None
+    mean: float | tuple[float, ...] | None
+    std: float | tuple[float, ...] | None
     name = "normalize"
 
     @property
@@ -121,6 +133,8 @@ class Normalize(FittedOp):
 
     def compile(self, values: ValueType) -> tuple[list[Instruction], ValueType]:
         require_numbers(self, values)
+        if isinstance(self.mean, tuple) or isinstance(self.std, tuple):
+            raise WrongType("normalize takes lists of figures only for the channels of an image")
         scale = Instruction(Code.NORMALIZE, _FLOAT64, (self.mean or 0.0, self.std or 1.0))
         return [*_widen_to_floats(values), scale, *_round_result(values)], values.to_floats()
 
@@ -185,4 +199,33 @@ class _Moments:
         return Normalize(
             float(mean) if given.mean is None else given.mean,
             std if given.std is None else given.std,
+        )
+
+
+class ChannelMoments:
+    """The tally of a `normalize` on images. It takes what an ImageStage gives for fitting."""
+
+    def __init__(self, op: Normalize) -> None:
+        self._op = op
+        self.levels = np.zeros(0)
+        self.counts: Any = 0  # whole numbers, which add up exactly
+
+    def add(self, values: pa.Array) -> None:
+        self.levels, counts = values.to_numpy().reshape(2, -1, 256)
+        self.counts = self.counts + counts
+
+    def merge(self, other: "ChannelMoments") -> None:
+        self.levels = other.levels if other.levels.size else self.levels
+        self.counts = self.counts + other.counts
+
+    def finish(self) -> Normalize:
+        given = self._op
+        if not np.any(self.counts):
+            return Normalize(given.mean or 0.0, 1.0 if given.std is None else given.std)
+        weights = self.counts / self.counts.sum(axis=1, keepdims=True)
+        means = (weights * self.levels).sum(axis=1)
+        stds = np.sqrt((weights * (self.levels - means[:, None]) ** 2).sum(axis=1))
+        return Normalize(
+            tuple(means.tolist()) if given.mean is None else given.mean,
+            tuple(stds.tolist()) if given.std is None else given.std,
         )

@@ -1,0 +1,1 @@
+"""Image tensors. The core gives their bytes, and libraries decode and resize those."""

@@ -1,0 +1,132 @@
+"""Decodes and resizes one image with libraries, each of which works without the GIL."""
+
+import io
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfxio_lite.errors import DamagedDataError, DataError, require
+from tfxio_lite.limits import Limits, describe_limit
+from tfxio_lite.tensors.images.crops import Box
+
+simplejpeg = require("simplejpeg", "images")
+resizing = require("cykooz_resizer", "images")
+require("PIL", "images")
+pillow = require("PIL.Image", "images")
+
+Pixels: TypeAlias = NDArray[np.uint8]  # [height, width, channels]
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
+_COLOR_SPACES = {1: "GRAY", 3: "RGB", 4: "RGBA"}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_PIXEL_TYPES = {1: resizing.PixelType.U8, 3: resizing.PixelType.U8x3, 4: resizing.PixelType.U8x4}
+_BILINEAR = resizing.ResizeAlg.convolution(resizing.FilterType.bilinear)
+# A JPEG is decoded at a lower scale only if that leaves the resizer so many pixels for each of its
+# own, along both sides. With fewer, the result would stray from that of the full scale.
+_LEAST_SURPLUS = 2
+
+
+class EncodedImage:
+    """An image of which only the header has been read.
+
+    Its errors are DataErrors whose reason goes after the name of its feature.
+    """
+
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        self._data = data
+        self._limits = limits
+        self._opened: Any = None  # Pillow's image, unless simplejpeg reads this one
+        try:
+            self.height, self.width, color_space, _ = simplejpeg.decode_jpeg_header(data)
+        except (ValueError, IndexError, KeyError):
+            color_space = None
+        if color_space not in ("YCbCr", "Gray", "RGB"):
+            self._open_with_pillow()
+        if self.height * self.width > limits.max_pixels:
+            raise self._refuse_size(f"{self.height:,} x {self.width:,} pixels")
+
+    def _open_with_pillow(self) -> None:
+        try:
+            self._opened = pillow.open(io.BytesIO(self._data), formats=_FORMATS)
+        except (pillow.DecompressionBombError, pillow.DecompressionBombWarning):
+            most = f"{pillow.MAX_IMAGE_PIXELS:,}"
+            raise self._refuse_size(f"over PIL.Image.MAX_IMAGE_PIXELS, {most}") from None
+        except pillow.UnidentifiedImageError:
+            raise DamagedDataError(
+                f"is not a JPEG, PNG, WebP, GIF or BMP image: its {len(self._data):,} bytes start "
+                f"with {self._data[:8]!r}"
+            ) from None
+        except Exception as error:  # Pillow has many kinds for damage
+            raise _refuse_damage(error) from None
+        self.width, self.height = self._opened.size
+
+    def _refuse_size(self, size: str) -> DataError:
+        return DataError(
+            f"is an image of {size}, past {describe_limit(self._limits, 'max_pixels')}"
+        )
+
+    def decode(self, channels: int, divisor: int = 1) -> tuple[Pixels, int]:
+        """Returns the pixels, and what their sides were divided by, which is `divisor` or 1."""
+        if self._opened is None:
+            height, width = math.ceil(self.height / divisor), math.ceil(self.width / divisor)
+            least = {"min_height": height, "min_width": width} if divisor > 1 else {}
+            try:
+                return simplejpeg.decode_jpeg(self._data, _COLOR_SPACES[channels], **least), divisor
+            except ValueError as error:
+                # It has one kind of error for all faults, and some encoders do leave stray bytes.
+                if "extraneous bytes" not in str(error):
+                    raise _refuse_damage(error) from None
+                self._open_with_pillow()
+        try:
+            return self._decode_with_pillow(channels), 1
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise _refuse_damage(error) from None
+
+    def _decode_with_pillow(self, channels: int) -> Pixels:
+        image = self._opened
+        if image.mode.startswith("I"):  # grey in 16 bits, which `convert` would clip
+            image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.mode == "P":  # whose transparency `convert` would warn of
+            image = image.convert("RGBA")
+        pixels = np.asarray(image.convert(_MODES[channels]))
+        return pixels.reshape(self.height, self.width, channels)
+
+    def resize(self, box: Box, height: int, width: int, channels: int) -> bytes:
+        """Returns a part of the image in another size, by Pillow's bilinear filter.
+
+        As in Pillow's `resize(box=)`, the filter reaches past the edges of the box.
+        """
+        surplus = min(box.height / height, box.width / width) / _LEAST_SURPLUS
+        pixels, divisor = self.decode(channels, next((d for d in (8, 4, 2) if d <= surplus), 1))
+        box = Box(*(side / divisor for side in box))
+        if box == (int(box.top), int(box.left), height, width):
+            return pixels[int(box.top) :, int(box.left) :][:height, :width].tobytes()
+        top, bottom = _find_reach(box.top, box.height, height)
+        left, right = _find_reach(box.left, box.width, width)
+        part = pixels[top:bottom, left:right]
+        rows, columns, _ = part.shape
+        inner = Box(box.top - top, box.left - left, box.height, box.width)
+        within = resizing.CropBox(
+            inner.left,
+            inner.top,
+            min(inner.width, columns - inner.left),
+            min(inner.height, rows - inner.top),
+        )
+        source = resizing.ImageData(columns, rows, _PIXEL_TYPES[channels], part.tobytes())
+        target = resizing.ImageData(width, height, _PIXEL_TYPES[channels])
+        resizing.Resizer().resize(source, target, resizing.ResizeOptions(_BILINEAR, True, within))
+        return bytes(target.get_buffer())
+
+
+def _find_reach(start: float, length: float, resized: int) -> tuple[int, int]:
+    """Returns the span of pixels that the filter reads, along one side of a box."""
+    margin = max(length / resized, 1) / 2
+    return max(math.floor(start - margin), 0), math.ceil(start + length + margin)
+
+
+def _refuse_damage(error: Exception) -> DamagedDataError:
+    return DamagedDataError(f"is a cut or damaged image: {error}")
