@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from . import features, filtering, loader, pytorch, shaping
+from . import features, filtering, images, loader, pytorch, shaping
 from .contenders import our_dataset, tuned_dataset
 from .files import Data
 from .graph import consume_in_graph
@@ -18,6 +18,7 @@ def comparisons(scale: float) -> Iterator[Comparison]:
     yield from _against_tf_data(scale)
     yield from shaping.comparisons(scale)
     yield from features.comparisons(scale)
+    yield from images.comparisons(scale)
     yield from filtering.comparisons(scale)
     yield from loader.comparisons(scale)
 
