@@ -33,7 +33,10 @@ from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, map_files
 
 _TEXT_BLOCK_FACTOR = 4
-_NEVER_EMPTY = (".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc")
+_NEVER_EMPTY = (
+    *(".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc"),
+    *(".tar", ".tgz", ".tar.gz"),
+)
 
 
 @dataclass(frozen=True)
