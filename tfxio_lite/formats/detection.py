@@ -30,6 +30,7 @@ _FEW_FILES = 8  # of those that share a suffix
 _MOST_FILES = 64  # of all suffixes
 _FIRST_FILES = 4  # of TFRecord files, which are searched for feature lists
 _SUFFIX = re.compile(r"\.([a-z_]+\d{0,3})(?:[-_.]\d+(?:-of-\d+)?)?$")
+_TAR_HEADER = re.compile(rb"(?s).{257}ustar(\x0000|  \x00)")
 _JSON_KEY = re.compile(r'"([^"]*)"\s*:')
 # The likely format of a file whose content shows none. Its reader then says what is wrong.
 _HINTS = {"tfrecord": _TFRECORD, "tfrecords": _TFRECORD, "parquet": "parquet", "avro": "avro"}
@@ -41,7 +42,6 @@ _FOREIGN_STARTS = {
     "HDF5": rb"\x89HDF\r\n",
     "NumPy (.npy)": rb"\x93NUMPY",
     "zip (such as .npz, .xlsx or .pt)": rb"PK\x03\x04",
-    "tar (such as WebDataset)": rb"(?s).{257}ustar",
 }
 _FOREIGN_SUFFIXES = {"pkl": "pickle", "pickle": "pickle", "lance": "Lance", "mds": "MDS"}
 _FOREIGN_SUFFIXES |= {"sqlite": "SQLite", "db": "a database", "duckdb": "DuckDB", "xls": "Excel"}
@@ -54,7 +54,7 @@ _WELL_KNOWN = re.compile(
 )
 _COMPANION_SUFFIXES = {
     *("md", "markdown", "rst", "html", "htm", "pdf", "bib", "cff", "names"),
-    *("png", "jpg", "jpeg", "gif", "svg", "webp", "idx", "index", "tfindex", "tfidx"),
+    *("png", "jpg", "jpeg", "gif", "bmp", "svg", "webp", "idx", "index", "tfindex", "tfidx"),
     *("py", "pyc", "ipynb", "sh", "r", "sql", "yaml", "yml", "toml", "ini", "cfg"),
     *("pbtxt", "proto", "desc", "avsc", "crc", "md5", "sha1", "sha256", "lock", "dvc"),
 }
@@ -120,14 +120,14 @@ class DataScreen:
         return chosen
 
     def _has_known_suffix(self, file: File) -> bool:
-        return self.suffixes is not None or _is_companion(file) or bool(find_by_suffix(file.name))
+        return self.suffixes is not None or is_companion(file) or bool(find_by_suffix(file.name))
 
     def _is_suspect(self, file: File) -> bool:
         if self.suffixes is None:
-            return _is_companion(file) or _get_suffix(file) in _DOUBTFUL_SUFFIXES
+            return is_companion(file) or _get_suffix(file) in _DOUBTFUL_SUFFIXES
         if not self.suffixes:
             return bool(_WELL_KNOWN.fullmatch(file.name))
-        return _is_companion(file) and not file.name.lower().endswith(self.suffixes)
+        return is_companion(file) and not file.name.lower().endswith(self.suffixes)
 
 
 def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None = None) -> str:
@@ -166,7 +166,7 @@ def _find_common_format(sample: dict[File, _Content], spared: str | None = None)
     return name
 
 
-def _is_companion(file: File) -> bool:
+def is_companion(file: File) -> bool:
     return _get_suffix(file) in _COMPANION_SUFFIXES or bool(_WELL_KNOWN.fullmatch(file.name))
 
 
@@ -174,14 +174,14 @@ def _judge_all(suspects: Sequence[File], files: Sequence[File]) -> dict[File, bo
     """Returns whether each suspect is data, or None if that cannot be told."""
     named = set(suspects)
     data = _identify_sample(file for file in files if file not in named)
-    sample = _identify_sample(file for file in suspects if not _is_companion(file))
-    sample |= _identify_sample(file for file in suspects if _is_companion(file))
+    sample = _identify_sample(file for file in suspects if not is_companion(file))
+    sample |= _identify_sample(file for file in suspects if is_companion(file))
     data |= {file: content for file, content in sample.items() if _has_rows(file, content)}
-    rows = data or {file: each for file, each in sample.items() if not _is_companion(file)}
+    rows = data or {file: each for file, each in sample.items() if not is_companion(file)}
     keys = {key for each in rows.values() for key in _JSON_KEY.findall("".join(each.lines))}
     verdicts = {f: _is_row(f, each, keys) or _judge(f, each, data) for f, each in sample.items()}
     # A file that was not opened is data if one of its kind may be.
-    kinds = {file: (_get_suffix(file), _is_companion(file)) for file in suspects}
+    kinds = {file: (_get_suffix(file), is_companion(file)) for file in suspects}
     of_data = {kinds[file] for file, verdict in verdicts.items() if verdict is not False}
     return {file: kind in of_data for file, kind in kinds.items()} | verdicts
 
@@ -191,7 +191,7 @@ def _judge(file: File, content: _Content, data: dict[File, _Content]) -> bool | 
     headers = [each.lines[:1] for each in data.values() if each.format == "csv" and each.lines]
     if _has_rows(file, content) or content.lines[:1] in headers:
         return True
-    if _is_companion(file):
+    if is_companion(file):
         return False
     if (content.format or "csv") not in {each.format or "csv" for each in data.values()}:
         return not data  # text, for one, is no part of a binary data set
@@ -207,7 +207,7 @@ def _is_row(file: File, content: _Content, keys: set[str]) -> bool:
 
 def _has_rows(file: File, content: _Content) -> bool:
     """Returns whether a suspect's content alone shows that it is data."""
-    if not (_is_companion(file) or _get_suffix(file) == "log"):
+    if not (is_companion(file) or _get_suffix(file) == "log"):
         return content.is_sure
     # The lines of a document, an index or a log may well look like a table.
     return content.is_sure and content.format in {_TFRECORD, *list_formats()} - {"csv"}
@@ -250,6 +250,8 @@ def _identify(file: File) -> _Content:
     by_magic, by_suffix = find_by_magic(start), find_by_suffix(file.name)
     if is_added(by_suffix) and by_magic not in ("parquet", "avro"):  # none can take these over
         return _Content(by_suffix)
+    if _TAR_HEADER.match(start):  # it starts with a member's name, which may be any magic
+        return _Content("tar")
     foreign = (name for name, pattern in _FOREIGN_STARTS.items() if re.match(pattern, start))
     name = by_magic or next(foreign, None) or _FOREIGN_SUFFIXES.get(_get_suffix(file)) or by_suffix
     return _Content(name) if name else _Content(_HINTS.get(_get_suffix(file)), is_sure=False)

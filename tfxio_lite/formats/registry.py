@@ -96,8 +96,7 @@ def is_added(name: str | None) -> bool:
 def _is_reserved(name: str) -> bool:
     """Tells whether no added format may have this name.
 
-    "jsonl", "text", "arrow" and "elwc" are free, as programs may have registered their own before
-    we had them.
+    The other built-in names are free, as programs may have registered their own before we had them.
     """
     return name in ("example", "sequence_example", "parquet", "csv", "avro")
 

@@ -17,6 +17,7 @@ from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.records.config import RecordConfig
 from tfxio_lite.formats.records.reader import RecordReader
 from tfxio_lite.formats.records.sampling import read_first_records
+from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.sources.source import Findings, Source
@@ -62,6 +63,8 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
     """Returns the source without the partitions of which an expression keeps no row."""
     files, text = source.files, str(expression)
     if files is None or (source.schema is None and isinstance(source.config, RecordConfig)):
+        return source
+    if isinstance(source.config, ImageConfig):  # its folders are classes, whatever their names
         return source
     if not any(key in text for partition in files.partitions for key, _ in partition):
         return source

@@ -18,6 +18,7 @@ from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO, with_image_skips
+from tfxio_lite.sources.images import holds_images
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.sources.tables import TableTFXIO
@@ -55,8 +56,8 @@ def open(
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
             artifact's folder, "infer" (which reads all rows once) or None.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro",
-            "jsonl", "text", "arrow", the name of a registered Format, or an instance of one.
-            "elwc", for TF-Ranking's ExampleListWithContext, is never detected.
+            "jsonl", "text", "arrow", "images", "tar", the name of a registered Format, or an
+            instance of one. "elwc", for TF-Ranking's ExampleListWithContext, is never detected.
         split: The split to read, such as "train", of a TFX artifact, or of a folder of
             TensorFlow Datasets or Hugging Face.
         filesystem: A pyarrow or fsspec filesystem that holds the files.
@@ -84,6 +85,8 @@ def open(
         found.screen = replace(screen, split_folders=frozenset(found.patterns).difference(given))
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
+    if format is None and holds_images(found.matches):
+        format = "images"
     if format is None:
         text = _make_text_format(tfmd, reader_options, limits)
         format = detect_format(_find_sound_files(found), limits, text)

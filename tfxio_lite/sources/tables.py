@@ -16,6 +16,7 @@ from tfxio_lite.formats.tables.json_types import Declared
 from tfxio_lite.formats.tables.parquet import ParquetFormat
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.formats.tables.text import TextFormat
+from tfxio_lite.formats.tables.webdataset import TarFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.listing import list_for_beam, to_file_set
@@ -99,6 +100,25 @@ class ArrowTFXIO(FileTFXIO):
     ) -> None:
         config = TableConfig(arrow.ArrowFormat(), "arrow")
         source = Source(files, config, limits=limits or Limits())
+        self._set_source(source.with_schema(schema), telemetry_descriptors)
+
+
+@register_built_in(TarFormat.name, TarFormat.suffixes)
+class TarTFXIO(FileTFXIO):
+    """What `open` returns for tar files in WebDataset's layout."""
+
+    def __init__(
+        self,
+        files: FileSet,
+        schema: SchemaLike = None,
+        *,
+        typed: bool = True,
+        telemetry_descriptors: Sequence[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        format = TarFormat(limits or Limits(), typed)
+        config = TableConfig(format, "tar" if typed else "tar of bytes")
+        source = Source(files, config, limits=format.limits)
         self._set_source(source.with_schema(schema), telemetry_descriptors)
 
 

@@ -20,6 +20,18 @@ def is_hidden(name: str) -> bool:
     return name.startswith(("_", "."))
 
 
+def is_image(name: str) -> bool:
+    return name.lower().endswith((".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp"))
+
+
+def _is_passed_over(entry: Entry) -> bool:
+    """A partition such as _c0=1 is data, and so is a camera's _DSC0001.JPG."""
+    name = entry.name
+    if not name.startswith("_"):
+        return is_hidden(name)
+    return not ("=" in name if entry.is_folder else is_image(name))
+
+
 class Walker:
     """Walks folders for one pattern, and notes the tables and unfinished outputs on its way."""
 
@@ -78,8 +90,7 @@ class Walker:
             return exact
         found = []
         for entry in entries:
-            is_partition = entry.is_folder and "=" in entry.name[1:] and entry.name[0] == "_"
-            if is_hidden(entry.name) and not (is_hidden(step) or is_partition):
+            if _is_passed_over(entry) and not is_hidden(step):
                 continue
             if not is_wild and not globs.matches(entry.name, step):
                 continue
