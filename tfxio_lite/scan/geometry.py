@@ -17,6 +17,7 @@ from tfxio_lite.index.sampling import estimate_bytes, estimate_inflation, sample
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange
 from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.images import ImageCatalog
 
 MOST_STREAMS = 64  # over all sources of a read; each may hold a file open
 
@@ -29,6 +30,7 @@ _MOST_BLOCKS = 2**22
 _SMALL_BLOCK_BYTES = 2**20
 _ENOUGH_STREAMS = 16  # worth more memory, and reading some rows twice
 _LEAST_OPEN_BUDGET = 2**24
+_WINDOW_IMAGES = 2**10  # of all streams; dealing shuffles them, so windows only read ahead
 
 
 class Geometry(NamedTuple):
@@ -63,7 +65,7 @@ def choose_geometries(
     drafts = [_choose_rule(part, options, is_counted) for part in parts]
     sizes = [
         find_blocks(part, draft._replace(rule="whole"), options.num_threads).num_bytes
-        if draft.rule == "blocks"
+        if draft.rule == "blocks" and not _has_many_images(part)
         else UNBOUNDED
         for part, draft in zip(parts, drafts, strict=True)
     ]
@@ -81,8 +83,14 @@ def choose_geometries(
     )
 
 
+def _has_many_images(catalog: Catalog) -> bool:
+    return isinstance(catalog, ImageCatalog) and sum(catalog.find_quotas()) > _WINDOW_IMAGES
+
+
 def _choose_rule(catalog: Catalog, options: ReadOptions, is_counted: bool) -> Geometry:
     """Whole files are the blocks if they are many, and cutting them would take long."""
+    if isinstance(catalog, ImageCatalog):
+        return Geometry("blocks", _LEAST_BLOCK_BYTES)
     index = catalog.index
     is_large = index.stored_bytes > _LARGE_BYTES
     if catalog.reader.indexed:
@@ -111,6 +119,11 @@ def _choose_streams(
     num_shards: int,
 ) -> Geometry:
     blocks = find_blocks(catalog, draft, options.num_threads)
+    if isinstance(catalog, ImageCatalog):
+        num_streams = _round_down(MOST_STREAMS // 2 // num_sources)
+        ahead = min(_WINDOW_IMAGES * blocks.num_bytes // max(blocks.num_rows, 1), buffer_bytes // 2)
+        check = zlib.crc32(blocks.table.data)
+        return Geometry(draft.rule, draft.block_bytes, num_streams, max(ahead, 1), check)
     sizes = blocks.table[:, 3]
     # The size of the block that a typical byte is in.
     typical = max(sum(size * size for size in sizes.tolist()) // max(blocks.num_bytes, 1), 1)
@@ -151,6 +164,8 @@ def _round_down(number: int) -> int:
 
 def find_blocks(catalog: Catalog, geometry: Geometry, num_threads: int | None) -> Line:
     """Returns the runs of a source's rows that can each be read by itself, in file order."""
+    if isinstance(catalog, ImageCatalog):
+        return catalog.list_blocks(num_threads)
     if geometry.rule == "uncounted files":
         return estimate_ranges(catalog, map(RowRange, range(len(catalog.files))))
     if geometry.rule == "files":

@@ -21,12 +21,14 @@ from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.index import Index
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.images import ImageCatalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
@@ -283,10 +285,14 @@ class Source:
             self.findings.index = self._make_index(self.files)
         released = self.as_released()
         find_released = None if released is self else partial(getattr, released, "catalog")
-        return Catalog(self.findings.index, self.shaping, self.masks, find_released)
+        make_catalog = ImageCatalog if isinstance(self.config, ImageConfig) else Catalog
+        return make_catalog(self.findings.index, self.shaping, self.masks, find_released)
 
     def _make_index(self, listed: FileSet) -> Index:
         """Raises a DataError if the files have lost rows since their counts were stored."""
+        if isinstance(self.config, ImageConfig):
+            ones = dict.fromkeys(range(len(listed.files)), 1)
+            return Index(listed.files, self.whole_reader, ones)
         stored, from_tfds = sidecar.stored_counts(listed), tfds.read_counts(listed.files)
         if not self.config.trusts_stored_counts:
             return Index(listed.files, self.whole_reader, {})
