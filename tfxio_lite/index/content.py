@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import partial
 
+from tfxio_lite.formats.tables.images import ImageReader
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.index import FEW_FILES, Index
 from tfxio_lite.storage import cache
@@ -17,7 +18,13 @@ _LEAST_END_BYTES = 2**12
 
 def digest_content(index: Index) -> str:
     """Hashes the size and both ends of every file, which for a small source is every byte."""
-    return index.find_once("content", partial(_digest, index.files))
+    find = _digest_sample if isinstance(index.reader, ImageReader) else _digest
+    return index.find_once("content", partial(find, index.files))
+
+
+def _digest_sample(files: Sequence[File]) -> str:
+    """Images are too many to open, and their sizes tell them apart well."""
+    return digest(([file.size for file in files], _digest(files[:: len(files) // FEW_FILES + 1])))
 
 
 def _digest(files: Sequence[File]) -> str:

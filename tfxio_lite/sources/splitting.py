@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
+from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.options import ONE_PASS, check_integer
 from tfxio_lite.scan.read import choose_batch_size, scan
@@ -49,6 +50,8 @@ def split_source(
 
     def make_formula(part: Source) -> InSplit:
         units = tuple(_find_key_unit(part, name) for name in names or ())
+        if isinstance(part.config, ImageConfig):  # moving the folder must move no row
+            return InSplit(names, seed, depth, units, raw_column="path")
         adds_folders = not names and _has_folder_columns(part)
         return InSplit(names, seed, depth, units, part.config.raw_column, adds_folders)
 
