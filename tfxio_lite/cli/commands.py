@@ -1,6 +1,7 @@
 """The commands and their arguments."""
 
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -8,7 +9,6 @@ import typer
 from google.protobuf import json_format, text_format
 from rich.console import Console
 
-from tfxio_lite import __version__
 from tfxio_lite.analysis.comparing import Comparison
 from tfxio_lite.analysis.inference import infer_schema
 from tfxio_lite.analysis.labels import format_count
@@ -55,7 +55,7 @@ MaxRows = Annotated[int | None, typer.Option(min=1, help="Read only this many ro
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(__version__)
+        print(metadata.version("tfxio-lite"))
         raise typer.Exit
 
 
