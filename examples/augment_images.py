@@ -1,82 +1,100 @@
-"""Keeps images as PNG bytes on disk, and decodes and augments them on the fly while training."""
+"""Trains a PyTorch model on a folder of JPEGs, which are cropped and flipped anew in each epoch.
+
+With a path as its argument, it also saves a picture of one batch there.
+"""
 
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
-import keras
 import numpy as np
-import tensorflow as tf
+import torch
+from PIL import Image, ImageDraw
 
 import tfxio_lite as tl
+from tfxio_lite import ops
 
-SCHEMA = """
-feature { name: "png" type: BYTES shape {} presence { min_fraction: 1 } }
-feature { name: "upright" type: INT shape { dim { size: 1 } } presence { min_fraction: 1 } }
-"""
-STORED, CROPPED = 20, 16
+PATTERNS = "dots", "grid", "rings"
+SIZE = 48, 48
 
 
-def write_images(path: Path, rows: int) -> None:
-    """Writes noisy images of stripes that are either upright or level."""
+def draw(pattern: str, rng: np.random.Generator) -> Image.Image:
+    """Returns a light pattern on a dark ground, of any size and colours."""
+    width, height = rng.integers(90, 140, 2).tolist()
+    picture = Image.new("RGB", (width, height), tuple(rng.integers(0, 110, 3).tolist()))
+    pen, ink = ImageDraw.Draw(picture), tuple(rng.integers(150, 256, 3).tolist())
+    for x in range(0, width + 24, 24):
+        for y in range(0, height + 24, 24):
+            if pattern == "dots":
+                pen.circle((x, y), 6, fill=ink)
+            elif pattern == "grid":
+                pen.rectangle((x, y, x + 24, y + 24), outline=ink)
+            else:
+                pen.circle((x, y), 9, outline=ink, width=2)
+    return picture.rotate(rng.uniform(-20, 20), Image.Resampling.BILINEAR)
+
+
+def write_images(folder: Path) -> None:
     rng = np.random.default_rng(0)
-    with tf.io.TFRecordWriter(str(path)) as writer:
-        for row in range(rows):
-            upright = row % 2
-            pixels = rng.integers(0, 100, (STORED, STORED, 3), dtype=np.uint8)
-            pixels[rng.integers(4) :: 4] += 150
-            png = tf.io.encode_png(pixels.swapaxes(0, 1) if upright else pixels)
-            example = tf.train.Example()
-            example.features.feature["png"].bytes_list.value.append(png.numpy())
-            example.features.feature["upright"].int64_list.value.append(upright)
-            writer.write(example.SerializeToString())
+    for split, count in ("train", 200), ("test", 50):
+        for pattern in PATTERNS:
+            (folder / split / pattern).mkdir(parents=True)
+            for number in range(count):
+                draw(pattern, rng).save(folder / split / pattern / f"{number}.jpg", quality=90)
 
 
-def augment(png: tf.Tensor) -> tf.Tensor:
-    image = tf.image.convert_image_dtype(tf.io.decode_png(png, channels=3), tf.float32)
-    image = tf.image.random_crop(image, [CROPPED, CROPPED, 3])
-    return tf.image.random_brightness(tf.image.random_flip_left_right(image), 0.1)
-
-
-def prepare(features: dict[str, tf.Tensor], labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The dataset gives whole batches, and TensorFlow decodes one image at a time."""
-    spec = tf.TensorSpec([CROPPED, CROPPED, 3], tf.float32)
-    return tf.map_fn(augment, features["png"], fn_output_signature=spec), labels
-
-
-def build_model() -> keras.Model:
-    model = keras.Sequential(
-        [
-            keras.Input((CROPPED, CROPPED, 3)),
-            keras.layers.Conv2D(8, 3, activation="relu"),
-            keras.layers.GlobalAveragePooling2D(),
-            keras.layers.Dense(1, activation="sigmoid"),
-        ]
+def load(folder: Path, *, is_training: bool) -> Iterable[dict[str, torch.Tensor]]:
+    pixels = tl.image(
+        "image",
+        SIZE,
+        crop="random" if is_training else "center",
+        flip=is_training,
+        channels_first=True,
+        ops=[ops.normalize(mean=[110, 110, 110], std=[60, 60, 60])],
     )
-    model.compile(keras.optimizers.Adam(0.03), loss="binary_crossentropy", metrics=["accuracy"])
-    return model
+    io = tl.open(folder).WithTensors({"image": pixels, "label": tl.dense("label", [])})
+    return io.Project(["image", "label"]).Loader(
+        batch_size=32, shuffle=is_training, shuffle_seed=0, framework="torch"
+    )
 
 
-def main() -> None:
-    keras.utils.set_random_seed(0)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_images(folder / "images.tfrecord", rows=512)
-        (folder / "schema.pbtxt").write_text(SCHEMA)
+def train(folder: Path) -> float:
+    """Returns the accuracy on the test images."""
+    torch.manual_seed(0)
+    layers: list[torch.nn.Module] = []
+    for inputs, outputs in (3, 16), (16, 32), (32, 32):
+        layers += [torch.nn.Conv2d(inputs, outputs, 3, stride=2), torch.nn.ReLU()]
+    layers += [torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(32, 3)]
+    model = torch.nn.Sequential(*layers)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.005)
+    loader = load(folder / "train", is_training=True)
+    for _ in range(12):  # each iteration is an epoch, with a new order and new crops
+        for batch in loader:
+            loss = torch.nn.functional.cross_entropy(model(batch["image"]), batch["label"])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    batches = load(folder / "test", is_training=False)
+    are_right = [model(batch["image"]).argmax(1) == batch["label"] for batch in batches]
+    return torch.cat(are_right).float().mean().item()
 
-        io = tl.open(folder / "images.tfrecord", schema=folder / "schema.pbtxt")
-        # Once the rows are counted, Keras knows the length of an epoch.
-        print(f"Training on {io.NumRows()} images.")
 
-        dataset = io.TFDataset(batch_size=32, shuffle=True, shuffle_seed=0, label_key="upright")
-        dataset = dataset.map(prepare, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
-        history = build_model().fit(dataset, epochs=5, shuffle=False, verbose=2).history
-
-    accuracy = history["accuracy"][-1]
-    if accuracy < 0.9:
-        sys.exit(f"The model did not learn: {history}")
-    print(f"The accuracy reached {accuracy:.2f}.")
+def save_batch(folder: Path, path: str) -> None:
+    """Saves 24 crops as one picture, with a white border around each."""
+    crops = tl.image("image", (96, 96), crop="random", flip=True)
+    io = tl.open(folder / "train").WithTensors({"image": crops})
+    batch = next(iter(io.Loader(batch_size=24, shuffle_seed=0)))["image"]
+    framed = np.pad(batch, [(0, 0), (2, 2), (2, 2), (0, 0)], constant_values=255)
+    Image.fromarray(np.vstack([np.hstack(row) for row in np.split(framed, 3)])).save(path)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as data:
+        write_images(Path(data))
+        if sys.argv[1:]:
+            save_batch(Path(data), sys.argv[1])
+        accuracy = train(Path(data))
+    if accuracy < 0.9:
+        sys.exit(f"The model did not learn: its accuracy is {accuracy:.2f}.")
+    print(f"The accuracy reached {accuracy:.2f}.")

@@ -30,8 +30,13 @@ def test_taxi_model_learns_from_tfrecords_and_from_parquet(data_dir):
 
 
 @pytest.mark.slow
-def test_model_learns_from_images_augmented_on_the_fly():
-    assert "The accuracy reached" in run("augment_images.py")
+def test_model_learns_from_images_augmented_on_the_fly(tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "tensorflow.py").write_text("raise ImportError('it must train without')")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        assert "The accuracy reached" in run("augment_images.py", tmp_path / "batch.png")
+    assert (tmp_path / "batch.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_jax_model_learns_from_ragged_parquet_and_compiles_once():
