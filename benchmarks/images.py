@@ -1,7 +1,7 @@
 """JPEGs of about 500 x 375 to random crops of 224 x 224, against tuned tf.data."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ def _read_our_dataset(data: Data) -> tf.data.Dataset:
     return _open_ours(data).TFDataset(batch_size=data.workload.batch_size, shuffle=False)
 
 
-def _read_our_loader(data: Data) -> tl.Loader:
+def _read_our_loader(data: Data) -> Iterable[Any]:
     return _open_ours(data).Loader(batch_size=data.workload.batch_size, shuffle=False)
 
 

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 import tfxio_lite as tl
 from tfxio_lite import ops
+from tfxio_lite.tensors.images import jpeg
 
 from support.features import make, open_columns, read_all
 from support.images import decode, encode, make_picture
@@ -28,6 +29,9 @@ FILES = {
     "grey jpeg": encode(PICTURE.convert("L"), "JPEG"),
     "cmyk jpeg": encode(PICTURE.convert("CMYK"), "JPEG"),
     "stray bytes": JPEG[:-2] + bytes(40) + JPEG[-2:] + b"trailer",
+    "progressive, stray bytes": encode(PICTURE, "JPEG", progressive=True)[:-2]
+    + bytes(40)
+    + JPEG[-2:],
     "palette": encode(PICTURE.quantize(50), transparency=3),
     "one bit": encode(PICTURE.convert("1")),
     "alpha": encode(TRANSLUCENT),
@@ -161,6 +165,23 @@ def test_frames_share_one_crop(tmp_path):
     path = write_tfrecord(tmp_path / "b", [sequence_example({}, {"x": [PNG, PNG]})])
     steps = tl.open(path, "infer").WithTensors({"x": tl.image([SEQUENCE, "x"])})
     assert read_all(steps)["x"].values.shape == (2, 60, 80, 3)
+
+
+@pytest.mark.parametrize("divisor", [1, 2, 4, 8])
+@pytest.mark.parametrize("size", [(131, 77), (40, 9), (7, 3), (1, 50)])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"subsampling": 0}, {"subsampling": 1}, {"progressive": True}, {"restart_marker_rows": 1}],
+    ids=str,
+)
+def test_the_top_of_a_jpeg_has_the_same_pixels_as_in_the_whole(options, size, divisor):
+    data = encode(make_picture(*size), "JPEG", exif=b"Exif\0\0" + JPEG, **options)
+    whole = jpeg.decode(data, size, 3, divisor, size[0])
+    for rows in range(1, len(whole) + 1):
+        top = jpeg.decode(data, size, 3, divisor, rows)
+        np.testing.assert_array_equal(top[:rows], whole[:rows])
+        with pytest.raises(ValueError, match="Premature end"):
+            jpeg.decode(data[:-4], size, 3, divisor, rows)
 
 
 BAD = {

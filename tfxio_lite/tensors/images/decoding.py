@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 
 from tfxio_lite.errors import DamagedDataError, DataError, require
 from tfxio_lite.limits import Limits, describe_limit
+from tfxio_lite.tensors.images import jpeg
 from tfxio_lite.tensors.images.crops import Box
 
-simplejpeg = require("simplejpeg", "images")
 resizing = require("cykooz_resizer", "images")
 require("PIL", "images")
 pillow = require("PIL.Image", "images")
@@ -19,13 +20,23 @@ pillow = require("PIL.Image", "images")
 Pixels: TypeAlias = NDArray[np.uint8]  # [height, width, channels]
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
-_COLOR_SPACES = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _PIXEL_TYPES = {1: resizing.PixelType.U8, 3: resizing.PixelType.U8x3, 4: resizing.PixelType.U8x4}
 _BILINEAR = resizing.ResizeAlg.convolution(resizing.FilterType.bilinear)
 # A JPEG is decoded at a lower scale only if that leaves the resizer so many pixels for each of its
 # own, along both sides. With fewer, the result would stray from that of the full scale.
 _LEAST_SURPLUS = 2
+_MOST_KEPT = 2**22  # bytes
+
+
+class _Kept(threading.local):
+    """A thread's resizer keeps its working memory, which would take page faults to get anew."""
+
+    def __init__(self) -> None:
+        self.resizer = resizing.Resizer()
+
+
+_kept = _Kept()
 
 
 class EncodedImage:
@@ -38,11 +49,9 @@ class EncodedImage:
         self._data = data
         self._limits = limits
         self._opened: Any = None  # Pillow's image, unless simplejpeg reads this one
-        try:
-            self.height, self.width, color_space, _ = simplejpeg.decode_jpeg_header(data)
-        except (ValueError, IndexError, KeyError):
-            color_space = None
-        if color_space not in ("YCbCr", "Gray", "RGB"):
+        if size := jpeg.read_size(data):
+            self.height, self.width = size
+        else:
             self._open_with_pillow()
         if self.height * self.width > limits.max_pixels:
             raise self._refuse_size(f"{self.height:,} x {self.width:,} pixels")
@@ -67,13 +76,18 @@ class EncodedImage:
             f"is an image of {size}, past {describe_limit(self._limits, 'max_pixels')}"
         )
 
-    def decode(self, channels: int, divisor: int = 1) -> tuple[Pixels, int]:
-        """Returns the pixels, and what their sides were divided by, which is `divisor` or 1."""
+    def decode(
+        self, channels: int, divisor: int = 1, rows: int | None = None
+    ) -> tuple[Pixels, int]:
+        """Returns the pixels, and what their sides were divided by, which is `divisor` or 1.
+
+        Args:
+            rows: How many are needed from the top, after that division. By default, all.
+        """
         if self._opened is None:
-            height, width = math.ceil(self.height / divisor), math.ceil(self.width / divisor)
-            least = {"min_height": height, "min_width": width} if divisor > 1 else {}
+            size = self.height, self.width
             try:
-                return simplejpeg.decode_jpeg(self._data, _COLOR_SPACES[channels], **least), divisor
+                return jpeg.decode(self._data, size, channels, divisor, rows or size[0]), divisor
             except ValueError as error:
                 # It has one kind of error for all faults, and some encoders do leave stray bytes.
                 if "extraneous bytes" not in str(error):
@@ -101,7 +115,9 @@ class EncodedImage:
         As in Pillow's `resize(box=)`, the filter reaches past the edges of the box.
         """
         surplus = min(box.height / height, box.width / width) / _LEAST_SURPLUS
-        pixels, divisor = self.decode(channels, next((d for d in (8, 4, 2) if d <= surplus), 1))
+        divisor = next((d for d in (8, 4, 2) if d <= surplus), 1)
+        _, bottom = _find_reach(box.top / divisor, box.height / divisor, height)
+        pixels, divisor = self.decode(channels, divisor, bottom)
         box = Box(*(side / divisor for side in box))
         if box == (int(box.top), int(box.left), height, width):
             return pixels[int(box.top) :, int(box.left) :][:height, :width].tobytes()
@@ -118,7 +134,8 @@ class EncodedImage:
         )
         source = resizing.ImageData(columns, rows, _PIXEL_TYPES[channels], part.tobytes())
         target = resizing.ImageData(width, height, _PIXEL_TYPES[channels])
-        resizing.Resizer().resize(source, target, resizing.ResizeOptions(_BILINEAR, True, within))
+        resizer = _kept.resizer if part.size + height * width < _MOST_KEPT else resizing.Resizer()
+        resizer.resize(source, target, resizing.ResizeOptions(_BILINEAR, True, within))
         return bytes(target.get_buffer())
 
 
