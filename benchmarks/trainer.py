@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from . import features, filtering, images, loader, pytorch, shaping
+from . import caching, features, filtering, images, loader, pytorch, shaping
 from .contenders import our_dataset, tuned_dataset
 from .files import Data
 from .graph import consume_in_graph
@@ -21,6 +21,7 @@ def comparisons(scale: float) -> Iterator[Comparison]:
     yield from images.comparisons(scale)
     yield from filtering.comparisons(scale)
     yield from loader.comparisons(scale)
+    yield from caching.comparisons(scale)
 
     for name, data, read in [
         ("plain", Data(CLICKS, "plain", scale), our_batches),

@@ -1,7 +1,8 @@
 """Reads a range of a fragment's rows, as the file has them."""
 
-from collections.abc import Generator, Sized
+from collections.abc import Callable, Generator, Sized
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +14,26 @@ from tfxio_lite.formats.records.skipping import SoundRecords
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 
 
+@dataclass(frozen=True)
+class NumberedFragment(Fragment):
+    """A copy of some of a file's rows, which knows the record that each of them was."""
+
+    list_records: Callable[[], Int64s] = field(kw_only=True, compare=False)
+
+
 class RawRows(NamedTuple):
     """Rows `start` to `stop` of one result of `Reader.read`, before they are made a chunk.
 
     Attributes:
         position: How many rows of the file come before `start`.
+        records: The record number of each of those rows, if the fragment has them.
     """
 
     rows: Sized
     start: int
     stop: int
     position: int
+    records: Int64s | None = None
 
     @property
     def num_rows(self) -> int:
@@ -31,6 +41,8 @@ class RawRows(NamedTuple):
 
     def list_records(self) -> Int64s:
         """Returns the rows' numbers in their file, in which skipped records count too."""
+        if self.records is not None:
+            return self.records
         if isinstance(self.rows, SoundRecords) and self.rows.numbers is not None:
             return self.rows.numbers[self.start : self.stop]
         return np.arange(self.position, self.position + self.num_rows, dtype=np.int64)
@@ -53,7 +65,10 @@ def read_raw_rows(
         for found in reads:
             first = min(max(start - row, 0), len(found))
             last = max(min(stop - row, len(found)), first)
-            yield RawRows(found, first, last, row + first)
+            records = None
+            if isinstance(fragment, NumberedFragment):
+                records = fragment.list_records()[row - fragment.first_row :][first:last]
+            yield RawRows(found, first, last, row + first, records)
             row += len(found)
             if row >= stop and stop != end:
                 return

@@ -71,6 +71,11 @@ class Catalog:
         known = {0: self.index.counts[file]} if file in self.index.counts else {}
         return Catalog(Index([self.files[file]], self.index.reader, known), self.shaping)
 
+    def with_own_index(self) -> "Catalog":
+        """Returns a copy whose files can be cut into other blocks without disturbing this one."""
+        index = Index(self.files, self.index.reader, self.index.counts)
+        return Catalog(index, self.shaping, self._masks)
+
     @property
     def parts(self) -> Sequence["Catalog"]:
         return [self]

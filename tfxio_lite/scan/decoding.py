@@ -77,7 +77,7 @@ class FileDecoder:
         if len(batch) != len(job):
             raise DataError(
                 f"the decoder made {len(batch)} rows of {len(job)} records; to be filtered, "
-                "mixed or given more columns, it must make one row of each"
+                "mixed, cached or given more columns, it must make one row of each"
             )
         if not self.shaping.derived:
             return batch

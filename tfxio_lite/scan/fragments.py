@@ -113,6 +113,8 @@ class FragmentReader:
             return self._trace(reader, raw, file)
         if not len(kept):
             return NO_ROWS
+        if self._shaping.is_cached:
+            return self._trace(reader, raw, file).take(kept)
         path = self._files[file].path
         with errors_name_file(path, raw.position), translate_rows(kept.__getitem__):
             copied = reader.copy_rows(raw.rows, raw.start + kept)

@@ -66,7 +66,7 @@ def choose_geometries(
     sizes = [
         find_blocks(part, draft._replace(rule="whole"), options.num_threads).num_bytes
         if draft.rule == "blocks" and not _has_many_images(part)
-        else UNBOUNDED
+        else (0 if draft.rule == "whole" else UNBOUNDED)
         for part, draft in zip(parts, drafts, strict=True)
     ]
     # Small sources are held whole, and the others share what that leaves.
@@ -89,6 +89,8 @@ def _has_many_images(catalog: Catalog) -> bool:
 
 def _choose_rule(catalog: Catalog, options: ReadOptions, is_counted: bool) -> Geometry:
     """Whole files are the blocks if they are many, and cutting them would take long."""
+    if catalog.shaping.is_cached:  # its rows take none of the buffer
+        return Geometry("whole")
     if isinstance(catalog, ImageCatalog):
         return Geometry("blocks", _LEAST_BLOCK_BYTES)
     index = catalog.index

@@ -23,7 +23,7 @@ from tfxio_lite.sources.tfxio import (
 def prepare_rows(io: FileTFXIO, columns: Columns | None, plain: bool) -> EngineRows:
     """Returns some columns of a source of files. Without a schema, this reads all rows once."""
     selected = select_columns(io, columns)
-    source = get_file_source(selected)
+    source = get_file_source(selected).without_cache()  # which each machine would build whole
     if plain:
         plain_columns = find_plain_columns(io, columns)
         return EngineRows(source.scannable, plain_columns.schema, plain_columns.convert)
@@ -36,7 +36,7 @@ def narrow_rows(
     io: FileTFXIO, columns: Columns | None, plain: bool, schema: pa.Schema, names: Sequence[str]
 ) -> EngineRows:
     """Returns some columns of the `schema` that `prepare_rows` gave, and reads no rows for that."""
-    source = get_file_source(narrow_columns(select_columns(io, columns), names))
+    source = get_file_source(narrow_columns(select_columns(io, columns), names)).without_cache()
     if plain:
         plain_columns = find_plain_columns(io, columns).select(names)
         return EngineRows(source.scannable, plain_columns.schema, plain_columns.convert)

@@ -13,6 +13,7 @@ from typing_extensions import Self, Unpack
 from tfxio_lite.encoding.selecting import select_batch
 from tfxio_lite.formats.records.skipping import SkipLedger, Skipped, add_up
 from tfxio_lite.frameworks.seeds import with_drawn_seed
+from tfxio_lite.loading.indexed_rows import IndexedRows
 from tfxio_lite.loading.loader import Loader
 from tfxio_lite.options import (
     AnyOptions,
@@ -36,6 +37,7 @@ from tfxio_lite.sources.splitting import split_source
 from tfxio_lite.sources.summary import summarize
 from tfxio_lite.sources.tfxio import get_source
 from tfxio_lite.storage import sidecar
+from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.tensors.adapter import check_tensor_names
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.mapping import RowFunction, RowMap
@@ -261,7 +263,7 @@ class FileTFXIO(BuiltInTFXIO):
 
         def make_read(source: Source) -> ReadBatches:
             selected = source.plan_columns(to_paths(projections))
-            files, descriptors = source.catalog.files, self.telemetry_descriptors
+            files, descriptors = source.without_cache().catalog.files, self.telemetry_descriptors
             return ReadBatches(files, selected, batch_size, descriptors, self._min_bundle_size)
 
         return read_on_beam(self._source, make_read)
@@ -314,7 +316,7 @@ class FileTFXIO(BuiltInTFXIO):
 
         return make_data_frame(spark, prepare_rows(self, columns, plain))
 
-    def Filter(self, predicate: shaping.Computation) -> Self:
+    def Filter(self, predicate: shaping.Computation, *, version: shaping.Version = None) -> Self:
         """Returns a source that behaves as if its files held only the rows that pass a test.
 
         Args:
@@ -322,6 +324,8 @@ class FileTFXIO(BuiltInTFXIO):
                 and text compares with str. Or a function from a batch, as `RecordBatches` gives
                 it, to a mask; it is called on many threads, and must depend on the rows alone.
                 Rows for which the result is null are dropped.
+            version: Stands for a function's behaviour; change it whenever that changes. With one,
+                a `Cache` outlasts the process, and a resumed `write` skips its finished files.
 
         Raises:
             SchemaError: If a column is unknown, or the expression is not true or false.
@@ -330,7 +334,7 @@ class FileTFXIO(BuiltInTFXIO):
         Example:
             io.Filter((pc.field("fare") > 10) & (pc.field("payment") == "Cash"))
         """
-        return self._change(lambda source: shaping.add_filter(source, predicate))
+        return self._change(lambda source: shaping.add_filter(source, predicate, version))
 
     def Split(
         self, shares: Mapping[str, float], key: str | Sequence[str] | None = None, seed: int = 0
@@ -354,12 +358,15 @@ class FileTFXIO(BuiltInTFXIO):
         splits = split_source(self._source, shares, key, seed)
         return {name: self._with_source(source) for name, source in splits.items()}
 
-    def WithColumns(self, columns: Mapping[str, shaping.Computation]) -> Self:
+    def WithColumns(
+        self, columns: Mapping[str, shaping.Computation], *, version: shaping.Version = None
+    ) -> Self:
         """Returns a source with derived columns, which tensors and filters can use.
 
         Args:
             columns: By name, an expression or a function as for `Filter`, which gives one value or
                 list for each row. Each sees those before it. A name that exists is replaced.
+            version: Stands for the functions' behaviour, as for `Filter`.
 
         Raises:
             SchemaError: If a column is unknown, or has a type that an expression does not take.
@@ -368,7 +375,7 @@ class FileTFXIO(BuiltInTFXIO):
         Example:
             io.WithColumns({"big_tip": pc.field("tips") > pc.field("fare") * 0.2})
         """
-        return self._change(lambda source: shaping.add_columns(source, columns))
+        return self._change(lambda source: shaping.add_columns(source, columns, version))
 
     def WithOrigin(self) -> Self:
         """Returns a source with the columns and tensors `origin_file` and `origin_record`.
@@ -448,6 +455,56 @@ class FileTFXIO(BuiltInTFXIO):
             DataError: If a file is too damaged to count.
         """
         return self._source.scannable.count_rows()
+
+    def Cache(self, folder: PathLike | None = None) -> Self:
+        """Returns the same source, whose rows come from a local file that its first read builds.
+
+        The file holds the projected columns, after filters and derived columns. It is mapped into
+        memory, shuffled uniformly whatever its size, and shared by the machine's processes. It is
+        built again if the data changes. After a function without a `version`, it lasts only for
+        this process.
+
+        Args:
+            folder: A local folder. By default, one in the user's private cache.
+
+        Raises:
+            ValueError: If the folder is a URL.
+
+        Example:
+            loader = io.WithColumns({"ids": tokenize}, version=1).Cache().Loader(batch_size=256)
+        """
+        projection = self._source.projection  # which the parts of a mix do not have yet
+        return self._change(lambda part: shaping.add_cache(part, folder, projection))
+
+    def Rows(
+        self,
+        *,
+        seed: int = 0,
+        label_key: str | Sequence[str] | None = None,
+        weight_key: str | None = None,
+    ) -> IndexedRows:
+        """Returns the rows as a sequence, for DataLoader's samplers, Trainer and Grain.
+
+        Rows are numbered in file order, after filters. This call counts them. Where a format cannot
+        seek, a row costs its whole block; `Cache` mends that.
+
+        Args:
+            seed: With the epoch and a row's origin, decides its randomness, as `shuffle_seed` does.
+            label_key: As for `TFDataset`. With one, each row is a tuple.
+            weight_key: As for `TFDataset`.
+
+        Raises:
+            SchemaError: If the tensors are not known, or a label is not one of them.
+            TypeError: If the source is a mix.
+
+        Example:
+            loader = DataLoader(io.Cache().Rows(), batch_size=256, sampler=sampler)
+        """
+        keywords = {"shuffle_seed": seed, "label_key": label_key, "weight_key": weight_key}
+        options, plan, source = check_options(None, keywords), self._make_plan(), self._source
+        if source.files is None:
+            raise TypeError("a mix's rows have no numbers; use the Rows of each of its sources")
+        return IndexedRows(source.catalog, plan, options, source.fingerprint.files)
 
     def SaveRowCounts(self) -> None:
         """Counts the rows, and stores the counts with the files for later programs to use.

@@ -13,6 +13,7 @@ from typing_extensions import Self, Unpack
 from tfxio_lite.formats.records.config import RecordConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.limits import Limits
+from tfxio_lite.loading.indexed_rows import IndexedRows
 from tfxio_lite.loading.loader import Loader
 from tfxio_lite.options import AnyOptions, TensorKeywords, check_options
 from tfxio_lite.sources.files import FileTFXIO
@@ -168,6 +169,10 @@ class TFRecordToTensorTFXIO(RawFileTFXIO):
     def Loader(self, options: AnyOptions | None = None, **keywords: Any) -> Loader:
         """As `FileTFXIO.Loader`. The decoder must make one row of each record."""
         return FileTFXIO.Loader(self._with_row_per_record(), options, **keywords)
+
+    def Rows(self, **keywords: Any) -> IndexedRows:
+        """As `FileTFXIO.Rows`. The decoder must make one row of each record."""
+        return FileTFXIO.Rows(self._with_row_per_record(), **keywords)
 
     def _with_row_per_record(self) -> Self:
         config = self._source.config

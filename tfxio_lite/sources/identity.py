@@ -37,6 +37,8 @@ class SourceIdentity:
         return found._replace(tensors=self.tensors or found.tensors)
 
     def find_released(self) -> Fingerprint:
+        if any(part.cache for part in self.source.list_parts()):
+            raise ValueError("the state is an earlier release's, so resume it without Cache")
         check_released_splits(self.source)
         return replace(self, source=self.source.map_parts(Source.as_released)).fingerprint
 
@@ -58,7 +60,7 @@ class SourceIdentity:
 
 def _list_dropped(source: Source, catalog: Catalog, num_threads: int | None) -> list[object]:
     """Describes each file that loses a row, so a filter that keeps all rows equals none."""
-    skips = get_skips(source)
+    skips = None if source.cache else get_skips(source)  # a cache describes its own rows
     if not (catalog.shaping.test or skips):
         return []
     files = catalog.list_files(num_threads)

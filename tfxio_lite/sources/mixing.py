@@ -107,6 +107,9 @@ class MixedSource(Source):
             replace(_join(parts, self.weights), row_map=self.row_map), tensors
         )
 
+    def without_cache(self) -> Source:
+        return replace(self, parts=tuple(part.without_cache() for part in self.parts))
+
     @cached_property
     def whole_schema(self) -> pa.Schema:
         return _unify(self.parts)
@@ -164,7 +167,8 @@ class MixedTFXIO(FileTFXIO):
         from tfxio_lite.frameworks.beam.mixture import ReadMixture
 
         paths = to_paths(projections)
-        mixture = (self._source if paths is None else self._source.select(paths)).scannable
+        source = self._source.without_cache()
+        mixture = (source if paths is None else source.select(paths)).scannable
         assert isinstance(mixture, Mixture)
         return ReadMixture(mixture, batch_size)
 

@@ -83,7 +83,7 @@ def get_source_for_raw(io: FileTFXIO) -> Source:
             "raw records cannot follow Filter, Split, WithColumns or WithOrigin; open the files "
             "with raw_record_column_name= to have them in a column"
         )
-    return source
+    return source.without_cache()
 
 
 def _get_raw_rows(source: Source) -> Scannable:

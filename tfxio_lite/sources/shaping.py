@@ -2,8 +2,10 @@
 
 import math
 import numbers
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from fractions import Fraction
 from typing import TypeAlias
 
@@ -13,35 +15,43 @@ import pyarrow.compute as pc
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import SchemaError, quote
+from tfxio_lite.sources.caching import RowCache, describe_options
 from tfxio_lite.sources.folders import leave_out_folders
 from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.marks import make_mark, with_mark
+from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.origins import FilePath, RecordNumber
 from tfxio_lite.steps.step import Derive, Formula, Keep
+from tfxio_lite.storage import cache
+from tfxio_lite.storage.listing import PathLike
 
 Computation: TypeAlias = pc.Expression | Callable[[pa.RecordBatch], object]
+Version: TypeAlias = str | int | None
 
 _TRIED_ROWS = 64
 
 
-def add_filter(source: Source, predicate: Computation) -> Source:
+def add_filter(source: Source, predicate: Computation, version: Version = None) -> Source:
     """Returns the source without the rows for which `predicate` is false or null."""
     if isinstance(predicate, pc.Expression):
         source = leave_out_folders(source, predicate)
-    formula, type_ = _make_formula(source, predicate, "the predicate", is_mask=True)
+    formula, type_ = _make_formula(source, predicate, "the predicate", version, is_mask=True)
     if type_ not in (pa.bool_(), pa.null()):
         raise SchemaError(f"the predicate must be true or false, but {predicate} gives {type_}")
     return source.with_step(Keep(formula))
 
 
-def add_columns(source: Source, columns: Mapping[str, Computation]) -> Source:
+def add_columns(
+    source: Source, columns: Mapping[str, Computation], version: Version = None
+) -> Source:
     """Returns the source with derived columns. Each can use those before it."""
     if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
         raise TypeError("WithColumns takes a dict from names to expressions or functions")
     for name, computation in columns.items():
-        formula, type_ = _make_formula(source, computation, f"column {quote(name)}", is_mask=False)
+        what = f"column {quote(name)}"
+        formula, type_ = _make_formula(source, computation, what, version, is_mask=False)
         field = _encode_field(source, name, type_)
         if strip_list_types(field.type)[0] == pa.null():
             raise SchemaError(
@@ -66,6 +76,15 @@ def add_origin(source: Source) -> Source:
     return _derive(_derive(source, FilePath(), file), RecordNumber(), record)
 
 
+def add_cache(source: Source, folder: PathLike | None, tensors: Sequence[str] | None) -> Source:
+    """Returns the source with its rows coming from a local file, of these tensors' columns."""
+    if folder is not None:
+        if "://" in os.fspath(folder):
+            raise ValueError("a cache is mapped into memory, so its folder must be a local one")
+        folder = os.path.abspath(os.path.expanduser(folder))
+    return replace(source, cache=RowCache(source.project(tensors), folder), masks=Masks())
+
+
 def _derive(source: Source, formula: Formula, field: pa.Field) -> Source:
     mark = make_mark(formula, field, source.derived_fields)
     return source.with_step(Derive(formula, with_mark(field, mark)))
@@ -81,9 +100,11 @@ def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:
 
 
 def _make_formula(
-    source: Source, computation: Computation, what: str, is_mask: bool
+    source: Source, computation: Computation, what: str, version: Version, is_mask: bool
 ) -> tuple[Expression | Function, pa.DataType]:
     """Returns a formula and the type of its values. A function is tried on the first rows."""
+    if not isinstance(version, str | int | None):
+        raise TypeError(f"version must be a string or an integer, not {version!r}")
     if isinstance(computation, pc.Expression):
         expression = source.bind(computation)
         return expression, expression.find_type()
@@ -92,14 +113,28 @@ def _make_formula(
             f'{what} must be a pyarrow.compute expression, such as pc.field("fare") > 10, or a '
             f"function of a batch, not a {type(computation).__name__}"
         )
-    function = Function(computation, is_mask)
+    function = Function(computation, is_mask).with_version(version)
+    if version is None or source.files is None or not (options := describe_options(source)):
+        return function, _try_function(source, function)
+
+    def serialize_type() -> list[bytes]:
+        return [pa.schema({"": _try_function(source, function)}).serialize().to_pybytes()]
+
+    # The type is kept, or each run would call the function on rows that are cached or written.
+    key = "type", options, source.files.files, source.fingerprint.files, function.identity, is_mask
+    times = [file.modified for file in source.files.files]
+    (stored,) = cache.remember((key, times), serialize_type)
+    return function, pa.ipc.read_schema(pa.py_buffer(stored)).types[0]
+
+
+def _try_function(source: Source, function: Function) -> pa.DataType:
     with closing(source.project(None).read_once(_TRIED_ROWS)) as batches:
         batch = next(batches, None)
-    if batch is None and is_mask:
-        return function, pa.bool_()
+    if batch is None and function.is_mask:
+        return pa.bool_()
     if batch is None:
         batch = pa.RecordBatch.from_pylist([], source.find_columns())
-    return function, function.call(batch).type
+    return function.call(batch).type
 
 
 def _encode_field(source: Source, name: str, type_: pa.DataType) -> pa.Field:

@@ -103,7 +103,7 @@ def skip_damage(
             return part
         config = replace(part.config, skips=SkipLedger())
         # Its counts leave out damaged records, so the original source must not share them.
-        return replace(part, config=config, masks=Masks(), findings=Findings())
+        return replace(part, config=config, masks=Masks(), findings=Findings(), cache=None)
 
     if not any(isinstance(part.config, RecordConfig) for part in source.list_parts()):
         return None

@@ -31,6 +31,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.images import ImageCatalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
+from tfxio_lite.sources.caching import RowCache
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
 from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.steps.expressions import Expression, bind
@@ -91,6 +92,7 @@ class Source:
         selection: The only columns to hand out, for an output that makes no tensors.
         steps: The filters and derived columns, in their order.
         derived_fields: By name, the field of the last of those steps that derives each column.
+        cache: After `Cache`, what gives the rows in place of the files and the first steps.
         masks: Which rows of each counted file those filters keep.
         findings: The reader and the row counts, once they are known.
     """
@@ -111,6 +113,7 @@ class Source:
     selection: tuple[Path, ...] | None = None
     steps: tuple[Step, ...] = ()
     derived_fields: dict[str, pa.Field] = field(default_factory=dict)
+    cache: RowCache | None = None
     masks: Masks = field(default_factory=Masks)
     findings: Findings = field(default_factory=Findings)
 
@@ -152,6 +155,13 @@ class Source:
         if self.projection is None or (added := self._list_added_tensors(step.field)) is None:
             return self.keep_projection(changed)
         return changed.project([*self.projection, *added])
+
+    def with_first_filter(self, step: Keep) -> "Source":
+        """Returns a copy that drops some rows before any other step, and so before a cache too."""
+        cache = self.cache and RowCache(
+            self.cache.source.with_first_filter(step), self.cache.folder
+        )
+        return replace(self, steps=(step, *self.steps), masks=Masks(), cache=cache)
 
     def _list_added_tensors(self, column: pa.Field) -> list[str] | None:
         """Returns the tensors that a derived column adds, without a look at all other columns.
@@ -213,6 +223,8 @@ class Source:
 
     def for_first_rows(self, count: int) -> "Source":
         """Returns a source for reading the first `count` rows. It infers types from only those."""
+        if self.cache and not self.cache.formats:  # a few rows are no reason to build it
+            return self.without_cache().for_first_rows(count)
         config = self.config.for_first_rows(count)
         if config is self.config or self.schema is not None or self.findings.reader is not None:
             return self
@@ -281,6 +293,8 @@ class Source:
     def catalog(self) -> Catalog:
         """The listed files, their row counts and the reader: all that a scan needs."""
         assert self.files is not None
+        if self.cache:
+            return self.cache.make_catalog(self)
         if self.findings.index is None:
             self.findings.index = self._make_index(self.files)
         released = self.as_released()
@@ -307,9 +321,15 @@ class Source:
         """What the outputs read: the catalog, unless this is a mix."""
         return self.catalog
 
+    def without_cache(self) -> "Source":
+        """Returns the same rows, read from the files."""
+        return replace(self, cache=None) if self.cache else self
+
     def without_steps(self) -> "Source":
         """Returns the source of all rows and columns, as the files have them."""
-        return replace(self, steps=(), derived_fields={}, projection=None, selection=None)
+        return replace(
+            self, steps=(), derived_fields={}, projection=None, selection=None, cache=None
+        )
 
     def find_columns(self) -> pa.Schema:
         """Returns the columns that a next step can use. Without a schema, this reads all rows."""

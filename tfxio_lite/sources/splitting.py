@@ -57,9 +57,8 @@ def split_source(
 
     def add_step(part: Source, low: float, high: float) -> Source:
         step = Keep(replace(make_formula(part), low=low, high=high))
-        added = part.with_step(step)
         # Without a key it runs first, so that derived columns and origins move no row.
-        return added if names else replace(added, steps=(step, *part.steps))
+        return part.with_step(step) if names else part.with_first_filter(step)
 
     for part in source.list_parts():
         _check_not_split_before(part, make_formula(part), bounds.values())
@@ -185,7 +184,7 @@ def _hash_rows(part: Source, formula: InSplit) -> Generator[NDArray[np.float64],
     """Yields the rows' hashes, in small batches and on one thread, which reads nothing ahead."""
     names = formula.inputs
     rows = part.project(None).select([(n,) for n in names]) if names else part.without_steps()
-    catalog = rows.catalog
+    catalog = rows.without_cache().catalog
 
     def hash_job(job: TracedChunk, batch_size: int) -> list[NDArray[np.float64]]:
         batch = catalog.decoder.decode_whole(job)

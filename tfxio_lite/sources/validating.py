@@ -68,7 +68,7 @@ def validate_source(
     validator = Validator(schema, environment, source.limits)
     for part in source.list_parts():
         assert part.files is not None
-        read = _choose_file_reader(part.project(None), schema)
+        read = _choose_file_reader(part.without_cache().project(None), schema)
         for index, file in enumerate(part.files.files):
             try:
                 for rows in read(index):

@@ -6,16 +6,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.sources.caching import describe_options
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.graph import TFRecordToTensorTFXIO
 from tfxio_lite.sources.memory import MemoryTFXIO
 from tfxio_lite.sources.mixing import MixedTFXIO
 from tfxio_lite.sources.tfxio import TFXIO, get_limits, read_once
+from tfxio_lite.steps.functions import Function
 from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.storage.remote import Filesystem
 from tfxio_lite.writing import job
 from tfxio_lite.writing.output import Written
-from tfxio_lite.writing.rows import DecodedRows, FileRows, Rows
+from tfxio_lite.writing.rows import DecodedRows, FileRows, Rows, ShapedRows
 from tfxio_lite.writing.settings import FILE_BYTES, Settings
 
 
@@ -72,7 +74,12 @@ def _get_rows(source: object) -> Rows:
         return Rows(read_once(source) if isinstance(source, TFXIO) else source)
     value = get_file_source(source)
     assert value.files is not None
-    if isinstance(source, TFRecordToTensorTFXIO) or value.steps:
+    if isinstance(source, TFRecordToTensorTFXIO):
+        return DecodedRows(value.files, value.catalog)
+    has_function = any(isinstance(step.formula, Function) for step in value.steps)
+    if has_function and (options := describe_options(value)):
+        return ShapedRows(value.files, value.catalog, (value.fingerprint, options))
+    if value.steps:
         return DecodedRows(value.files, value.catalog)
     # A fingerprint holds the options of a user's Format, but cannot hold its code.
     runs_user_code = isinstance(value.config, TableConfig) and not value.config.built_in_name

@@ -22,11 +22,19 @@ class Function:
     Attributes:
         function: The function that the user gave.
         is_mask: Whether its values must be true, false or null.
+        identity: If the user gave a version, what stands for the function in any run.
     """
 
     function: Callable[[pa.RecordBatch], object]
     is_mask: bool = False
+    identity: object = None
     inputs = None  # which columns it reads cannot be known
+
+    def with_version(self, version: str | int | None) -> "Function":
+        """Its description is added, so that two functions that are both version 1 still differ."""
+        if version is None:
+            return self
+        return Function(self.function, self.is_mask, (version, _describe(self.function)))
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
         return self.call(batch)
@@ -51,15 +59,15 @@ class Function:
         return values.cast(pa.bool_()) if self.is_mask else values
 
     def describe(self) -> object:
-        return _describe(self.function)
+        return self.identity or _describe(self.function)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Lets a lambda reach a DataLoader's or a cluster's workers."""
-        return _load, (cloudpickle.dumps(self.function), self.is_mask)
+        return _load, (cloudpickle.dumps(self.function), self.is_mask, self.identity)
 
 
-def _load(function: bytes, is_mask: bool) -> Function:
-    return Function(pickle.loads(function), is_mask)
+def _load(function: bytes, is_mask: bool, identity: object = None) -> Function:
+    return Function(pickle.loads(function), is_mask, identity)
 
 
 def _to_array(result: object) -> pa.Array:

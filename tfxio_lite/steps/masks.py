@@ -1,6 +1,8 @@
 """Which rows of each file a source's filters keep."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,7 @@ from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.shaping import Test
 from tfxio_lite.steps.splits import InSplit
-from tfxio_lite.steps.step import Derive
+from tfxio_lite.steps.step import Derive, Step
 
 _RUN_ROWS = 2**12
 
@@ -56,6 +58,11 @@ class Masks:
     by_file: dict[int, RowMask] = field(default_factory=dict)
     is_counted: bool = False
 
+    @cached_property
+    def of_cache(self) -> "Masks":
+        """Those of the filters that follow `Cache`, which number only the cached rows."""
+        return Masks()
+
 
 def describe_test(test: Test) -> object | None:
     """Returns plain data that decides which rows a test keeps, or None if there is none."""
@@ -64,9 +71,15 @@ def describe_test(test: Test) -> object | None:
         return None
     found: list[object] = [pa.__version__, isinstance(reader, RecordReader) and reader.is_declared]
     found.append(reader.schema and reader.schema.serialize().to_pybytes())
-    for step in test.steps:
-        formula = step.formula
-        if isinstance(formula, Function) or getattr(formula, "has_effects", False):
+    steps = describe_steps(test.steps)
+    return None if steps is None else found + steps
+
+
+def describe_steps(steps: Sequence[Step]) -> list[object] | None:
+    """Returns plain data that decides what steps give, or None if there is none."""
+    found: list[object] = []
+    for step in steps:
+        if isinstance(formula := step.formula, Function) and formula.identity is None:
             return None
         if isinstance(formula, Expression):  # whose text leaves out the types of its values
             if formula.checksum is None:

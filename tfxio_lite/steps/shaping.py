@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path, prune_fields
 from tfxio_lite.formats.interface import Reader
+from tfxio_lite.formats.tables.cached import CachedFormat
+from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema, find_needs
 
 
@@ -40,6 +42,11 @@ class Shaping:
     derived: Sequence[Step] = ()
     paths: Sequence[Path] | None = None
     test: Test | None = None
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether the chunks only point into a mapped file, so that all of them can be held."""
+        return isinstance(self.reader, TableReader) and isinstance(self.reader.format, CachedFormat)
 
     @staticmethod
     def of(reader: Reader) -> "Shaping":

@@ -17,9 +17,10 @@ import struct
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import NamedTuple, overload
+from typing import BinaryIO, NamedTuple, TypeVar, overload
 
 from isal.isal_zlib import crc32
 
@@ -28,6 +29,7 @@ from tfxio_lite.storage.memory import MemoryStore
 from tfxio_lite.storage.overlap import ViewStore
 from tfxio_lite.storage.sidecar import digest_ends
 
+T = TypeVar("T")
 Build = Callable[[], Sequence[bytes]]
 
 _VERSION = 1  # of an entry's layout
@@ -35,6 +37,9 @@ _HEADER = struct.Struct("<32sQ")  # a digest of the entry's name and table, and 
 _TABLE_ROW = struct.Struct("<QI")  # a part's size and checksum
 _NAME = re.compile(r"[0-9a-f]{64}(\.draft)?")
 _DRAFT = ".draft"
+_LARGE_NAME = re.compile(r"[0-9a-f]{64}-\d+\.(rows|temporary)(\.draft)?")
+_LASTING, _TEMPORARY = ".rows", ".temporary"
+_UNUSED_SECONDS = 30 * 24 * 3600  # after which a large entry is removed
 _SMALL_BYTES = 2**16  # an entry up to this size is read whole
 _DISK_BLOCK_BYTES = 4096
 _TRIMS_PER_FILL = 64
@@ -242,6 +247,84 @@ class _LazyParts(Sequence[bytes]):
             if self._held is None:
                 self._held = self._entry.load_or_build(lazily=False)
             return self._held[index]
+
+
+class LargeEntry(NamedTuple):
+    """A file that its user lays out and checks. It is outside the bound on the cache's size.
+
+    A temporary one stays locked by its builder, so one that nobody has locked is litter.
+    """
+
+    path: str
+
+    @staticmethod
+    def of(folder: str | None, name: str, *, is_lasting: bool) -> "LargeEntry":
+        """Returns the entry that a SHA-256 names. With no folder, it is in the user's cache."""
+        if sys.platform == "win32":
+            raise OSError("Cache needs file locks that Windows does not have")
+        if folder is None:
+            if (base := _find_folder()) is None:
+                raise OSError("the user's cache folder cannot be used; pass a folder to Cache")
+            folder = os.path.join(base, "rows")
+        suffix = _LASTING if is_lasting else _TEMPORARY
+        return LargeEntry(os.path.join(folder, f"{name}-{os.geteuid()}{suffix}"))
+
+    def load_or_build(
+        self, load: Callable[[str], T | None], write: Callable[[BinaryIO], None], owner: object
+    ) -> T:
+        """Returns what `load` makes of the file. If that is None, one process writes it anew.
+
+        Args:
+            owner: A temporary file is removed when this is freed, or the process ends.
+        """
+        folder = os.path.dirname(self.path)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        found = self._load(load)
+        _sweep(folder)
+        if found is not None:
+            return found
+        with _lock(self.path + _DRAFT, wait=True) as draft:
+            if (found := self._load(load)) is not None:
+                return found
+            draft.truncate(0)  # a killed builder may have begun it
+            with open(draft.fileno(), "wb", closefd=False) as stream:
+                write(stream)
+            if (found := load(self.path + _DRAFT)) is None:
+                raise OSError(f"{self.path} was changed while it was written; use a local folder")
+            os.replace(self.path + _DRAFT, self.path)
+        if self.path.endswith(_TEMPORARY):
+            held = ExitStack()
+            held.callback(_remove_own, self.path, os.getpid())
+            with suppress(OSError):  # a sweep has it, or the filesystem has no locks
+                held.enter_context(_lock(self.path, wait=False))
+            weakref.finalize(owner, held.close)
+        return found
+
+    def _load(self, load: Callable[[str], T | None]) -> T | None:
+        with suppress(FileNotFoundError):
+            if os.stat(self.path).st_uid == os.geteuid():
+                with suppress(OSError):
+                    os.utime(self.path)
+                return load(self.path)
+        return None
+
+
+def _remove_own(path: str, builder: int) -> None:
+    if os.getpid() == builder:  # and not its forked child
+        with suppress(OSError):
+            os.remove(path)
+
+
+def _sweep(folder: str) -> None:
+    """Removes the large entries that killed processes left, and those that are long unused."""
+    for name in filter(_LARGE_NAME.fullmatch, os.listdir(folder)):
+        path = os.path.join(folder, name)
+        with suppress(OSError):
+            if not name.endswith(_LASTING):
+                with _lock(path, wait=False):
+                    continue  # the end of the lock removes it
+            if os.stat(path).st_mtime < time.time() - _UNUSED_SECONDS:
+                os.remove(path)
 
 
 @contextmanager

@@ -2,9 +2,11 @@
 
 import hashlib
 import itertools
+import operator
 import os
 from collections.abc import Generator, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -14,6 +16,7 @@ from tfxio_lite.errors import DataError, locate, translate_rows
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
+from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.storage.files import File, LocalStore, get_store
 from tfxio_lite.storage.listing import FileSet
 
@@ -109,6 +112,34 @@ class FileRows(DecodedRows):
                         break
                     row -= self._catalog.count(index)
             raise
+
+
+class ShapedRows(FileRows):
+    """The rows that functions with versions make. No function meets a row that is written."""
+
+    def read_from(self, row: int) -> tuple[int, Generator[pa.RecordBatch, None, None]]:
+        return row, self._read_from(row)
+
+    def _read_from(self, row: int) -> Generator[pa.RecordBatch, None, None]:
+        catalog = self._catalog
+        if catalog.shaping.test:
+            catalog.list_files()  # the user's cache keeps what the filters say, for a later run
+        size = choose_batch_size(catalog)
+        batch, done = divmod(row, size)
+
+        def decode_rest(job: TracedChunk, batch_size: int) -> list[pa.RecordBatch]:
+            rest = job.slice(done, len(job))
+            with translate_rows(partial(operator.add, done)):
+                return catalog.decoder.decode(rest, batch_size) if len(rest) else []
+
+        options = ONE_PASS._replace(batch_size=size, start_batch=batch)
+        if done:
+            yield from scan(catalog, options, decode_rest, max_rows=size)
+            options = options._replace(start_batch=batch + 1)
+        yield from scan(catalog, options)
+
+    def locate_errors(self, first_row: int) -> AbstractContextManager[None]:  # type: ignore[override]
+        return Rows.locate_errors(self, first_row)  # a row's number is not its record's
 
 
 def _find_version(file: File) -> tuple[object, ...] | None:

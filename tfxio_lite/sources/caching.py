@@ -1,0 +1,136 @@
+"""`Cache`: which file holds a source's rows, how it is filled, and how later steps read it."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.encoding.columns import Path, find_leaves
+from tfxio_lite.encoding.joining import cast_to_schema
+from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock
+from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.index.index import Index
+from tfxio_lite.options import ONE_PASS
+from tfxio_lite.scan.catalog import Catalog
+from tfxio_lite.scan.read import choose_batch_size, scan
+from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.steps.masks import describe_steps
+from tfxio_lite.steps.shaping import plan_shaping
+from tfxio_lite.steps.step import Derive, Step, find_needs
+from tfxio_lite.storage.cache import LargeEntry, find_version
+from tfxio_lite.storage.files import get_folders
+from tfxio_lite.storage.overlap import map_files
+
+if TYPE_CHECKING:
+    from tfxio_lite.sources.source import Source
+
+_VERSION = 1  # of the file's layout
+
+
+@dataclass(frozen=True, eq=False)
+class RowCache:
+    """The cache of a source. All sources that are made from that one share it.
+
+    Attributes:
+        source: What `Cache` was called on.
+        folder: Where the file is. None is the user's cache folder.
+        token: Names the file if the rows cannot be recognised in another run.
+        formats: The files in use, by whether they have all columns or only the projected ones.
+    """
+
+    source: Source
+    folder: str | None
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    formats: dict[bool, CachedFormat] = field(default_factory=dict)
+
+    def make_catalog(self, later: Source) -> Catalog:
+        """Returns the catalog of the cached source after further changes. This builds the file."""
+        assert later.files is not None
+        steps = later.steps[len(self.source.steps) :]
+        schema, paths = later.batch_schema, later.shaping.paths
+        if schema is not None and paths is not None:
+            paths = [path for path, _ in find_leaves(schema)]
+        is_whole = not self._is_projection_enough(steps, paths)
+        if is_whole not in self.formats:
+            source = self.source.project(None) if is_whole else self.source
+            self.formats.setdefault(is_whole, self._make_format(source))
+        format = self.formats[is_whole]
+        reader = TableReader(format, format.open().schema, declared=False)
+        shaping = plan_shaping(reader, steps, paths)
+        if schema is not None:  # a tensor plan needs the columns in just this order
+            decoded = shaping.reader if shaping.derived else replace(reader, layout=schema)
+            shaping = replace(shaping, reader=decoded, schema=schema)
+        return Catalog(Index(later.files.files, reader, {}), shaping, later.masks.of_cache)
+
+    def _is_projection_enough(self, steps: Sequence[Step], paths: Sequence[Path] | None) -> bool:
+        whole, stored = self.source.whole_schema, self.source.batch_schema
+        if self.source.projection is None or whole is None or stored is None or paths is None:
+            return False
+        derived = {step.field.name for step in steps if isinstance(step, Derive)}
+        _, inputs = find_needs(steps, derived.intersection(path[0] for path in paths))
+        if inputs is None:
+            return False
+        needed = {path for path in paths if path[0] not in derived}
+        needed.update(path for path, _ in find_leaves(whole) if path[0] in inputs)
+        return needed <= {path for path, _ in find_leaves(stored)}
+
+    def _make_format(self, source: Source) -> CachedFormat:
+        """The name leaves out the files' versions, so the cache of new data replaces the old."""
+        assert source.files is not None
+        files, schema = source.files.files, source.batch_schema
+        versions = list(map_files(find_version, files))
+        options = describe_options(source) if all(versions) else None
+        places = [(file.path, os.path.abspath(file.path), get_folders(file)) for file in files]
+        name = _hash(options or self.token, places, source.shaping.paths)
+        releases = _VERSION, metadata.version("tfxio-lite"), pa.__version__
+        stamp = _hash(name, versions, releases, schema and schema.serialize().to_pybytes())
+        return CachedFormat(
+            LargeEntry.of(self.folder, name, is_lasting=options is not None),
+            stamp,
+            {file.path: number for number, file in enumerate(files)},
+            source.whole_reader.describe_rows(),
+            partial(_read_blocks, source),
+        )
+
+
+def describe_options(source: Source) -> object | None:
+    """Returns all that decides a source's rows but its files, or None if unknown code does."""
+    # The options of a user's Format can be described, but its code cannot.
+    if isinstance(source.config, TableConfig) and not source.config.built_in_name:
+        return None
+    if (steps := describe_steps(source.steps)) is None:
+        return None
+    schema = source.schema and source.schema.SerializeToString(deterministic=True)
+    return source.config.describe(), source.columns, schema, source.limits, steps
+
+
+def _hash(*description: object) -> str:
+    return hashlib.sha256(repr(description).encode(errors="backslashreplace")).hexdigest()
+
+
+def _read_blocks(source: Source) -> tuple[pa.Schema, Iterator[NewBlock]]:
+    """Blocks end with each batch and each file, so they are the same on any number of threads."""
+    schema, catalog = source.unified_schema, source.catalog
+
+    def make_blocks(job: TracedChunk, batch_size: int) -> list[NewBlock]:
+        _, files, records = job.find_origins(catalog.files)
+        edges = {*range(0, len(job), batch_size), *(np.flatnonzero(np.diff(files)) + 1).tolist()}
+        rows = cast_to_schema(catalog.decoder.decode_whole(job), schema)
+        return [
+            NewBlock.of(int(files[start]), records[start:stop], rows[start:stop])
+            for start, stop in itertools.pairwise([*sorted(edges), len(job)])
+        ]
+
+    options = ONE_PASS._replace(batch_size=choose_batch_size(catalog))
+    return schema, scan(catalog, options, make_blocks)
