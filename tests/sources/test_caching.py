@@ -110,6 +110,25 @@ def test_nested_columns_and_times_are_kept(tmp_path, folder):
     assert pa.table(io.Cache(folder).Plain()).equals(pa.table(io.Plain()))
 
 
+@pytest.mark.parametrize("last", [[], [None]])
+def test_every_number_is_kept_exactly(folder, last):
+    columns = {
+        "double": pa.array([0.1, None, -1e300] * 9000),
+        "large": pa.array([2**64 - 1, 0, None] * 9000, pa.uint64()),
+        "small": pa.array([-3, None, 7] * 9000, pa.int8()),
+        "flag": [True, False, None] * 9000,
+        "at": pa.array([1, None, -5] * 9000, pa.timestamp("ms")),
+        "text": ["", None, "a"] * 9000,
+        "list": [[0.5, 2.0], None, []] * 8999 + [None, [], last],
+    }
+    io = tl.open(pa.table(columns)).WithTensors({name: tl.ragged(name) for name in columns})
+    cached = io.Cache(folder)
+    assert cached.ToTable().equals(io.ToTable(), check_metadata=True)
+    for names in ["double", "large"], ["small", "double", "flag"]:
+        found, expected = (next(each.Project(names).NumpyBatches()) for each in (cached, io))
+        np.testing.assert_equal(found, expected)
+
+
 def test_records_without_a_schema(tmp_path, folder):
     batches = [pa.record_batch({"a": [1, 2]}), pa.record_batch({"b": ["x"]})]
     tl.write(batches, tmp_path / "data", "tfrecord", file_bytes=1)

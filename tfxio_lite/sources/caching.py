@@ -19,7 +19,7 @@ from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock
 from tfxio_lite.formats.tables.config import TableConfig
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.packed import check_packable, pack
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
@@ -65,8 +65,7 @@ class RowCache:
         if is_whole not in self.formats:
             source = self.source.project(None) if is_whole else self.source
             self.formats.setdefault(is_whole, self._make_format(source))
-        format = self.formats[is_whole]
-        reader = TableReader(format, format.open().schema, declared=False)
+        reader = self.formats[is_whole].make_reader()
         shaping = plan_shaping(reader, steps, paths)
         if schema is not None:  # a tensor plan needs the columns in just this order
             decoded = shaping.reader if shaping.derived else replace(reader, layout=schema)
@@ -119,14 +118,17 @@ def _hash(*description: object) -> str:
     return hashlib.sha256(repr(description).encode(errors="backslashreplace")).hexdigest()
 
 
-def _read_blocks(source: Source) -> tuple[pa.Schema, Iterator[NewBlock]]:
+def _read_blocks(source: Source, is_packed: bool) -> tuple[pa.Schema, Iterator[NewBlock]]:
     """Blocks end with each batch and each file, so they are the same on any number of threads."""
     schema, catalog = source.unified_schema, source.catalog
+    if is_packed:
+        check_packable(schema)
 
     def make_blocks(job: TracedChunk, batch_size: int) -> list[NewBlock]:
         _, files, records = job.find_origins(catalog.files)
         edges = {*range(0, len(job), batch_size), *(np.flatnonzero(np.diff(files)) + 1).tolist()}
         rows = cast_to_schema(catalog.decoder.decode_whole(job), schema)
+        rows = pack(rows) if is_packed else rows
         return [
             NewBlock.of(int(files[start]), records[start:stop], rows[start:stop])
             for start, stop in itertools.pairwise([*sorted(edges), len(job)])

@@ -1,7 +1,8 @@
 """The file of `Cache`, and the Format that gives each original file's rows from it.
 
 The file holds blocks, a footer in JSON that lists them, and the footer's size and checksum. A block
-is an Arrow stream of one batch: some rows of one original file, and last their record numbers.
+is an Arrow stream of one batch: some rows of one original file, and last their record numbers. The
+rows are packed if all can be, and are otherwise columns.
 """
 
 import json
@@ -17,11 +18,13 @@ import numpy as np
 import pyarrow as pa
 from isal.isal_zlib import crc32
 
-from tfxio_lite.encoding.columns import Int64s, Path, get_offsets
+from tfxio_lite.encoding.columns import Int64s, Path
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import Fragment, Size
 from tfxio_lite.formats.raw_rows import NumberedFragment
 from tfxio_lite.formats.tables.format import ExtendedFormat
+from tfxio_lite.formats.tables.packed import PackedReader, UnpackableError
+from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File
 
@@ -37,25 +40,12 @@ class NewBlock(NamedTuple):
 
     @staticmethod
     def of(file: int, records: Int64s, rows: pa.RecordBatch) -> "NewBlock":
-        columns = [*map(_compact, rows.columns), pa.array(records)]
+        columns = [*rows.columns, pa.array(records)]
         batch = pa.RecordBatch.from_arrays(columns, [*rows.schema.names, ""])
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
         return NewBlock(file, records, sink.getvalue())
-
-
-def _compact(column: pa.Array) -> pa.Array:
-    """Stores lists of one as plain values, which the core reads as lists, and gathers sooner."""
-    if not pa.types.is_large_list(column.type) or column.null_count:
-        return column
-    values = column.flatten()
-    if pa.types.is_nested(values.type) or values.null_count:
-        return column
-    if (np.diff(get_offsets(column)) != 1).any():
-        return column
-    is_short_text = values.type == pa.large_binary() and values.get_total_buffer_size() < 2**31
-    return values.cast(pa.binary()) if is_short_text else values
 
 
 class _Contents(NamedTuple):
@@ -69,6 +59,7 @@ class _Contents(NamedTuple):
 
     memory: pa.Buffer
     schema: pa.Schema
+    is_packed: bool
     blocks: dict[int, dict[int, list[int]]]
     kept: int
     batches: dict[int, pa.RecordBatch]
@@ -83,14 +74,14 @@ class CachedFormat(ExtendedFormat):
         stamp: A digest of all that the rows depend on. A file with another is replaced.
         numbers: Each original file's number, by its path.
         row_options: What `describe_rows` gives for the original files.
-        build: Reads those. It returns the schema and the blocks.
+        build: Reads those, given whether to pack the rows. It returns the schema and the blocks.
     """
 
     place: cache.LargeEntry
     stamp: str
     numbers: dict[str, int]
     row_options: object
-    build: Callable[[], tuple[pa.Schema, Iterable[NewBlock]]]
+    build: Callable[[bool], tuple[pa.Schema, Iterable[NewBlock]]]
     _contents: _Contents | None = field(default=None, repr=False)
 
     indexed = True
@@ -103,6 +94,13 @@ class CachedFormat(ExtendedFormat):
         if self._contents is None:
             self._contents = self.place.load_or_build(self._load, self._write, owner=self)
         return self._contents
+
+    def make_reader(self) -> TableReader:
+        """Returns the reader of all cached columns."""
+        schema = self.open().schema
+        if self.open().is_packed:
+            return PackedReader(self, schema, declared=False, stored=schema)
+        return TableReader(self, schema, declared=False)
 
     def schema(self, file: File) -> pa.Schema:
         return self.open().schema
@@ -149,7 +147,15 @@ class CachedFormat(ExtendedFormat):
         return contents.batches[start]
 
     def _write(self, stream: BinaryIO) -> None:
-        schema, blocks = self.build()
+        try:
+            self._write_blocks(stream, is_packed=True)
+        except UnpackableError:
+            stream.seek(0)
+            stream.truncate()
+            self._write_blocks(stream, is_packed=False)
+
+    def _write_blocks(self, stream: BinaryIO, *, is_packed: bool) -> None:
+        schema, blocks = self.build(is_packed)
         table = []
         kept: dict[int, int] = {}
         for file, records, content in blocks:
@@ -157,7 +163,7 @@ class CachedFormat(ExtendedFormat):
             kept[file] = crc32(records.tobytes(), kept.get(file, 0))
             stream.write(content)
         schema_text, kept_sum = schema.serialize().hex().decode(), crc32(repr(kept).encode())
-        footer = json.dumps([self.stamp, schema_text, table, kept_sum]).encode()
+        footer = json.dumps([self.stamp, schema_text, is_packed, table, kept_sum]).encode()
         stream.write(footer + _TRAILER.pack(len(footer), crc32(footer)))
 
     def _load(self, path: str) -> _Contents | None:
@@ -169,7 +175,7 @@ class CachedFormat(ExtendedFormat):
         size, checksum = _TRAILER.unpack(memory[end:])
         if not 0 < size <= end or crc32(footer := memory[end - size : end]) != checksum:
             return None
-        stamp, schema_text, table, kept = json.loads(footer.to_pybytes())
+        stamp, schema_text, is_packed, table, kept = json.loads(footer.to_pybytes())
         if stamp != self.stamp:
             return None
         blocks: dict[int, dict[int, list[int]]] = {}
@@ -178,4 +184,4 @@ class CachedFormat(ExtendedFormat):
             blocks.setdefault(file, {})[counts.setdefault(file, 0)] = block
             counts[file] += block[0]
         schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(schema_text)))
-        return _Contents(memory, schema, blocks, kept, {})
+        return _Contents(memory, schema, is_packed, blocks, kept, {})
