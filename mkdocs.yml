@@ -16,7 +16,9 @@ nav:
       - JAX: jax.md
       - Tensors: tensors.md
       - Features for a model: features.md
+      - Images and your own functions: images.md
       - Filtering, splitting and mixing: rows.md
+      - Caching and indexing rows: caching.md
       - Serving: serving.md
       - TFX pipelines: tfx.md
       - Analysis: analysis.md

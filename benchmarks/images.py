@@ -1,7 +1,9 @@
 """JPEGs of about 500 x 375 to random crops of 224 x 224, against tuned tf.data."""
 
 import io
+import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +28,16 @@ _SIZE = 224, 224
 
 def comparisons(scale: float) -> Iterator[Comparison]:
     data = Data(_PHOTOS, "plain", scale, laps=4, write=_write_photos)
-    peer = Contender("tuned tf.data", _read_theirs, _view, consume_in_graph)
+    peers = tuple(
+        Contender(f"tf.data, {name}", partial(_read_theirs, calls), _view, consume_in_graph)
+        for name, calls in [("autotuned", tf.data.AUTOTUNE), ("fixed", 2 * (os.cpu_count() or 1))]
+    )
     for name, ours in [
         ("dataset", Contender("TFDataset", _read_our_dataset, _view, consume_in_graph)),
         ("loader", Contender("Loader", _read_our_loader, _view)),
     ]:
         yield Comparison(
-            f"trainer/images/{name}", data, ours, (peer,), 1.2, time_whole_pass, warm_up=True
+            f"trainer/images/{name}", data, ours, peers, 1.2, time_whole_pass, warm_up=True
         )
 
 
@@ -74,10 +79,9 @@ def _read_our_loader(data: Data) -> Iterable[Any]:
     return _open_ours(data).Loader(batch_size=data.workload.batch_size, shuffle=False)
 
 
-def _read_theirs(data: Data) -> tf.data.Dataset:
-    auto = tf.data.AUTOTUNE
+def _read_theirs(calls: int, data: Data) -> tf.data.Dataset:
     records = tf.data.TFRecordDataset(data.paths(), buffer_size=8 * 2**20)
-    return records.map(_crop_one, auto).batch(data.workload.batch_size).prefetch(auto)
+    return records.map(_crop_one, calls).batch(data.workload.batch_size).prefetch(2)
 
 
 def _crop_one(record: tf.Tensor) -> dict[str, tf.Tensor]:

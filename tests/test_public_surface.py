@@ -17,6 +17,7 @@ from tfxio_lite.analysis import figures
 from tfxio_lite.analysis.comparing import Comparison
 from tfxio_lite.analysis.drift import FeatureDrift
 from tfxio_lite.cli.commands import app
+from tfxio_lite.loading.indexed_rows import IndexedRows
 from tfxio_lite.loading.loader import Loader
 from tfxio_lite.sources.plain_rows import PlainRows
 
@@ -28,6 +29,7 @@ RESULTS = [
     "FeatureDrift",
     "FeatureStatistics",
     "File",
+    "IndexedRows",
     "Loader",
     "Written",
 ]  # users get these
@@ -72,6 +74,7 @@ def surface():
     for name in tfx.__all__:  # the components need TFX; they have its arguments
         yield from described(f"tfx.{name}", vars(tfx).get(name))
     yield from described("Loader", Loader)
+    yield from described("IndexedRows", IndexedRows)
     yield from described("Comparison", Comparison)
     yield from described("FeatureDrift", FeatureDrift)
     for name in PARTS:
@@ -88,7 +91,7 @@ def test_every_public_name_is_documented():
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
     modules = [tl, pytest.importorskip("tfxio_lite.beam"), spark, testing, tfx]
     exported = [f"{module.__name__}.{name}" for module in modules for name in module.__all__]
-    results = [Loader, PlainRows, Comparison, FeatureDrift]
+    results = [Loader, IndexedRows, PlainRows, Comparison, FeatureDrift]
     results += [getattr(figures, name) for name in PARTS]
     returned = [f"{kind.__module__}.{kind.__name__}" for kind in results]
     assert sorted(re.findall(r"^::: (.*)", page, re.MULTILINE)) == sorted(exported + returned)

@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.errors import mark_row
 from tfxio_lite.steps.step import Origins
 
 _PLAIN = str | bytes | int | float | None
@@ -43,7 +44,8 @@ class Function:
         """Returns the function's result as an array, after checking it."""
         name = getattr(self.function, "__name__", "the function")
         try:
-            result = self.function(batch)
+            with mark_row(None):
+                result = self.function(batch)
         except StopIteration as error:  # an iterator above would take it for the end of the rows
             raise RuntimeError(f"{name} raised StopIteration") from error
         if isinstance(result, str | bytes | dict) or not hasattr(result, "__len__"):

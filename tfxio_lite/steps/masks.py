@@ -69,6 +69,8 @@ def describe_test(test: Test) -> object | None:
     reader = test.reader
     if isinstance(reader, RecordReader) and not isinstance(reader.decoder, ExampleColumns):
         return None
+    if any(getattr(step.formula, "has_effects", False) for step in test.steps):
+        return None  # such as a warning, which every run must give
     found: list[object] = [pa.__version__, isinstance(reader, RecordReader) and reader.is_declared]
     found.append(reader.schema and reader.schema.serialize().to_pybytes())
     steps = describe_steps(test.steps)
