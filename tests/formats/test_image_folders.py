@@ -192,3 +192,11 @@ def test_a_remote_folder_is_read_once_an_epoch(tmp_path):
     assert len(list(batches)) == 99
     assert len(opened) == len(set(opened)) == 3000
     store.rm(root, recursive=True)
+
+
+def test_captions_do_not_take_the_place_of_their_images(tmp_path):
+    for name in ["classes.txt", *(f"{n}.{suffix}" for n in range(9) for suffix in ("jfif", "txt"))]:
+        (tmp_path / name).write_text("a cat on a mat\n")
+    with pytest.raises(tl.DataError, match="lies among images"):
+        tl.open(tmp_path)
+    assert tl.open(tmp_path, format="images").NumRows() == 9

@@ -8,6 +8,7 @@ import sys
 import zlib
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
@@ -80,6 +81,20 @@ def test_each_iteration_is_the_next_epoch(folder, epochs, output, shuffle):
     pytest.importorskip("torch" if output == "TorchDataset" else "tensorflow")
     batches = getattr(open_images(folder), output)(batch_size=8, shuffle=shuffle, shuffle_seed=3)
     assert [sorted(list_rows(batches)) for _ in epochs] == epochs
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_row_that_a_mix_repeats_is_new_each_time_on_any_ranks(shuffle):
+    sources = [tl.open(pa.table({"id": range(count)})) for count in (2, 40)]
+    io = tl.mix(sources, [1, 1]).Map(lambda row, rng: {"noise": rng.random()})
+
+    def list_noise(ranks):
+        options = {"shuffle": shuffle, "shuffle_seed": 1, "num_shards": ranks}
+        loaders = [io.Loader(batch_size=8 // ranks, shard_index=n, **options) for n in range(ranks)]
+        return sorted(noise for loader in loaders for batch in loader for noise in batch["noise"])
+
+    assert len(set(list_noise(1))) == 80
+    assert list_noise(4) == list_noise(1)
 
 
 def test_a_killed_job_resumes_on_other_ranks_with_the_same_pixels(folder, epochs):

@@ -193,6 +193,54 @@ def test_functions_of_one_version_are_told_apart(path, folder):
     assert [keep_below(limit).NumRows() for limit in (10, 20)] == [5, 10]
 
 
+class Below:
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __call__(self, batch):
+        return double(batch) < self.limit
+
+
+def between(low, high):
+    return lambda batch: (double(batch) >= low) & (double(batch) < high + 0)
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        (between(np.int64(0), np.int64(4)), between(np.int64(0), np.int64(8))),
+        (between(0, np.array([4])), between(0, np.array([8]))),
+        (between(4, 8), between(8, 4)),
+        (between(0, 8), between(8, 8)),
+        (Below(4), Below(8)),
+        (Below(4).__call__, Below(8).__call__),
+        (lambda batch: double(batch) < 4, lambda batch: double(batch) > 4),
+    ],
+)
+def test_no_function_gets_the_rows_of_another(path, folder, functions):
+    for function in functions:
+        cached = tl.open(path).Filter(function, version=1).Cache(folder)
+        assert cached.NumRows() == tl.open(path).Filter(function).NumRows()
+
+
+def test_the_cache_of_a_growing_folder_of_images_lasts_and_is_replaced(tmp_path, folder):
+    for count, name in enumerate(["b/1.jpg", "b/2.jpg", "c/1.jpg"], 1):
+        (tmp_path / "pets" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "pets" / name).write_bytes(b"...")
+        assert tl.open(tmp_path / "pets").Cache(folder).NumRows() == count
+        assert [file.suffix for file in folder.iterdir()] == [".rows"]
+    (tmp_path / "pets" / "a").mkdir()
+    labels = tl.open(tmp_path / "pets").Cache(folder).ToTable()["label"]
+    assert labels.to_pylist() == [[1], [1], [2]]
+
+
+def test_mapped_rows_and_loaders_pickle(path):
+    io = tl.open(path).Map(lambda row, rng: {"noise": rng.random()})
+    rows, loader = io.Rows(), io.Loader(batch_size=1, shuffle=False)
+    copied = pickle.loads(pickle.dumps(rows)), next(iter(pickle.loads(pickle.dumps(loader))))
+    assert copied[0][0]["noise"] == copied[1]["noise"][0] == rows[0]["noise"]
+
+
 def test_without_a_version_the_file_goes_with_its_source(path, folder):
     cached = tl.open(path).WithColumns({"twice": double}).Cache(folder)
     cached.ToTable()

@@ -32,6 +32,7 @@ FILES = {
     "progressive, stray bytes": encode(PICTURE, "JPEG", progressive=True)[:-2]
     + bytes(40)
     + JPEG[-2:],
+    "odd scan header": JPEG.replace(b"\x03\x11\x00\x3f\x00", b"\x03\x11\x00\x00\x00", 1),
     "palette": encode(PICTURE.quantize(50), transparency=3),
     "one bit": encode(PICTURE.convert("1")),
     "alpha": encode(TRANSLUCENT),

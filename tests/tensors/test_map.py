@@ -42,6 +42,25 @@ def test_every_kind_of_tensor_passes_through():
     assert to_plain_batch(read_all(io.Map(lambda row, _: row))) == to_plain_batch(read_all(io))
 
 
+def test_a_ragged_tensor_may_be_padded_grown_or_made():
+    def change(row, rng):
+        ids = row["ids"]
+        return {
+            "ids": np.resize(ids, 2),
+            "grown": np.append(row["grown"], 0),
+            "new": tl.RaggedValue(ids * 2, None),
+        }
+
+    io = tl.open(pa.table({"ids": [[1, 2], [3], [4, 5, 6]]}))
+    io = io.WithTensors({name: tl.ragged("ids") for name in ("ids", "grown")})
+    batch = read_all(io.Map(change))
+    assert batch["ids"].tolist() == [[1, 2], [3, 3], [4, 5]]
+    assert [part.tolist() for part in batch["grown"]] == [[1, 2, 0, 3, 0, 4, 5, 6, 0], [0, 3, 5, 9]]
+    assert [part.tolist() for part in batch["new"]] == [[2, 4, 6, 8, 10, 12], [0, 2, 3, 6]]
+    with pytest.raises(ValueError, match="must rise from 0 to its 3 values"):
+        read_all(io.Map(lambda row, _: {"bad": tl.RaggedValue(np.arange(3), [0, 9])}))
+
+
 def test_maps_and_projections_follow_each_other():
     io = tl.open(ROWS).Map(lambda row, _: {"a": row["id"] + 1, "b": 0})
     io = io.Project(["a"]).Map(lambda row, _: {"c": row["a"][0] * len(row), "d": 1})

@@ -108,7 +108,7 @@ def test_values_take_their_column_s_type(name, value, expected):
         ("name", 1),
         ("name", "\ud800"),
         ("tags", ["a", 1]),
-        ("tags", {"a", "b"}),
+        ("tags", {"a"}),
         ("tags", [[["a"]]]),
         ("grid", [1, 2]),
         ("paid", 2),

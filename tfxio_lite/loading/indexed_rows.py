@@ -83,6 +83,10 @@ class IndexedRows:
 
     def _locate(self, index: SupportsIndex) -> tuple[RowRange, int]:
         """Returns the rows that are read together with one, and its place among them."""
+        if not isinstance(index, SupportsIndex):
+            raise TypeError(
+                f"a row's index is an integer, not {index!r:.50}; __getitems__ takes several"
+            )
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"there is no row {number}, as the source has {len(self)} rows")

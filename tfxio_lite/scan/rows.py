@@ -29,8 +29,8 @@ def make_origins(file: int | Int64s, records: Int64s) -> Int64s:
 
 
 @lru_cache(maxsize=64)
-def _make_draw(seed: int, epoch: int) -> int:
-    return int(digest_integers(seed, epoch))
+def _make_draw(seed: int, epoch: int, repeat: int) -> int:
+    return int(digest_integers(seed, epoch, repeat))
 
 
 @dataclass(slots=True)  # not frozen, which would make each several times slower to build
@@ -90,9 +90,10 @@ class TracedChunk:
         records = self.origins & ((1 << _RECORD_BITS) - 1)
         return Origins(files, self.find_files(), records)
 
-    def in_epoch(self, seed: int | None, epoch: int) -> "TracedChunk":
-        """Returns the same rows, with the randomness of an epoch."""
-        return TracedChunk(self.chunk, self.origins, self.row_bytes, _make_draw(seed or 0, epoch))
+    def in_epoch(self, seed: int | None, epoch: int, repeat: int = 0) -> "TracedChunk":
+        """Returns the same rows, with the randomness of an epoch and a mix's repeat in it."""
+        draw = _make_draw(seed or 0, epoch, repeat)
+        return TracedChunk(self.chunk, self.origins, self.row_bytes, draw)
 
     def list_draws(self) -> Hashes:
         return np.broadcast_to(np.asarray(self.draws, np.uint64), len(self))

@@ -148,6 +148,7 @@ class Passes:
         self._count = sum(rows.stop for rows in order.catalog.list_files())
         self._open: _OpenPass | None = None
         self._start = 0  # the rows before the open pass
+        self._repeat = 0  # how often the rows have started again in its epoch
 
     def read(self, position: int, slots: Slots) -> Iterator[TracedChunk]:
         """Yields a rank's rows of some steps, whose `cuts` count from this position."""
@@ -158,7 +159,7 @@ class Passes:
             done = start + opened.num_rows
             epoch = self._first_epoch + self._start // len(self._share)
             for read in opened.read(slots.clip(start, done)):
-                rows = read.in_epoch(self._order.options.shuffle_seed, epoch)
+                rows = read.in_epoch(self._order.options.shuffle_seed, epoch, self._repeat)
                 yield rows.shift_files(self._first_file) if self._first_file else rows
 
     def _move_to(self, position: int) -> _OpenPass:
@@ -172,6 +173,7 @@ class Passes:
             run = self._find_run(range(first, first + self._quota), mine.start + row)
             share = range(max(run.start, mine.start), min(run.stop, mine.stop))
             self._start = position - (mine.start + row - share.start)
+            self._repeat = run.start // self._count - first // self._count
             most_bytes = max(
                 self._order.geometry.window_bytes // 8, self._order.reader.ahead_bytes // 8
             )

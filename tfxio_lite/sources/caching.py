@@ -19,6 +19,7 @@ from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock
 from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.formats.tables.packed import check_packable, pack
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ONE_PASS
@@ -85,15 +86,19 @@ class RowCache:
         return needed <= {path for path, _ in find_leaves(stored)}
 
     def _make_format(self, source: Source) -> CachedFormat:
-        """The name leaves out the files' versions, so the cache of new data replaces the old."""
+        """The name has only the first file, so the cache of new data replaces the old."""
         assert source.files is not None
         files, schema = source.files.files, source.batch_schema
         versions = list(map_files(find_version, files))
         options = describe_options(source) if all(versions) else None
         places = [(file.path, os.path.abspath(file.path), get_folders(file)) for file in files]
-        name = _hash(options or self.token, places, source.shaping.paths)
+        # An image folder's classes come from its listing, so they change as its files do.
+        kind = options[1:] if options and isinstance(source.config, ImageConfig) else options
+        name = _hash(kind or self.token, source.files.patterns, places[:1], source.shaping.paths)
         releases = _VERSION, metadata.version("tfxio-lite"), pa.__version__
-        stamp = _hash(name, versions, releases, schema and schema.serialize().to_pybytes())
+        stamp = _hash(
+            name, options, places, versions, releases, schema and schema.serialize().to_pybytes()
+        )
         return CachedFormat(
             LargeEntry.of(self.folder, name, is_lasting=options is not None),
             stamp,
@@ -103,7 +108,7 @@ class RowCache:
         )
 
 
-def describe_options(source: Source) -> object | None:
+def describe_options(source: Source) -> tuple[object, ...] | None:
     """Returns all that decides a source's rows but its files, or None if unknown code does."""
     # The options of a user's Format can be described, but its code cannot.
     if isinstance(source.config, TableConfig) and not source.config.built_in_name:

@@ -468,7 +468,7 @@ class FileTFXIO(BuiltInTFXIO):
             folder: A local folder. By default, one in the user's private cache.
 
         Raises:
-            ValueError: If the folder is a URL.
+            ValueError: If the folder is a URL or a file.
 
         Example:
             loader = io.WithColumns({"ids": tokenize}, version=1).Cache().Loader(batch_size=256)

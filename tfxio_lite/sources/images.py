@@ -48,7 +48,7 @@ class ImagesTFXIO(FileTFXIO):
         by_folder = format.labels.by_folder
         files.screen = partial(_screen_images, by_folder)
         labels = [by_folder[os.path.dirname(file.path)] for file in files.files]
-        config = ImageConfig(format, labels_digest=digest(labels))
+        config = ImageConfig(format, format.name, digest(labels))
         source = Source(files, config, limits=format.limits)
         self._set_source(source.with_schema(schema), telemetry_descriptors)
 
@@ -67,7 +67,9 @@ def holds_images(matches: Sequence[Match]) -> bool:
     if not others:
         return True
     is_spread = len(images) > 2 and len(set(map(get_folders, images))) > 1
-    are_many = len(images) >= len(others) and (is_spread or len(images) > _STRAY_IMAGES)
+    stems = {os.path.splitext(file.path)[0] for file in images}
+    unpaired = sum(os.path.splitext(file.path)[0] not in stems for file in others)  # no captions
+    are_many = len(images) >= unpaired and (is_spread or len(images) > _STRAY_IMAGES)
     if are_many or all(_ABOUT_IMAGES.fullmatch(file.name) for file in others):
         raise DataError(
             f"this file lies among images, such as {images[0].path}, and they cannot be read as "

@@ -82,6 +82,8 @@ def add_cache(source: Source, folder: PathLike | None, tensors: Sequence[str] | 
         if "://" in os.fspath(folder):
             raise ValueError("a cache is mapped into memory, so its folder must be a local one")
         folder = os.path.abspath(os.path.expanduser(folder))
+        if os.path.isfile(folder):
+            raise ValueError(f"Cache takes a folder, and {folder} is a file")
     return replace(source, cache=RowCache(source.project(tensors), folder), masks=Masks())
 
 

@@ -1,19 +1,23 @@
 """A user's function of a batch, as a formula."""
 
+import datetime
 import functools
 import pickle
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FunctionType
 
 import cloudpickle
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.errors import mark_row
+from tfxio_lite.hashing import digest
 from tfxio_lite.steps.step import Origins
 
 _PLAIN = str | bytes | int | float | None
+_MOST_DEPTH = 2  # of functions that a function calls or wraps
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,10 @@ class Function:
     inputs = None  # which columns it reads cannot be known
 
     def with_version(self, version: str | int | None) -> "Function":
-        """Its description is added, so that two functions that are both version 1 still differ."""
+        """Its outline is added, so that two functions that are both version 1 still differ."""
         if version is None:
             return self
-        return Function(self.function, self.is_mask, (version, _describe(self.function)))
+        return Function(self.function, self.is_mask, (version, digest(_outline(self.function))))
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
         return self.call(batch)
@@ -82,8 +86,39 @@ def _to_array(result: object) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+def _outline(value: object, depth: int = 0) -> object:
+    """Returns a function's code, and which plain values and functions it has under which names.
+
+    Only the version vouches that a function is the same. This keeps two from being mixed up.
+    """
+    if isinstance(value, _PLAIN | np.generic | datetime.date | range):
+        return repr(value)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.dtype.str, value.shape, zlib.crc32(value.tobytes())
+    if isinstance(value, tuple | frozenset):
+        items = [_outline(item, depth) for item in value]
+        return items if isinstance(value, tuple) else sorted(items, key=repr)
+    if isinstance(value, CodeType):
+        return value.co_code.hex(), value.co_names, _outline(value.co_consts, depth)
+    if depth > _MOST_DEPTH or not callable(value) or isinstance(value, type):
+        return type(value).__qualname__
+    parts: dict[str, object] = {}
+    if isinstance(value, functools.partial):
+        parts = {**value.keywords, "": (value.func, value.args)}
+    elif isinstance(value, FunctionType):
+        names = [name for code in _list_codes(value.__code__) for name in code.co_names]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        parts = {name: value.__globals__.get(name) for name in names} | (value.__kwdefaults__ or {})
+        parts[""] = value.__code__, value.__defaults__, *cells
+    else:  # an object's method, or an object that can be called
+        owner = getattr(value, "__self__", value)
+        parts = {**getattr(owner, "__dict__", {})} if depth < 2 else {}
+        parts[""] = getattr(value, "__func__", type(value).__call__)
+    return [(name, _outline(parts[name], depth + 1)) for name in sorted(parts)]
+
+
 def _describe(value: object) -> object:
-    """Returns a function's names, constants and plain captured values.
+    """Returns a function's names, constants and plain captured values, for saved positions.
 
     Its bytecode is left out, since that changes with Python's version.
     """

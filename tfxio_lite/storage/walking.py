@@ -21,7 +21,9 @@ def is_hidden(name: str) -> bool:
 
 
 def is_image(name: str) -> bool:
-    return name.lower().endswith((".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp"))
+    return name.lower().endswith(
+        (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp")
+    )
 
 
 def _is_passed_over(entry: Entry) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -44,9 +44,8 @@ class RowMap:
         kept = self.kept
         return RowMap((*self.functions, lambda row, rng: function(_keep(row, kept), rng)))
 
-    def apply(self, row: Tensors, seed: int) -> Tensors:
+    def call(self, row: Tensors, rng: np.random.Generator) -> Tensors:
         """Returns the results for one row, as arrays, RaggedValues and SparseValues."""
-        rng = np.random.Generator(np.random.PCG64(seed))
         for function in self.functions:
             try:
                 result = function(row, rng)
@@ -73,8 +72,10 @@ def _keep(row: Tensors, names: Sequence[str]) -> Tensors:
 
 def _to_tensor(name: str, value: Any) -> Any:
     """Returns a function's value as an array of numbers or of bytes, or as a tuple of those."""
-    if isinstance(value, RaggedValue | SparseValue):
-        return type(value)(*(_to_tensor(name, part) for part in value))
+    if isinstance(value, SparseValue):
+        return SparseValue(*(_to_tensor(name, part) for part in value))
+    if isinstance(value, RaggedValue):
+        return _to_ragged(name, value)
     try:
         # NumPy's own strings would lose their last zero bytes.
         array = np.asarray(value)
@@ -93,23 +94,42 @@ def _to_tensor(name: str, value: Any) -> Any:
     )
 
 
+def _to_ragged(name: str, value: RaggedValue) -> RaggedValue:
+    """Without splits, it stands for one list of any length."""
+    values = _to_tensor(name, value.values)
+    if value.row_splits is None:
+        return RaggedValue(values, None)
+    splits = np.asarray(value.row_splits, np.int64)
+    count = len(values.row_splits) - 1 if isinstance(values, RaggedValue) else len(values)
+    if splits[:1].tolist() != [0] or splits[-1] != count or (np.diff(splits) < 0).any():
+        raise ValueError(f"the row_splits of {quote(name)} must rise from 0 to its {count} values")
+    return RaggedValue(values, splits)
+
+
 class MappedPlan(TensorPlan):
     """Makes packets of the results of `Map`. Its `specs` and `assembler` are of those.
 
     Args:
         first: The results for the source's first row, which every other row's must be like.
+        padded: The ragged tensors that the functions make dense.
     """
 
-    def __init__(self, plan: TensorPlan, row_map: RowMap, first: Tensors) -> None:
+    def __init__(
+        self, plan: TensorPlan, row_map: RowMap, first: Tensors, padded: Collection[str]
+    ) -> None:
         self._plan = plan
         self._row_map = row_map
+        self._mapped_arguments = plan, row_map, first, padded
+        self._before = {name: spec for name, spec in plan.specs.items() if name not in padded}
         self.tensors = plan.tensors
         self.is_random = True
-        self.specs = {name: _find_spec(each, plan.specs.get(name)) for name, each in first.items()}
+        self.specs = {
+            name: _find_spec(each, self._before.get(name)) for name, each in first.items()
+        }
         self.assembler = Assembler(self.specs)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return object.__new__, (MappedPlan,), vars(self)
+        return MappedPlan, self._mapped_arguments
 
     def after(self, decode: Decode) -> Callable[[Job, int], list[_core.Packet]]:
         def make_packets(job: Job, batch_size: int) -> list[_core.Packet]:
@@ -131,7 +151,7 @@ class MappedPlan(TensorPlan):
         for name, spec in self.specs.items():
             tensors = [row[name] for row in rows]
             for number, tensor in enumerate(tensors):
-                if (found := _find_spec(tensor, self._plan.specs.get(name))) != spec:
+                if (found := _find_spec(tensor, self._before.get(name))) != spec:
                     raise _refuse_unlike(name, found, spec, number)
             _APPENDERS[spec.kind](packet, tensors, spec)
         return packet
@@ -152,7 +172,7 @@ def map_rows(plan: TensorPlan, row_map: RowMap, decode: Decode, job: Job) -> lis
         packets[number] = _core.Packet()  # so that a large image is freed with its row
         row = take_only_row(plan.assembler.assemble(arrays), plan.specs)
         with mark_row(number):
-            results[number] = row_map.apply(row, seeds[number])
+            results[number] = row_map.call(row, np.random.Generator(np.random.PCG64(seeds[number])))
 
     share_work(map_row, range(len(packets)))
     return results
@@ -165,6 +185,8 @@ def _find_spec(tensor: Any, before: Spec | None) -> Spec:
         keeps_shape = before is not None and before.kind == "sparse" and len(before.shape) == rank
         shape = before.shape if before and keeps_shape else (None,) * rank
         return Spec("sparse", tensor.values.dtype, shape)
+    if isinstance(tensor, RaggedValue) and tensor.row_splits is None:
+        return Spec("ragged", tensor.values.dtype, (None, *tensor.values.shape[1:]), 1)
     if isinstance(tensor, RaggedValue):
         values, rank = tensor.flat_values, len(tensor.nested_row_splits)
         if before is not None and before.rows_per_row > 1:
@@ -182,7 +204,8 @@ def _refuse_unlike(name: str, found: Spec, expected: Spec, row: int) -> DataErro
 
     return DataError(
         f"Map gave {quote(name)} as {show(found)}, not {show(expected)} {_LIKE_FIRST}. Return one "
-        "dtype and shape for every row, as by padding or resizing",
+        "dtype and shape for every row, as by padding or resizing, or RaggedValue(values, None) "
+        "for any length",
         row=row,
         feature=name,
     )
@@ -200,6 +223,8 @@ def _append_ragged(packet: _core.Packet, tensors: list[Any], spec: Spec) -> None
             for bounds in zip(*members, strict=True)
             for tensor, (start, stop) in zip(tensors, bounds, strict=True)
         ]
+    if spec.ragged_rank == 1:
+        tensors = [each.values if isinstance(each, RaggedValue) else each for each in tensors]
     levels: list[Any] = []
     for _ in range(spec.ragged_rank - 1):
         sizes = [np.diff(each.row_splits) for each in tensors]

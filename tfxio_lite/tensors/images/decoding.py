@@ -89,8 +89,7 @@ class EncodedImage:
             try:
                 return jpeg.decode(self._data, size, channels, divisor, rows or size[0]), divisor
             except ValueError as error:
-                # It has one kind of error for all faults, and some encoders do leave stray bytes.
-                if "extraneous bytes" not in str(error):
+                if jpeg.has_lost_pixels(error):  # which Pillow would fill with grey
                     raise _refuse_damage(error) from None
                 self._open_with_pillow()
         try:

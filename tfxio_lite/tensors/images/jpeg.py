@@ -5,6 +5,7 @@ option to stop early, so it gets a copy whose header states a lower height.
 """
 
 import math
+import re
 import struct
 
 import numpy as np
@@ -16,7 +17,11 @@ simplejpeg = require("simplejpeg", "images")
 
 _COLOR_SPACES = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 _BASELINE, _RESTARTS, _SCAN = 0xFFC0, 0xFFDD, 0xFFDA  # markers of the header's segments
-_ROWS_ARE_LEFT = "extraneous bytes before marker 0xd9"  # what it says after the last row
+# simplejpeg has one kind of error, so only libjpeg's words tell its faults apart.
+_ROWS_ARE_LEFT = "extraneous bytes before marker 0xd9"  # after the last row that was asked for
+_LOST_PIXELS = re.compile(
+    "[Pp]remature end|bad (Huffman|arithmetic) code|instead of RST|progression"
+)
 
 
 def read_size(data: bytes) -> tuple[int, int] | None:
@@ -52,6 +57,11 @@ def decode(
         if not (at and _ROWS_ARE_LEFT in str(error)):
             raise
     return pixels
+
+
+def has_lost_pixels(error: ValueError) -> bool:
+    """Tells damage from the harmless quirks of some cameras, for which `decode` raises too."""
+    return bool(_LOST_PIXELS.search(str(error)))
 
 
 def _find_height(data: bytes) -> int | None:

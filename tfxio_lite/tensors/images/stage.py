@@ -106,7 +106,10 @@ class ImageStage:
             f'has {counts[row]} images, not {frames or 1}; for any number, pass frames="ragged"'
         )
         if not counts[row]:
-            reason = "is missing, or holds no bytes; leave such rows out with Filter"
+            reason = (
+                "is missing, or holds no bytes. If the row has its image in another column, or "
+                "only a path, derive the bytes with WithColumns; to leave it out, use Filter"
+            )
         raise self._column.refuse_row(row, reason)
 
     def _find_first_size(self, encoded: np.ndarray[Any, Any], splits: Int64s) -> tuple[int, int]:
