@@ -190,7 +190,7 @@ def test_the_smallest_shuffle_buffer_still_shuffles(tmp_path, bound):
 )
 def test_thread_counts_are_obeyed(io, fields, workers, readers, monkeypatch):
     def slowly(function):  # so that every thread that may start is needed
-        return lambda *arguments: time.sleep(0.03) or function(*arguments)
+        return lambda *given, **named: time.sleep(0.03) or function(*given, **named)
 
     monkeypatch.setattr(RecordReader, "make_chunk", slowly(RecordReader.make_chunk))
     monkeypatch.setattr(TensorPlan, "run", slowly(slowly(slowly(TensorPlan.run))))

@@ -150,9 +150,9 @@ def _to_status(error: BaseException) -> tuple[int, str]:
     code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
     message = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
     if not isinstance(error, DataError):  # TensorFlow's own exception has no other way to show it
-        message = "\n".join(
-            [message, "".join(traceback.format_tb(error.__traceback__)[-5:])]
-        ).strip()
+        # `format_tb` would parse the source, which Python 3.11 cannot do on two threads at once.
+        frames = traceback.StackSummary.extract(traceback.walk_tb(error.__traceback__))
+        message = "\n".join([message, "".join(frames.format()[-5:])]).strip()
     return code, message.encode(errors="backslashreplace").decode()
 
 
