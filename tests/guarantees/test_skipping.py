@@ -106,7 +106,7 @@ def test_it_is_refused_where_it_cannot_work(folder, tmp_path_factory):
     with pytest.raises(ValueError, match="would not hold"):
         tl.open(folder, on_corrupt="skip").SaveRowCounts()
     pq.write_table(pa.table({"x": [1]}), path := tmp_path_factory.mktemp("table") / "t")
-    with pytest.raises(ValueError, match="these are parquet"):
+    with pytest.raises(ValueError, match="no column of bytes"):
         tl.open(path, on_corrupt="skip")
 
 

@@ -157,7 +157,7 @@ def test_an_error_comes_after_the_batches_that_were_copied_before_it(tmp_path, c
             list(loader)
         steps.append(loader.state_dict()["step"])
     assert steps[0] == steps[1] == calls.count("main keeps") == calls.count("side copies to cuda:1")
-    assert steps[0] > 0
+    assert steps[0] == 20
 
 
 def test_the_gpu_benchmark_runs_without_tensorflow():

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import Int64s
+from tfxio_lite.errors import DataError
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.scan.decoding import Decoder
@@ -36,10 +37,11 @@ class OneBatch(TracedChunk):
 
 
 class Decoded(NamedTuple):
-    """The batches of a job, and the origin of each row of the job."""
+    """The batches of a job, the origin of each of its rows, and any error that ended it early."""
 
     batches: list[Any]
     origins: Int64s
+    error: DataError | None = None
 
 
 @dataclass
@@ -138,19 +140,38 @@ class Driver(Generic[T]):
         """Turns a job's rows into batches. Many threads may call this at once."""
         decode = self.decode_chunk or self.decoder.decode
         batch_size = max(len(job), 1) if isinstance(job, OneBatch) else self.batch_size
-        with errors_name_origin(self.decoder.files, job.origins):
-            batches = decode(job, batch_size)
+        try:
+            with errors_name_origin(self.decoder.files, job.origins):
+                batches = decode(job, batch_size)
+        except DataError:
+            if len(job) <= batch_size or self.decode_chunk is None:
+                raise
+            return self._decode_until_error(job)
         made = sum(each.nbytes for each in batches if isinstance(each, _core.Packet))
         self._made.row_bytes = made / max(len(job), 1)
+        return Decoded(batches, job.origins)
+
+    def _decode_until_error(self, job: TracedChunk) -> Decoded:
+        """The size of a job depends on timing, and the batches that precede an error must not."""
+        batches: list[Any] = []
+        try:
+            for start in range(0, len(job), self.batch_size):
+                rows = job.slice(start, min(start + self.batch_size, len(job)))
+                batches += self.decode(rows).batches
+        except DataError as error:
+            return Decoded(batches, job.origins, error)
         return Decoded(batches, job.origins)
 
     def check_kinds(self, results: Iterable[Decoded]) -> Iterator[list[T]]:
         """Yields each job's batches. Without a schema, no feature may change its kind."""
         if self.decoder.schema is not None or self.decode_chunk is not None:
-            yield from (batches for batches, _ in results)
+            for batches, _, error in results:
+                yield batches
+                if error is not None:
+                    raise error
             return
         ledger = KindLedger()
-        for batches, origins in results:
+        for batches, origins, _ in results:
             for index, batch in enumerate(batches):
                 with errors_name_origin(self.decoder.files, origins[index * self.batch_size :]):
                     ledger.check(batch)
