@@ -7,7 +7,7 @@ ENGINES_VENV ?= .venv-engines
 ENGINES_BENCH_VENV ?= .venv-engines-bench
 
 engines_python := $(abspath $(ENGINES_VENV))/bin/python
-engines_install = $(@D)/bin/uv pip install --quiet --native-tls --python $(@D)/bin/python $(PINS) \
+engines_install = $(@D)/bin/uv pip install --quiet --system-certs --python $(@D)/bin/python $(PINS) \
 	--reinstall-package tfxio-lite 'ray[data]==2.61.0'
 engines_unshare := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user)
 engines_isolated := RAY_USAGE_STATS_ENABLED=0 \
@@ -28,7 +28,7 @@ engines-namespace:
 
 $(ENGINES_VENV)/bin/uv $(ENGINES_BENCH_VENV)/bin/uv: %/bin/uv:
 	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet uv
+	$*/bin/python -m pip install --quiet 'uv==0.14.*'
 
 $(ENGINES_VENV)/package.stamp: $(BUILD_INPUTS) constraints.txt | $(ENGINES_VENV)/bin/uv
 	$(engines_install) pyspark==4.3.0 apache-beam fastavro google-crc32c pytest --editable .

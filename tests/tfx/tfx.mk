@@ -10,7 +10,7 @@ tfx_root := $(abspath $(TFX_ENV))/env
 tfx_tools := $(abspath $(TFX_ENV))/tools
 tfx_glibc := $(tfx_root)/x86_64-conda-linux-gnu/sysroot/lib64
 tfx_python := $(tfx_root)/bin/python3.11
-tfx_install := $(tfx_tools)/bin/uv pip install --quiet --native-tls --python $(tfx_python)
+tfx_install := $(tfx_tools)/bin/uv pip install --quiet --system-certs --python $(tfx_python)
 # A wheel with a search path of its own would find the system's, unless these are loaded first.
 tfx_preloaded := libstdc++.so.6 libgcc_s.so.1 libdl.so.2 libpthread.so.0 libresolv.so.2 librt.so.1
 
@@ -26,7 +26,7 @@ $(TFX_ENV)/python.stamp:
 	@test -n "$(CONDA)" || { echo "make tfx needs micromamba or conda on the PATH"; exit 1; }
 	rm -rf $(tfx_root) $(tfx_tools)
 	$(PYTHON) -m venv $(tfx_tools)
-	$(tfx_tools)/bin/python -m pip install --quiet uv patchelf
+	$(tfx_tools)/bin/python -m pip install --quiet 'uv==0.14.*' patchelf
 	$(CONDA) create --quiet --yes --prefix $(tfx_root) --override-channels --channel conda-forge \
 		python=3.11 pip libstdcxx sysroot_linux-64=2.39
 	@# The program may be a hard link into conda's cache, so a copy takes its place.
