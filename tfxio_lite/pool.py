@@ -69,12 +69,11 @@ class Threads:
 
     def join(self) -> None:
         # The garbage collector may call this on one of the very threads that it would wait for.
-        if not hasattr(_local, "is_ours"):
+        if not hasattr(_local, "threads"):
             for thread in self._threads:
                 thread.join(_JOIN_SECONDS)
 
     def _work(self) -> None:
-        _local.is_ours = True
         _local.threads = self
         while task := self._tasks.get():
             task()
@@ -199,7 +198,7 @@ class OrderedMap(Generic[T, R]):
 
     def _take_result(self) -> _Slot | None:
         """Waits for the next result. Returns None if this thread should rather help to make it."""
-        may_help = not self._threads.size or hasattr(_local, "is_ours")
+        may_help = not self._threads.size or hasattr(_local, "threads")
         with self._changed:
             while not (self._slots and self._slots[0].is_done):
                 if self._is_closed:
