@@ -10,7 +10,12 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: SplitMix6
 
 def digest(description: object) -> str:
     """Returns a hash of plain data, as 16 hex digits."""
-    return hashlib.sha256(repr(description).encode()).hexdigest()[:16]
+    return digest_fully(description)[:16]
+
+
+def digest_fully(description: object) -> str:
+    """Returns the SHA-256 of plain data, as 64 hex digits."""
+    return hashlib.sha256(repr(description).encode(errors="backslashreplace")).hexdigest()
 
 
 def digest_integers(*key: int) -> np.uint64:

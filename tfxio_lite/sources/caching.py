@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import os
 import uuid
@@ -18,9 +17,10 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock
-from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.tables.config import is_users_format
 from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.formats.tables.packed import check_packable, pack
+from tfxio_lite.hashing import digest_fully
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
@@ -94,11 +94,12 @@ class RowCache:
         places = [(file.path, os.path.abspath(file.path), get_folders(file)) for file in files]
         # An image folder's classes come from its listing, so they change as its files do.
         kind = options[1:] if options and isinstance(source.config, ImageConfig) else options
-        name = _hash(kind or self.token, source.files.patterns, places[:1], source.shaping.paths)
-        releases = _VERSION, metadata.version("tfxio-lite"), pa.__version__
-        stamp = _hash(
-            name, options, places, versions, releases, schema and schema.serialize().to_pybytes()
+        name = digest_fully(
+            (kind or self.token, source.files.patterns, places[:1], source.shaping.paths)
         )
+        releases = _VERSION, metadata.version("tfxio-lite"), pa.__version__
+        columns = schema and schema.serialize().to_pybytes()
+        stamp = digest_fully((name, options, places, versions, releases, columns))
         return CachedFormat(
             LargeEntry.of(self.folder, name, is_lasting=options is not None),
             stamp,
@@ -110,17 +111,12 @@ class RowCache:
 
 def describe_options(source: Source) -> tuple[object, ...] | None:
     """Returns all that decides a source's rows but its files, or None if unknown code does."""
-    # The options of a user's Format can be described, but its code cannot.
-    if isinstance(source.config, TableConfig) and not source.config.built_in_name:
+    if is_users_format(source.config):
         return None
     if (steps := describe_steps(source.steps)) is None:
         return None
     schema = source.schema and source.schema.SerializeToString(deterministic=True)
     return source.config.describe(), source.columns, schema, source.limits, steps
-
-
-def _hash(*description: object) -> str:
-    return hashlib.sha256(repr(description).encode(errors="backslashreplace")).hexdigest()
 
 
 def _read_blocks(source: Source, is_packed: bool) -> tuple[pa.Schema, Iterator[NewBlock]]:

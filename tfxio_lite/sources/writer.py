@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.tables.config import is_users_format
 from tfxio_lite.sources.caching import describe_options
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.graph import TFRecordToTensorTFXIO
@@ -81,9 +81,7 @@ def _get_rows(source: object) -> Rows:
         return ShapedRows(value.files, value.catalog, (value.fingerprint, options))
     if value.steps:
         return DecodedRows(value.files, value.catalog)
-    # A fingerprint holds the options of a user's Format, but cannot hold its code.
-    runs_user_code = isinstance(value.config, TableConfig) and not value.config.built_in_name
-    description = None if runs_user_code else (value.fingerprint, value.limits)
+    description = None if is_users_format(value.config) else (value.fingerprint, value.limits)
     rows = FileRows(value.files, value.catalog, description)
     rows.is_empty_stream = isinstance(source, MemoryTFXIO) and source.is_empty_stream
     return rows

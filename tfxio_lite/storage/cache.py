@@ -24,6 +24,7 @@ from typing import BinaryIO, NamedTuple, TypeVar, overload
 
 from isal.isal_zlib import crc32
 
+from tfxio_lite.hashing import digest_fully
 from tfxio_lite.storage.files import File, LocalStore, get_store, get_tag
 from tfxio_lite.storage.memory import MemoryStore
 from tfxio_lite.storage.overlap import ViewStore
@@ -102,7 +103,7 @@ def remember(key: object | None, build: Build, *, most_bytes: int = 2**30) -> Se
     """
     if key is None or (folder := _find_folder()) is None:
         return build()
-    name = hashlib.sha256(repr((_VERSION, key)).encode(errors="backslashreplace")).hexdigest()
+    name = digest_fully((_VERSION, key))
     entry = _Entry(folder, name, build, most_bytes)
     parts = entry.load(lazily=True)
     return entry.load_or_build(lazily=True) if parts is None else parts

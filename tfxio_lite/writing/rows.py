@@ -1,6 +1,5 @@
 """Gives `write` one interface to its sources: batches, a table, or the files of a TFXIO."""
 
-import hashlib
 import itertools
 import operator
 import os
@@ -13,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfxio_lite.errors import DataError, locate, translate_rows
+from tfxio_lite.hashing import digest_fully
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
@@ -92,7 +92,7 @@ class FileRows(DecodedRows):
         super().__init__(files, catalog)
         versions = [_find_version(file) for file in catalog.files]
         if description is not None and all(versions):
-            self.identity = hashlib.sha256(repr((description, versions)).encode()).hexdigest()
+            self.identity = digest_fully((description, versions))
 
     def read_from(self, row: int) -> tuple[int, Generator[pa.RecordBatch, None, None]]:
         size = choose_batch_size(self._catalog)

@@ -44,6 +44,11 @@ class TableConfig(ReaderConfig):
         return self.built_in_name or pickle.dumps(self.format, protocol=4)
 
 
+def is_users_format(config: ReaderConfig) -> bool:
+    """Such a format's options can be described, but no other run can recognise its code."""
+    return isinstance(config, TableConfig) and not config.built_in_name
+
+
 def list_table_files(files: FileSet | None, declared: pa.Schema | None) -> Sequence[File]:
     """Returns the files. With a schema they need not exist yet, to describe the tensors."""
     try:
