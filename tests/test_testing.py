@@ -77,13 +77,14 @@ def test_the_manuals_entry_point_adds_a_format(tmp_path, monkeypatch, request):
 
 
 class Counting(tl.Format):
-    """One row for each byte. With `overlap`, its values change from read to read."""
+    """One row for each byte. With `drift`, its values grow from read to read."""
 
     name = "counting"
     indexed = True
 
-    def __init__(self, overlap=0):
-        self.overlap = overlap
+    def __init__(self, drift=0):
+        self.drift = drift
+        self.num_reads = 0
 
     def schema(self, file):
         return pa.schema({"n": pa.int64()})
@@ -92,10 +93,9 @@ class Counting(tl.Format):
         return [tl.Fragment(file, 0, 4, 0, 4), tl.Fragment(file, 4, 4, 4, 8)]
 
     def read(self, fragment, columns):
-        self.overlap *= -1
-        yield pa.record_batch(
-            {"n": [n + self.overlap for n in range(fragment.start, fragment.stop)]}
-        )
+        self.num_reads += 1
+        shift = self.drift * self.num_reads
+        yield pa.record_batch({"n": [n + shift for n in range(fragment.start, fragment.stop)]})
 
 
 def test_an_entry_point_adds_a_format_and_takes_its_options(tmp_path, monkeypatch):
@@ -103,7 +103,7 @@ def test_an_entry_point_adds_a_format_and_takes_its_options(tmp_path, monkeypatc
     monkeypatch.setattr(registry, "_find_entry_points", lambda: {"counting": point})
     (tmp_path / "a").write_bytes(bytes(8))
     check_tfxio(tl.open(tmp_path, format="counting"), frameworks=[])
-    with pytest.raises(AssertionError, match=r"shards lose or repeat rows|depend on"):
-        check_tfxio(tl.open(tmp_path, format="counting", overlap=1), frameworks=[])
+    with pytest.raises(AssertionError, match="the rows depend on"):
+        check_tfxio(tl.open(tmp_path, format="counting", drift=1), frameworks=[])
     with pytest.raises(ValueError, match=r'unknown format "countin".*"counting"'):
         tl.open(tmp_path, format="countin")
