@@ -19,7 +19,7 @@ _NEEDS = {
     "tfx": "ml_metadata",  # only TFX brings it; `make tfx` runs these
 }
 collect_ignore = [path for path, module in _NEEDS.items() if not importlib.util.find_spec(module)]
-collect_ignore.append("engines")  # `make engines` runs these, in a network namespace
+collect_ignore += ["engines", "tfds"]  # `make engines` and `make tfds` run these, without a network
 
 
 def pytest_configure(config):

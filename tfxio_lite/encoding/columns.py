@@ -85,6 +85,13 @@ def get_tensor_type(field: pa.Field, item: pa.DataType) -> pa.FixedShapeTensorTy
     return None if text is None else pa.fixed_shape_tensor(item, **json.loads(text))
 
 
+def get_full_shape(field: pa.Field) -> list[int] | None:
+    """Like `get_source_shape`, with the shape of any tensors in place of their flat lists."""
+    shape = get_source_shape(field)
+    type_ = get_tensor_type(field, pa.null())
+    return [*shape[:-1], *type_.shape] if shape and type_ else shape
+
+
 def is_pandas_index(name: str) -> bool:
     """Returns whether this is what pandas calls an index without a name, in a file."""
     return re.fullmatch(r"__index_level_\d+__", name) is not None

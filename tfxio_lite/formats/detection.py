@@ -9,18 +9,21 @@ from typing import NamedTuple
 
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.records import sampling, tfrecord
+from tfxio_lite.formats.records.array_record import MAGIC, ArrayRecords
 from tfxio_lite.formats.registry import find_by_magic, find_by_suffix, is_added, list_formats
 from tfxio_lite.formats.tables.prose import have_equal_delimiters, is_corpus
 from tfxio_lite.formats.tables.text import TextFormat
 from tfxio_lite.formats.text_files import CONTROL_BYTE, is_zlib
 from tfxio_lite.limits import Limits
-from tfxio_lite.storage import shards
+from tfxio_lite.storage import shards, tfds
 from tfxio_lite.storage.artifacts import choose_split
 from tfxio_lite.storage.compression import BrokenStream, codec_of
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import Match
 
 _TFRECORD = "TFRecord"
+_ARRAY_RECORD = "ArrayRecord"
+_CONTAINERS = (_TFRECORD, _ARRAY_RECORD)
 _JSON_ARRAY = "a JSON array"
 _POINTER = "a Git LFS pointer"
 
@@ -37,7 +40,6 @@ _HINTS = {"tfrecord": _TFRECORD, "tfrecords": _TFRECORD, "parquet": "parquet", "
 _HINTS |= {"txt": "csv"}
 # Formats that have no reader here, by how their files start, and others by their suffix.
 _FOREIGN_STARTS = {
-    "ArrayRecord or Riegeli": rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
     "ORC": rb"ORC",
     "HDF5": rb"\x89HDF\r\n",
     "NumPy (.npy)": rb"\x93NUMPY",
@@ -104,6 +106,7 @@ class DataScreen:
         files = match.files
         if not is_spelt_out:
             files = shards.leave_out_temporary(files, self._has_known_suffix)
+            files = tfds.keep_shards(files)
         # An empty file stays: it has no rows, and the list of files is part of what a seed orders.
         suspects = [file for file in files if file.size and self._is_suspect(file)]
         verdicts = _judge_all(suspects, files) if suspects and not match.is_named else {}
@@ -138,10 +141,11 @@ def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None
     name = _find_common_format(sample := _identify_sample(files))
     if text and name == "csv" and set(map(_get_suffix, sample)) == {"txt"}:
         return text.name if is_corpus(sample, text) else name
-    if name != _TFRECORD:
+    if name not in _CONTAINERS:
         return name
     first = [file for file in files if file.size][:_FIRST_FILES]
-    has_lists = any(sampling.has_sequences(file, limits) for file in first)
+    container = ArrayRecords() if name == _ARRAY_RECORD else None
+    has_lists = any(sampling.has_sequences(file, limits, container) for file in first)
     return "sequence_example" if has_lists else "example"
 
 
@@ -156,11 +160,11 @@ def _find_common_format(sample: dict[File, _Content], spared: str | None = None)
         examples = ", ".join(f"{path} is {name}" for name, path in paths.items())
         raise DataError(f"the files have different formats: {examples}; choose some with a glob")
     name = next(iter(paths), _TFRECORD)
-    if name not in (spared, _TFRECORD, *list_formats()):
+    if name not in (spared, *_CONTAINERS, *list_formats()):
         raise DataError(
             f"this file is {name}, which cannot be read; the formats are "
             f"{', '.join(sorted(list_formats()))} "
-            "(elwc, example and sequence_example are TFRecord)",
+            "(elwc, example and sequence_example are TFRecord or ArrayRecord)",
             file=paths[name],
         )
     return name
@@ -210,7 +214,7 @@ def _has_rows(file: File, content: _Content) -> bool:
     if not (is_companion(file) or _get_suffix(file) == "log"):
         return content.is_sure
     # The lines of a document, an index or a log may well look like a table.
-    return content.is_sure and content.format in {_TFRECORD, *list_formats()} - {"csv"}
+    return content.is_sure and content.format in {*_CONTAINERS, *list_formats()} - {"csv"}
 
 
 def _get_suffix(file: File) -> str:
@@ -244,6 +248,8 @@ def _identify(file: File) -> _Content:
                 start = stream.read(_SAMPLED_BYTES)
     if tfrecord.starts_with_frame(start):
         return _Content(_TFRECORD)
+    if start.startswith(MAGIC):
+        return _Content(_ARRAY_RECORD)
     # A frame's length has zero bytes, so even a damaged TFRecord file is not taken for text.
     if not CONTROL_BYTE.search(start):
         return _identify_text(file, start.decode("utf-8-sig", "replace"))

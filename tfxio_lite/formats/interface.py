@@ -154,9 +154,20 @@ class ReaderConfig(abc.ABC):
     def describe(self) -> object:
         """Returns, as plain data with a stable repr, every option that can change a row."""
 
-    def make_raw_reader(self, declared: pa.Schema | None, limits: Limits) -> Reader:
+    def make_raw_reader(
+        self, files: FileSet | None, declared: pa.Schema | None, limits: Limits
+    ) -> Reader:
         """Returns a reader whose only column holds each row undecoded."""
         raise TypeError("the rows of this format have no undecoded form")
+
+    def list_files(self, files: FileSet) -> Sequence[File]:
+        """Returns the files as the reader takes them."""
+        return files.files
+
+    @property
+    def has_users_code(self) -> bool:
+        """Whether the rows depend on code that no other run can recognise."""
+        return False
 
     def as_released(self) -> "ReaderConfig":
         """Returns a config whose rows have the sizes on which earlier releases' positions rest."""

@@ -15,8 +15,9 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.geometry import Geometry, find_blocks
 from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
 from tfxio_lite.tensors.labels import Labels, TensorBatch
+from tfxio_lite.tensors.mapping import MappedPlan
 from tfxio_lite.tensors.plan import TensorPlan
-from tfxio_lite.tensors.single_rows import take_only_row
+from tfxio_lite.tensors.single_rows import take_only_row, to_array
 from tfxio_lite.tensors.values import Tensors
 
 _LEAST_BLOCK_BYTES = 2**12
@@ -38,6 +39,8 @@ class IndexedRows:
         self._catalog = catalog = catalog.with_own_index()
         self._plan = plan
         self._labels = Labels(options, plan.specs)
+        regular = () if isinstance(plan, MappedPlan) else plan.tensors
+        self._regular = [tensor.name for tensor in regular if tensor.description.is_regular]
         self._seed = options.shuffle_seed
         self._epoch = 0
         self._name = name
@@ -112,7 +115,9 @@ class IndexedRows:
         with errors_name_origin(decoder.files, job.origins):
             packets = plan.after(decoder.decode_natively)(job.in_epoch(self._seed, self._epoch), 1)
         batches = (plan.assembler.assemble(packet.to_arrays()) for packet in packets)
-        return [self._labels.split(_hand_over(take_only_row(b, plan.specs))) for b in batches]
+        rows = (take_only_row(batch, plan.specs) for batch in batches)
+        rows = (row | {name: to_array(row[name]) for name in self._regular} for row in rows)
+        return [self._labels.split(_hand_over(row)) for row in rows]
 
 
 def _hand_over(row: Tensors) -> Tensors:

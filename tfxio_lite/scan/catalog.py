@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.interface import Fragment, Reader
+from tfxio_lite.formats.records.reader import RecordReader
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.index.blocks import get_table
 from tfxio_lite.index.index import Index
@@ -26,7 +27,8 @@ from tfxio_lite.scan.fragments import FragmentReader, Portion
 from tfxio_lite.scan.rows import Cursor, TracedChunk
 from tfxio_lite.steps.masks import Masks, RowMask, describe_test
 from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.storage.files import File, get_folders
+from tfxio_lite.steps.slices import InSlice
+from tfxio_lite.storage.files import File, get_folders, get_slice
 
 ReadChunks: TypeAlias = Callable[[SpareThreads], Generator[TracedChunk, None, None]]
 
@@ -87,9 +89,17 @@ class Catalog:
     @property
     def counted(self) -> bool:
         """Whether the rows can be counted without reading them, in any run of the program."""
-        if self.shaping.test:
+        if self.shaping.test and not self._is_only_sliced:
             return self._masks.is_counted
         return self.reader.indexed or self.index.is_counted
+
+    @property
+    def _is_only_sliced(self) -> bool:
+        """Whether a row's place alone decides if it is kept."""
+        test, reader = self.shaping.test, self.reader
+        if test is None or (isinstance(reader, RecordReader) and reader.skipping):
+            return False
+        return all(isinstance(step.formula, InSlice) for step in test.steps)
 
     def count(self, file: int) -> int:
         """Returns the number of rows in a file."""
@@ -113,7 +123,8 @@ class Catalog:
     def counts(self, num_threads: int | None = None) -> list[int]:
         """Returns the number of rows in each file. From here on, the source is `counted`."""
         counts = [rows.stop for rows in self.list_files(num_threads)]
-        (self._masks if self.shaping.test else self.index).is_counted = True
+        is_tested = self.shaping.test and not self._is_only_sliced
+        (self._masks if is_tested else self.index).is_counted = True
         return counts
 
     def count_rows(self, num_threads: int | None = None) -> int:
@@ -143,9 +154,12 @@ class Catalog:
     def find_mask(self, file: int) -> RowMask | None:
         """Returns which of a file's rows are kept, or None without filters. This tests them."""
         test = self.shaping.test
+        if self._is_only_sliced and file not in self._masks.by_file:
+            count = self.index.count(file)
+            self._masks.by_file[file] = RowMask.of_run(get_slice(self.files[file]), count)
         if test and file not in self._masks.by_file:
             build = partial(self._test_file, file)
-            what = describe_test(test), get_folders(self.files[file])
+            what = describe_test(test), get_folders(self.files[file]), get_slice(self.files[file])
             bits, num_rows = self.index.remember(file, what, build) if what[0] else build()
             self._masks.by_file[file] = RowMask(bits, int(num_rows))
         return self._masks.by_file[file] if test else None
@@ -180,7 +194,8 @@ class Catalog:
     def plan_reads(self, ranges: Iterable[RowRange]) -> Iterator[ReadChunks]:
         """Yields reads that can run side by side, and that in turn give the ranges' rows."""
         for rows in ranges:
-            mask = self._masks.by_file.get(rows.file) if self.shaping.test else None
+            has_mask = self._is_only_sliced or rows.file in self._masks.by_file
+            mask = self.find_mask(rows.file) if has_mask else None
             if mask:
                 rows = RowRange(rows.file, mask.find_row(rows.start), mask.find_row(rows.stop))
             if self.shaping.test and not mask and rows != RowRange(rows.file):

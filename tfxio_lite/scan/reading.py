@@ -125,8 +125,9 @@ class LocalBlocks:
                 tables[number] = table
             if file.size and not (number in tables and isinstance(get_store(file), LocalStore)):
                 return None
-        is_sound = isinstance(catalog.reader, RecordReader) and not catalog.reader.skipping
-        return LocalBlocks(catalog, tables) if is_sound else None
+        reader = catalog.reader
+        are_frames = isinstance(reader, RecordReader) and not (reader.skipping or reader.indexed)
+        return LocalBlocks(catalog, tables) if are_frames else None
 
     def read(self, table: Int64s) -> Iterator[TracedChunk]:
         """Yields the rows of a Line's table, each of whose ranges is in one block."""

@@ -16,7 +16,7 @@ from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
 from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.steps.step import Origins
 from tfxio_lite.steps.value_hashes import Hashes
-from tfxio_lite.storage.files import File
+from tfxio_lite.storage.files import File, find_records
 
 _RECORD_BITS = 40
 _ROW_OVERHEAD = 24  # its span and its origin
@@ -131,8 +131,8 @@ def errors_name_origin(files: Sequence[File], origins: Int64s) -> Iterator[None]
         # A graph decoder may make more rows than it was given records.
         row = error.row if error.row is not None and error.row < len(origins) else None
         if files:
-            file, record = divmod(int(origins[row or 0]), 1 << _RECORD_BITS)
-            locate(error, files[file].path, None if row is None else record)
+            path, record = _find_place(files, origins[row or 0])
+            locate(error, path, None if row is None else record)
         raise
     except Exception as error:
         name_origin(error, partial(_describe_origin, files, origins))
@@ -142,8 +142,12 @@ def errors_name_origin(files: Sequence[File], origins: Int64s) -> Iterator[None]
 def _describe_origin(files: Sequence[File], origins: Int64s, row: int) -> str:
     if not files or row >= len(origins):
         return f"row {row}"
-    file, record = divmod(int(origins[row]), 1 << _RECORD_BITS)
-    return f"{files[file].path}, record {record}"
+    return "{}, record {}".format(*_find_place(files, origins[row]))
+
+
+def _find_place(files: Sequence[File], origin: int) -> tuple[str, int]:
+    file, number = divmod(int(origin), 1 << _RECORD_BITS)
+    return files[file].path, int(find_records(files[file], number))
 
 
 class Cursor:

@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
-from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock
-from tfxio_lite.formats.tables.config import is_users_format
+from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock, identify_file
 from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.formats.tables.packed import check_packable, pack
+from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.hashing import digest_fully
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ONE_PASS
@@ -55,23 +55,25 @@ class RowCache:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     formats: dict[bool, CachedFormat] = field(default_factory=dict)
 
-    def make_catalog(self, later: Source) -> Catalog:
-        """Returns the catalog of the cached source after further changes. This builds the file."""
-        assert later.files is not None
+    def open(self, later: Source) -> tuple[TableReader, Sequence[Step]]:
+        """Returns the reader of the file, which this builds, and the steps after `Cache`."""
         steps = later.steps[len(self.source.steps) :]
-        schema, paths = later.batch_schema, later.shaping.paths
-        if schema is not None and paths is not None:
-            paths = [path for path, _ in find_leaves(schema)]
-        is_whole = not self._is_projection_enough(steps, paths)
+        is_whole = not self._is_projection_enough(steps, _list_paths(later))
         if is_whole not in self.formats:
             source = self.source.project(None) if is_whole else self.source
             self.formats.setdefault(is_whole, self._make_format(source))
-        reader = self.formats[is_whole].make_reader()
-        shaping = plan_shaping(reader, steps, paths)
+        return self.formats[is_whole].make_reader(), steps
+
+    def make_catalog(self, later: Source) -> Catalog:
+        """Returns the catalog of the cached source after further changes."""
+        assert later.files is not None
+        (reader, steps), schema = self.open(later), later.batch_schema
+        shaping = plan_shaping(reader, steps, _list_paths(later))
         if schema is not None:  # a tensor plan needs the columns in just this order
             decoded = shaping.reader if shaping.derived else replace(reader, layout=schema)
             shaping = replace(shaping, reader=decoded, schema=schema)
-        return Catalog(Index(later.files.files, reader, {}), shaping, later.masks.of_cache)
+        index = Index(later.config.list_files(later.files), reader, {})
+        return Catalog(index, shaping, later.masks.of_cache)
 
     def _is_projection_enough(self, steps: Sequence[Step], paths: Sequence[Path] | None) -> bool:
         whole, stored = self.source.whole_schema, self.source.batch_schema
@@ -103,15 +105,20 @@ class RowCache:
         return CachedFormat(
             LargeEntry.of(self.folder, name, is_lasting=options is not None),
             stamp,
-            {file.path: number for number, file in enumerate(files)},
+            {identify_file(file): number for number, file in enumerate(files)},
             source.whole_reader.describe_rows(),
             partial(_read_blocks, source),
         )
 
 
+def _list_paths(source: Source) -> Sequence[Path] | None:
+    schema, paths = source.batch_schema, source.shaping.paths
+    return paths if schema is None or paths is None else [path for path, _ in find_leaves(schema)]
+
+
 def describe_options(source: Source) -> tuple[object, ...] | None:
     """Returns all that decides a source's rows but its files, or None if unknown code does."""
-    if is_users_format(source.config):
+    if source.config.has_users_code:
         return None
     if (steps := describe_steps(source.steps)) is None:
         return None

@@ -16,6 +16,7 @@ from tfxio_lite.sources.pcollections import BeamRecordTFXIO
 from tfxio_lite.sources.raw import RawFileTFXIO, get_source_for_raw
 from tfxio_lite.sources.schemas import SchemaLike
 from tfxio_lite.sources.source import Source
+from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem
 
@@ -121,7 +122,7 @@ class CsvTFXIO(RawFileTFXIO):
         raw_column = self._config.raw_column if self._config.raw_column in schema.names else None
         columns = pa.schema(column for column in schema if column.name != raw_column)
         reader = CsvRowsConfig(options, raw_column).make_reader(None, columns, source.limits)
-        return DecodeRecords(reader, batch_size, self.telemetry_descriptors)
+        return DecodeRecords(Shaping.of(reader), batch_size, self.telemetry_descriptors)
 
 
 class BeamRecordCsvTFXIO(BeamRecordTFXIO):

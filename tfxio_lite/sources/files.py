@@ -11,7 +11,7 @@ import pyarrow as pa
 from typing_extensions import Self, Unpack
 
 from tfxio_lite.encoding.selecting import select_batch
-from tfxio_lite.formats.records.skipping import SkipLedger, Skipped, add_up
+from tfxio_lite.formats.records.skipping import Skipped, add_up
 from tfxio_lite.frameworks.seeds import with_drawn_seed
 from tfxio_lite.loading.indexed_rows import IndexedRows
 from tfxio_lite.loading.loader import Loader
@@ -26,6 +26,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import scan
 from tfxio_lite.sources import shaping
 from tfxio_lite.sources.built_in import BuiltInTFXIO
+from tfxio_lite.sources.class_names import find_class_names
 from tfxio_lite.sources.fitting import fit_source
 from tfxio_lite.sources.identity import SourceIdentity
 from tfxio_lite.sources.listing import read_on_beam
@@ -36,6 +37,7 @@ from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.splitting import split_source
 from tfxio_lite.sources.summary import summarize
 from tfxio_lite.sources.tfxio import get_source
+from tfxio_lite.sources.windows import StepNames, get_episodes, make_windows
 from tfxio_lite.storage import sidecar
 from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.tensors.adapter import check_tensor_names
@@ -427,6 +429,60 @@ class FileTFXIO(BuiltInTFXIO):
         row_map = RowMap((function,)) if earlier is None else earlier.then(function)
         return self._with_source(replace(self._source, row_map=row_map))
 
+    def Windows(
+        self,
+        name: StepNames,
+        size: int | Mapping[str, int],
+        *,
+        stride: int = 1,
+        pad: bool = False,
+    ) -> Self:
+        """Returns a source in which each window of consecutive steps is a row.
+
+        The columns with steps get a leading dimension of `size`, and the others repeat. No window
+        crosses from one row to the next. Neighbouring windows share their memory until they are
+        decoded, so images are shuffled while they are still encoded.
+
+        Args:
+            name: What holds the steps: a prefix such as "steps", a struct, "##SEQUENCE##", or a
+                list of columns of lists.
+            size: The steps in a window. Or a dict of sizes by column or prefix: all columns start
+                at the same step, and those that it lacks take the largest size.
+            stride: The steps from the start of one window to that of the next.
+            pad: Whether windows go on to start at an episode's last steps. The last step then
+                repeats, and the tensor "window_mask" is true where a step is real.
+
+        Raises:
+            SchemaError: If no column of lists has this name.
+            TypeError, ValueError: If a size or the stride is not a positive integer.
+            DataError: While reading, if an episode's columns differ in their number of steps.
+
+        Example:
+            io.Windows("steps", {"steps/observation": 2, "steps/action": 16}, pad=True)
+        """
+        self._refuse_map("Windows")
+        source, projection = self._source, self._source.projection
+        return self._with_source(
+            source.project(None).map_parts(
+                lambda part: make_windows(part.project(projection), name, size, stride, pad)
+            )
+        )
+
+    def ClassNames(self, name: str) -> list[str]:
+        """Returns the names of a label's classes, in the order of their numbers.
+
+        Args:
+            name: The label's column, in a folder of TensorFlow Datasets, a folder of images, or
+                files that Hugging Face wrote.
+
+        Raises:
+            SchemaError: If the files do not state that this column is a label.
+
+        Example:
+            io.ClassNames("label")[row["label"]]
+        """
+        return find_class_names(self._source, name)
+
     def Project(self, tensor_names: Sequence[str]) -> Self:
         """Returns the same source with only some tensors. It reads only their columns.
 
@@ -516,7 +572,7 @@ class FileTFXIO(BuiltInTFXIO):
         if any(map(get_skips, parts)):
             raise ValueError('counts with on_corrupt="skip" would not hold for other readers')
         for part in parts:
-            source = part.without_steps()
+            source = (get_episodes(part) or part).without_steps()
             try:
                 catalog = source.catalog
             except sidecar.LostRows:  # which this call accepts
@@ -532,10 +588,9 @@ class FileTFXIO(BuiltInTFXIO):
         return summarize(type(self).__name__, self._source)
 
 
-def with_image_skips(table: FileTFXIO) -> FileTFXIO:
-    """Returns a table that leaves out the rows whose image tensors cannot be made."""
-    source = replace(get_file_source(table), image_skips=SkipLedger())
-    return table._with_source(source)  # noqa: SLF001
+def with_source(io: FileTFXIO, source: Source) -> FileTFXIO:
+    """Returns a copy of a source of files, with another Source."""
+    return io._with_source(source)  # noqa: SLF001
 
 
 def get_file_source(io: FileTFXIO) -> Source:

@@ -21,6 +21,7 @@ from tfxio_lite.formats.tables.images import ImageConfig
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.sources.source import Findings, Source
+from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.pruning import may_match
@@ -66,6 +67,8 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
         return source
     if isinstance(source.config, ImageConfig):  # its folders are classes, whatever their names
         return source
+    if get_episodes(source):
+        return source
     if not any(key in text for partition in files.partitions for key, _ in partition):
         return source
     for sample in files.sample_partitions():
@@ -109,7 +112,7 @@ def _may_keep_own_values(shaping: Shaping, file: File) -> bool:
             with closing(catalog.read(RowRange(0))) as chunks:
                 return any(map(len, chunks))
         if isinstance(reader, RecordReader):
-            records = read_first_records(file, reader.limits)
+            records = read_first_records(file, reader.limits, reader.container.indexed)
             (batch,) = reader.decoder.decode(records, max(len(records), 1))
             keys = dict(find_partition(file)).keys() & batch.schema.names
             return any(batch[key].null_count < len(batch) for key in keys)

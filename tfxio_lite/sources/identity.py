@@ -15,6 +15,7 @@ from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.skips import get_skips
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.splitting import check_released_splits
+from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.functions import Function
 
 _QUICKLY_TESTED_BYTES = 2**26
@@ -51,6 +52,11 @@ class SourceIdentity:
             kept = [_list_dropped(source, catalog, num_threads) for source, catalog in parts]
         else:
             kept = [_sample_dropped(source, catalog) for source, catalog in parts]
+        for episodes in filter(None, map(get_episodes, self.source.list_parts())):
+            found = SourceIdentity(episodes).describe(
+                must_test_all=must_test_all, num_threads=num_threads
+            )
+            kept.append([found["kept"]])
         return {
             "files": digest([digest_content(part.index) for part in rows.parts]),
             "format": digest([part.reader.describe_rows() for part in rows.parts]),

@@ -136,7 +136,7 @@ class MixedSource(Source):
     def recipe(self) -> Recipe:
         return join_recipes([part.recipe for part in self.parts], self.whole_schema)
 
-    def _state_frames(self, representation: Representation) -> Representation:
+    def _complete_image(self, representation: Representation) -> Representation:
         return representation  # the parts have
 
     def infer_tensors(self) -> dict[str, Representation]:

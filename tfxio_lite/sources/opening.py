@@ -13,20 +13,27 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfxio_lite.encoding.columns import SEQUENCE, SOURCE_TYPE, find_leaves
 from tfxio_lite.errors import DataError, describe_unknown
 from tfxio_lite.formats.detection import DataScreen, detect_format
+from tfxio_lite.formats.records.containers import PARQUET_COLUMN
+from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.formats.registry import find_format, is_added, list_formats
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
-from tfxio_lite.sources.files import FileTFXIO, with_image_skips
+from tfxio_lite.sources.files import FileTFXIO, get_file_source, with_source
 from tfxio_lite.sources.images import holds_images
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
+from tfxio_lite.sources.slicing import join_slices
 from tfxio_lite.sources.tables import TableTFXIO
+from tfxio_lite.sources.tfds import apply_features
+from tfxio_lite.steps.slices import is_plain_name, parse_split
+from tfxio_lite.storage import tfds
 from tfxio_lite.storage.artifacts import narrow_to_folders
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.partitions import find_partition
 from tfxio_lite.storage.remote import Filesystem
+from tfxio_lite.storage.tfds_features import Features, read_features
 
 _RECORD_FORMATS = ("example", "sequence_example", "elwc")
 _SOURCE_OPTIONS = {"limits", "telemetry_descriptors"}  # all others go to a Format's constructor
@@ -54,12 +61,14 @@ def open(
             to its end here. Of the other arguments, a table takes `schema`, `limits` and
             `on_corrupt`.
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
-            artifact's folder, "infer" (which reads all rows once) or None.
+            artifact's folder, "infer" (which reads all rows once) or None. With None, a folder of
+            TensorFlow Datasets has the schema and the tensors of its features.json.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro",
             "jsonl", "text", "arrow", "images", "tar", the name of a registered Format, or an
             instance of one. "elwc", for TF-Ranking's ExampleListWithContext, is never detected.
         split: The split to read, such as "train", of a TFX artifact, or of a folder of
-            TensorFlow Datasets or Hugging Face.
+            TensorFlow Datasets or Hugging Face. Or a slice or a sum, such as "train[:10%]" or
+            "train+validation".
         filesystem: A pyarrow or fsspec filesystem that holds the files.
         **reader_options: Keywords of that format's reader, such as `limits` or `delimiter`.
 
@@ -78,11 +87,35 @@ def open(
         return _open_table(files, schema, options)
     if isinstance(format, str) and find_format(format) is None:
         raise ValueError(describe_unknown("format", format, list_formats()))
-    screen = DataScreen(_get_added_suffixes(format), split=split)
+    screen = DataScreen(_get_added_suffixes(format))
     found = FileSet(cast(Files, files), filesystem, screen=screen)
+    if split == "all" and (names := tfds.list_splits(found.listed)) and "all" not in names:
+        split = "+".join(names)
+    if split is None or is_plain_name(split):
+        return _open_split(found, split, schema, format, reader_options)
+    terms, infers = parse_split(split), asks_to_infer(schema)
+    opened = {
+        name: _open_split(found, name, None if infers else schema, format, reader_options, infers)
+        for name in dict.fromkeys(term.name for term in terms)
+    }
+    joined = join_slices(terms, {name: get_file_source(io) for name, io in opened.items()})
+    return with_source(opened[terms[0].name], joined.with_schema(schema) if infers else joined)
+
+
+def _open_split(
+    found: FileSet,
+    split: str | None,
+    schema: SchemaLike,
+    format: str | Format | None,
+    options: dict[str, Any],
+    ignores_features: bool = False,
+) -> FileTFXIO:
+    reader_options = dict(options)
     if split is not None:
         given, found = found.patterns, narrow_to_folders(found, split)
-        found.screen = replace(screen, split_folders=frozenset(found.patterns).difference(given))
+        assert isinstance(found.screen, DataScreen)
+        folders = frozenset(found.patterns).difference(given)
+        found.screen = replace(found.screen, split=split, split_folders=folders)
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
     if format is None and holds_images(found.matches):
@@ -90,6 +123,8 @@ def open(
     if format is None:
         text = _make_text_format(tfmd, reader_options, limits)
         format = detect_format(_find_sound_files(found), limits, text)
+        if format == "parquet" and _holds_tfds_records(found, tfmd, limits):
+            format = "example"
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
     has_records = format in _RECORD_FORMATS and not is_added(str(format))
@@ -100,7 +135,27 @@ def open(
         )
     if not reader_options.get("raw_record_column_name"):
         _find_sound_files(found)  # so that a wrong path is an error here, as without `format`
-    return _construct(found, format, tfmd or schema, reader_options)
+    io = _construct(found, format, tfmd or schema, reader_options)
+    if format != "example" or schema is not None or ignores_features:
+        return io
+    features = _find_features(found, limits)
+    return with_source(io, apply_features(get_file_source(io), features)) if features else io
+
+
+def _find_features(found: FileSet, limits: Limits) -> Features | None:
+    try:
+        _ = found.files
+    except (ValueError, FileNotFoundError):  # `_find_sound_files` has decided to raise it later
+        return None
+    return read_features(found, limits)
+
+
+def _holds_tfds_records(found: FileSet, schema: schema_pb2.Schema | None, limits: Limits) -> bool:
+    """A schema that names the column of the records asks for the table as it is."""
+    if schema is not None and any(feature.name == PARQUET_COLUMN for feature in schema.feature):
+        return False
+    is_shard = any(tfds.get_container(file) == "parquet" for file in found.listed)
+    return is_shard and _find_features(found, limits) is not None
 
 
 def _make_text_format(
@@ -159,7 +214,7 @@ def _with_on_corrupt(table: FileTFXIO, on_corrupt: str) -> FileTFXIO:
             "on_corrupt applies to TFRecord files and to images, and this table has no column of "
             "bytes"
         )
-    return with_image_skips(table)
+    return with_source(table, replace(get_file_source(table), image_skips=SkipLedger()))
 
 
 def _get_added_suffixes(format: str | Format | None) -> tuple[str, ...] | None:

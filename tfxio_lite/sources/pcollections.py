@@ -33,8 +33,8 @@ class BeamRecordTFXIO(BuiltInTFXIO):
         """
         from tfxio_lite.frameworks.beam.decode import DecodeRecords
 
-        reader = self._source.plan_columns(to_paths(projections)).reader
-        return DecodeRecords(reader, batch_size, self.telemetry_descriptors)
+        shaping = self._source.plan_columns(to_paths(projections))
+        return DecodeRecords(shaping, batch_size, self.telemetry_descriptors)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> beam.PTransform:
         """Returns a PTransform from serialized records to RecordBatches.

@@ -19,7 +19,9 @@ from tfxio_lite.sources.identity import SourceIdentity
 from tfxio_lite.sources.listing import read_on_beam
 from tfxio_lite.sources.skips import skip_damage
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.shaping import Shaping
+from tfxio_lite.steps.tfds_columns import StoredFeature
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -52,8 +54,8 @@ class RawFileTFXIO(FileTFXIO):
         """
         from tfxio_lite.frameworks.beam.decode import DecodeRecords
 
-        reader = get_source_for_raw(self).shaping.reader
-        return DecodeRecords(reader, batch_size, self.telemetry_descriptors)
+        shaping = get_source_for_raw(self).shaping
+        return DecodeRecords(shaping, batch_size, self.telemetry_descriptors)
 
     def RawRecordTensorFlowDataset(
         self, options: AnyOptions | None = None, **keywords: Unpack[TensorKeywords]
@@ -78,10 +80,11 @@ class RawFileTFXIO(FileTFXIO):
 def get_source_for_raw(io: FileTFXIO) -> Source:
     """Returns the Source for reading raw records, or raises a TypeError if it has steps."""
     source = get_file_source(io)
-    if source.steps:
+    has_steps = not all(isinstance(step.formula, StoredFeature) for step in source.steps)
+    if has_steps or get_episodes(source):
         raise TypeError(
-            "raw records cannot follow Filter, Split, WithColumns or WithOrigin; open the files "
-            "with raw_record_column_name= to have them in a column"
+            "raw records cannot follow Filter, Split, WithColumns, WithOrigin, Windows or a slice; "
+            "open the files with raw_record_column_name= to have them in a column"
         )
     return source.without_cache()
 

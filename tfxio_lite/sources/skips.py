@@ -41,7 +41,8 @@ def skip_bad_images(source: Source) -> Source:
                 part = part.with_step(test)
         return part
 
-    has_images = any(map(is_image, source.chosen_tensors.values()))
+    tensors = [*source.chosen_tensors.values(), *(source.stated_tensors or {}).values()]
+    has_images = any(map(is_image, tensors))
     return source.map_parts(skip_in_part) if has_images else source
 
 
@@ -76,7 +77,7 @@ class Decodable:
                 )
                 if not isinstance(error, DamagedDataError):
                     raise named from None
-                record = int(origins.records[row])
+                record = int(origins.take(slice(row, row + 1)).find_stored_records()[0])
                 locate(named, origins.files[origins.file_indices[row]].path, record)
                 self.ledger.add(named, -1 - record, len(data))  # no offset of a frame is negative
                 are_sound[row] = False

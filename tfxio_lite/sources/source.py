@@ -41,10 +41,13 @@ from tfxio_lite.steps.shaping import Shaping, plan_shaping
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds
 from tfxio_lite.storage.listing import FileSet
+from tfxio_lite.storage.tfds_features import Features
 from tfxio_lite.tensors import representations
+from tfxio_lite.tensors.description import Frames
 from tfxio_lite.tensors.images.frames import find_declared_frames, find_table_frames
 from tfxio_lite.tensors.mapping import RowMap
 from tfxio_lite.tensors.ops.op import Op
+from tfxio_lite.tensors.paths import resolve_dotted_names
 from tfxio_lite.tensors.proto_form import (
     Representation,
     describe,
@@ -84,6 +87,7 @@ class Source:
         columns: The only columns to read; None is all of them.
         group: The schema's group of tensors that is in use.
         stated_tensors: The tensors of a format that states its own, in place of inferred ones.
+        features: The features.json that those are from, if they are.
         chosen_tensors: Those from `WithTensors`. They replace other tensors of their columns.
         row_map: The functions of `Map`, which the tensors go through.
         image_skips: With on_corrupt="skip" on a table, the images that have been left out.
@@ -105,6 +109,7 @@ class Source:
     columns: tuple[str, ...] | None = None
     group: str = ""
     stated_tensors: Mapping[str, Representation] | None = None
+    features: Features | None = None
     chosen_tensors: Mapping[str, Representation] = field(default_factory=dict)
     row_map: RowMap | None = None
     image_skips: SkipLedger | None = None
@@ -287,7 +292,7 @@ class Source:
     @property
     def raw_reader(self) -> Reader:
         """A reader whose only column holds each row undecoded."""
-        return self.config.make_raw_reader(self.declared_schema, self.limits)
+        return self.config.make_raw_reader(self.files, self.declared_schema, self.limits)
 
     @property
     def catalog(self) -> Catalog:
@@ -302,6 +307,10 @@ class Source:
         make_catalog = ImageCatalog if isinstance(self.config, ImageConfig) else Catalog
         return make_catalog(self.findings.index, self.shaping, self.masks, find_released)
 
+    def open_reader(self) -> tuple[Reader, Sequence[Step]]:
+        """Returns what reads the files or their cache, and the steps that its rows go through."""
+        return self.cache.open(self) if self.cache else (self.whole_reader, self.steps)
+
     def _make_index(self, listed: FileSet) -> Index:
         """Raises a DataError if the files have lost rows since their counts were stored."""
         if isinstance(self.config, ImageConfig):
@@ -309,7 +318,7 @@ class Source:
             return Index(listed.files, self.whole_reader, ones)
         stored, from_tfds = sidecar.stored_counts(listed), tfds.read_counts(listed.files)
         if not self.config.trusts_stored_counts:
-            return Index(listed.files, self.whole_reader, {})
+            return Index(self.config.list_files(listed), self.whole_reader, {})
         index = Index(listed.files, self.whole_reader, from_tfds.sure | stored)
         counts = index.visit(index.count, from_tfds.doubtful, None)
         for (file, expected), count in zip(from_tfds.doubtful.items(), counts, strict=True):
@@ -408,19 +417,26 @@ class Source:
         """The tensors that `Project` accepts: those of `tensors`, and pandas' index."""
         tensors = self.infer_tensors()
         names = tensors if self.projection is None else self.projection
-        return {name: self._state_frames(tensors[name]) for name in names}
+        return {name: self._complete_image(tensors[name]) for name in names}
 
-    def _state_frames(self, representation: Representation) -> Representation:
-        """Returns an image tensor with the frames that its column is known to have."""
-        if not is_image(representation) or (tensor := describe(representation)).frames is not None:
+    def _complete_image(self, representation: Representation) -> Representation:
+        """Returns an image tensor with the frames and pixels that its column is known to have."""
+        if not is_image(representation):
             return representation
-        (path,), reader = tensor.paths, self.whole_reader
-        frames = None if self.schema is None else find_declared_frames(self.schema, path)
+        tensor = describe(representation)
+        if tensor.frames is None:
+            tensor = tensor._replace(frames=self._find_frames(tensor.paths[0]))
+        feature = self.features and self.features.by_name.get(tensor.paths[0][0])
+        if feature and feature.encoding == "image" and feature.dtype != "uint8":
+            tensor = tensor._replace(pixel_type=feature.dtype, channels=feature.shape[-1] or 1)
+        return to_representation(tensor)
+
+    def _find_frames(self, path: Path) -> Frames | None:
         if path[0] in self.derived_fields:
-            frames = find_table_frames(self.derived_fields.values(), path)
-        elif frames is None and isinstance(reader, TableReader):
-            frames = find_table_frames(reader.layout, path)
-        return to_representation(tensor._replace(frames=frames))
+            return find_table_frames(self.derived_fields.values(), path)
+        frames = None if self.schema is None else find_declared_frames(self.schema, path)
+        layout = getattr(self.whole_reader, "layout", None)  # which tables and windows have
+        return find_table_frames(layout, path) if frames is None and layout else frames
 
     def _is_hidden(self, name: str) -> bool:
         """Tells whether a tensor is pandas' index, which is left out unless the user names it."""
@@ -443,9 +459,10 @@ class Source:
     def _infer_stored_tensors(self) -> dict[str, Representation]:
         chosen = self.chosen_tensors
         if self.stated_tensors is not None:
+            chosen = resolve_dotted_names(chosen, require_schema(self.whole_schema))
             used = {path for tensor in chosen.values() for path in get_column_paths(tensor)}
             stated = self.stated_tensors.items()
-            return {n: t for n, t in stated if get_column_paths(t)[0] not in used} | dict(chosen)
+            return {n: t for n, t in stated if used.isdisjoint(get_column_paths(t))} | dict(chosen)
         if self.schema is None:
             columns = require_schema(self.whole_schema)
             decoded = [column for column in columns if column.name != self.config.raw_column]

@@ -22,6 +22,7 @@ from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.splits import InSplit
 from tfxio_lite.steps.step import Keep
@@ -44,6 +45,11 @@ def split_source(
     names = None if key is None else (key,) if isinstance(key, str) else tuple(key)
     if names is not None and not (names and all(isinstance(name, str) for name in names)):
         raise TypeError(f"key must be a column's name, a list of them or None, not {key!r}")
+    if names is None and any(map(get_episodes, source.list_parts())):
+        raise ValueError(
+            "windows overlap, so their splits would share steps; call Split before Windows, or "
+            "pass a key that tells the episodes apart"
+        )
     # All parts of a mix take one depth, or a key would have another side in each.
     earlier = [split for part in source.list_parts() for split in _list_splits(part)]
     depth = max((split.depth + 1 for split in earlier), default=0)

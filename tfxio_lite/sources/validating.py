@@ -40,6 +40,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.rows import Cursor, TracedChunk, errors_name_origin
 from tfxio_lite.sources.source import Findings, Source
+from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.files import File
@@ -108,7 +109,8 @@ def _choose_file_reader(
             EXAMPLE_LISTS.description,
         )
         return lambda index: _scan_file(catalog.of_file(index), None if has_kinds else _cast)
-    if source.steps:  # they were planned for the source's own schema, so they run by themselves
+    if source.steps and not get_episodes(source):
+        # They were planned for the source's own schema, so they run by themselves
         read = _choose_file_reader(source.without_steps(), schema)
         derived = source.derived_names.intersection(feature.name for feature in schema.feature)
         return lambda index: _add_derived(_keep(read(index), source, index), source, index, derived)
@@ -184,7 +186,7 @@ def _decode_by_kinds(
     catalog: Catalog, chunk: TracedChunk, convert: Convert | None
 ) -> Iterator[Rows | DataError]:
     """Decodes a chunk into one batch, or if its records' kinds clash, one for each mix of kinds."""
-    records = chunk.find_origins(catalog.files).records
+    records = chunk.find_origins(catalog.files).find_stored_records()
     file = catalog.files[0].path
     runs: dict[pa.Schema, list[range]] = {}
     start, stop = 0, len(chunk)

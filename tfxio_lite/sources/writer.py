@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from tfxio_lite.formats.tables.config import is_users_format
 from tfxio_lite.sources.caching import describe_options
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.graph import TFRecordToTensorTFXIO
 from tfxio_lite.sources.memory import MemoryTFXIO
 from tfxio_lite.sources.mixing import MixedTFXIO
 from tfxio_lite.sources.tfxio import TFXIO, get_limits, read_once
+from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.storage.remote import Filesystem
@@ -79,9 +79,9 @@ def _get_rows(source: object) -> Rows:
     has_function = any(isinstance(step.formula, Function) for step in value.steps)
     if has_function and (options := describe_options(value)):
         return ShapedRows(value.files, value.catalog, (value.fingerprint, options))
-    if value.steps:
+    if value.steps or get_episodes(value):
         return DecodedRows(value.files, value.catalog)
-    description = None if is_users_format(value.config) else (value.fingerprint, value.limits)
+    description = None if value.config.has_users_code else (value.fingerprint, value.limits)
     rows = FileRows(value.files, value.catalog, description)
     rows.is_empty_stream = isinstance(source, MemoryTFXIO) and source.is_empty_stream
     return rows

@@ -29,6 +29,13 @@ class RowMask:
         self._before = make_splits(np.array(counts, np.int64))  # kept rows before each run
         self.count = int(self._before[-1])
 
+    @staticmethod
+    def of_run(bounds: tuple[int, int] | None, num_rows: int) -> "RowMask":
+        """Returns the mask of the rows from a start to a stop, or for None of all."""
+        is_kept = np.zeros(num_rows, np.bool_)
+        is_kept[slice(*bounds or [None])] = True
+        return RowMask(np.packbits(is_kept).tobytes(), num_rows)
+
     def list_kept(self, start: int, stop: int) -> Int64s:
         """Returns the kept rows of a range, counted from its start."""
         bits = np.unpackbits(np.frombuffer(self.bits[start // 8 : (stop + 7) // 8], np.uint8))

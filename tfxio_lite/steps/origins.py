@@ -26,7 +26,7 @@ class RecordNumber:
     inputs = ()
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
-        return pa.array(origins.records)
+        return pa.array(origins.find_stored_records())
 
     def describe(self) -> object:
         return "record"

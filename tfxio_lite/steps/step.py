@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfxio_lite.encoding.casts import cast_column
 from tfxio_lite.encoding.columns import Int64s, make_batch
 from tfxio_lite.errors import translate_rows
-from tfxio_lite.storage.files import File
+from tfxio_lite.storage.files import File, find_records
 
 
 class Origins(NamedTuple):
@@ -19,7 +19,7 @@ class Origins(NamedTuple):
     Attributes:
         files: The files of the source.
         file_indices: Each row's index into `files`.
-        records: Each row's number in its file.
+        records: Each row's number in its file. See `find_stored_records`.
     """
 
     files: Sequence[File]
@@ -28,6 +28,14 @@ class Origins(NamedTuple):
 
     def take(self, rows: Int64s | slice) -> "Origins":
         return Origins(self.files, self.file_indices[rows], self.records[rows])
+
+    def find_stored_records(self) -> Int64s:
+        """Returns `records` as users know them. They differ for windows, which share a record."""
+        records = self.records.copy()
+        for index in np.unique(self.file_indices).tolist():
+            is_own = self.file_indices == index
+            records[is_own] = find_records(self.files[index], records[is_own])
+        return records
 
 
 class Formula(Protocol):

@@ -4,10 +4,10 @@ import errno
 import io
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple, Protocol, runtime_checkable
+from dataclasses import dataclass, field, replace
+from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 
 from pyarrow import fs
 from typing_extensions import Buffer
@@ -103,6 +103,11 @@ class File:
     _folders: tuple[str, ...] = field(default=(), repr=False)  # below the given path
     # Holds the first tag that was seen. Some stores give none in a listing, but one when read.
     _tag: list[str] = field(default_factory=list, repr=False, compare=False)
+    _slice: tuple[int, int] | None = field(default=None, repr=False)  # the only records to read
+    # If a record gives several rows: takes this file and rows' numbers, and returns their records.
+    _find_records: Callable[["File", Any], Any] | None = field(
+        default=None, repr=False, compare=False
+    )
 
     @property
     def name(self) -> str:
@@ -155,6 +160,25 @@ def get_store(file: File) -> Store:
 def get_folders(file: File) -> tuple[str, ...]:
     """Returns the names of the folders between the path that the user gave and the file."""
     return file._folders  # noqa: SLF001
+
+
+def get_slice(file: File) -> tuple[int, int] | None:
+    """Returns the start and the stop of the records that a split's slice takes, or None for all."""
+    return file._slice  # noqa: SLF001
+
+
+def with_slice(file: File, bounds: tuple[int, int] | None) -> File:
+    return replace(file, _slice=bounds)
+
+
+def with_record_finder(file: File, find: Callable[[File, Any], Any] | None) -> File:
+    """Returns a file whose rows are not its records, as windows are not."""
+    return replace(file, _find_records=find)
+
+
+def find_records(file: File, rows: Any) -> Any:
+    """Returns the record that each of some of a file's rows came from. Both are arrays."""
+    return rows if file._find_records is None else file._find_records(file, rows)  # noqa: SLF001
 
 
 def get_tag(file: File) -> str | None:

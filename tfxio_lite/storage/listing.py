@@ -165,6 +165,13 @@ class FileSet:
         other._router, other._tests = self._router, self._tests
         return other
 
+    def join(self, others: Sequence["FileSet"], screen: Screen) -> "FileSet":
+        """Returns the listings of this and of others that were made from it, with a new screen."""
+        matches = {match.pattern: match for each in (self, *others) for match in each.matches}
+        joined = self.with_patterns(list(matches))
+        joined.matches, joined.screen = tuple(matches.values()), screen
+        return joined
+
     def with_store(self, store: Store) -> "FileSet":
         """Returns a FileSet that lists the same files afresh, through another store."""
         other = FileSet(self.patterns, store=store, screen=self.screen)

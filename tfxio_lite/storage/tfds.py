@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.files import File, get_store, join_path, stat_file
 
+_CONTAINERS = ("tfrecord", "array_record", "parquet", "riegeli")  # the first that is there is read
 _SHARD = re.compile(
-    r"(?P<stem>.+-.+)\.(?:tfrecord|parquet|array_record|riegeli)-(?P<index>\d+)-of-(?P<total>\d+)"
+    rf"(?P<stem>.+-.+)\.(?P<container>{'|'.join(_CONTAINERS)})-(?P<index>\d+)-of-(?P<total>\d+)"
 )
 _INFO = "dataset_info.json"
+_NOTES = (".json", ".labels.txt", ".subwords", ".tokens")
 _FRAME_BYTES = 16
 
 
@@ -21,6 +23,32 @@ class Counts(NamedTuple):
 
     sure: dict[int, int]  # of splits whose size is as it was
     doubtful: dict[int, int]  # which only counting can confirm
+
+
+def get_container(file: File) -> str | None:
+    """Returns the container that a file's name states, if it is named like a shard."""
+    shard = _SHARD.fullmatch(file.name)
+    return shard["container"] if shard else None
+
+
+def keep_shards(files: Sequence[File]) -> Sequence[File]:
+    """Leaves out what lies beside a data set's shards: its copies in other containers, and JSON.
+
+    Trainers write their statistics there. Any other file stays, to be judged by its content.
+    """
+    folders = {os.path.dirname(file.path) for file in files if file.name == _INFO}
+    ranks: dict[str, int] = {}
+    for file in files if folders else ():
+        if (folder := os.path.dirname(file.path)) in folders and (name := get_container(file)):
+            ranks[folder] = min(_CONTAINERS.index(name), ranks.get(folder, len(_CONTAINERS)))
+
+    def stays(file: File) -> bool:
+        rank, container = ranks.get(os.path.dirname(file.path)), get_container(file)
+        if rank is None:
+            return True
+        return container == _CONTAINERS[rank] if container else not file.name.endswith(_NOTES)
+
+    return list(filter(stays, files)) if ranks else files
 
 
 def find_splits(files: Sequence[File]) -> dict[File, str]:
@@ -36,6 +64,12 @@ def find_splits(files: Sequence[File]) -> dict[File, str]:
     return {file: stem.split("-", num_words)[-1] for file, stem in stems.items()}
 
 
+def list_splits(files: Sequence[File]) -> list[str]:
+    """Returns the splits of a folder that has a dataset_info.json."""
+    has_info = any(file.name == _INFO for file in files)
+    return sorted(set(find_splits(files).values())) if has_info else []
+
+
 def find_latest(folders: Collection[str]) -> str | None:
     """Returns the latest of some folders, if they are the versions of one data set."""
     parents, versions = zip(*map(os.path.split, folders), strict=True)
@@ -47,7 +81,7 @@ def find_latest(folders: Collection[str]) -> str | None:
 def read_counts(files: Sequence[File]) -> Counts:
     splits: dict[tuple[str, str, int], dict[int, int]] = {}
     for index, file in enumerate(files):
-        if ".tfrecord-" in file.name and (shard := _SHARD.fullmatch(file.name)):
+        if (shard := _SHARD.fullmatch(file.name)) and shard["container"] == "tfrecord":
             key = os.path.dirname(file.path), shard["stem"].partition("-")[2], int(shard["total"])
             splits.setdefault(key, {})[int(shard["index"])] = index
     counts = Counts({}, {})

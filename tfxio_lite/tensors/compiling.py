@@ -56,6 +56,14 @@ class CompiledTensor(NamedTuple):
         """The size of one value of the default or the padding."""
         return _count_fill_bytes(self.fill, self.spec.dtype)
 
+    @property
+    def num_native_parts(self) -> int:
+        """How many arrays of a packet are this tensor's, before any image is decoded."""
+        if self.image is not None:
+            return 1 + self.columns[0].depth
+        are_strings_apart = self.description.kind == "values" and self.spec.dtype.hasobject
+        return 2 if are_strings_apart else self.spec.num_parts
+
     def get_conversion(self) -> Conversion:
         assert self.conversion is not None
         return self.conversion
@@ -100,6 +108,8 @@ def compile_tensor(
 
     A tensor with an open op can be compiled to check it, but must not be run.
     """
+    if tensor.kind == "refused":
+        raise SchemaError(f"tensor {quote(name)} cannot be made: {tensor.reason}")
     members = [compile_tensor(name, member, schema, limits) for member in tensor.members]
     if tensor.kind == "stack":
         return _compile_stack(name, tensor, members)

@@ -8,8 +8,7 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.tensors.ops.op import FittedOp, Op
 
 Default: TypeAlias = int | float | bytes
-
-RAGGED_FRAMES = -1
+Frames: TypeAlias = tuple[int | None, ...]
 
 
 class Description(NamedTuple):
@@ -22,7 +21,8 @@ class Description(NamedTuple):
     Attributes:
         kind: A mask is true where the padded tensor with its settings holds a value. "values" is
             for fitting: all values of a column that are not null, in one dimension. So is
-            "pixel_counts": how often each value is in the images of a batch.
+            "pixel_counts": how often each value is in the images of a batch. A "refused" tensor
+            cannot be made, for its `reason`.
         paths: The values' column, and then those of any indices or row lengths.
         shape: Without the batch. Dense: the shape. Padded and mask: a length for each level of
             lists, where None is the longest list that is kept, and () is None for every level;
@@ -47,12 +47,26 @@ class Description(NamedTuple):
         max_length: The bound on each length that is None.
         ops: What changes each value, in order.
         members: The tensors that a stack joins, or that any other kind crosses, in place of paths.
+        sequence: Ragged tensors with the same name here must have equally long rows.
+        is_regular: Whether each row of a ragged tensor is an array, of a shape of its own.
         crop: This and the rest are an image's; see `image`.
-        frames: The images in a row, or RAGGED_FRAMES. None is one, with no dimension for it.
+        frames: The dimensions of a row's images, with None for a ragged one. None is one image,
+            unless the source knows of more.
+        keeps_size: Whether an image must be stored in the size of `shape`, and so is not resized.
+        pixel_type: "uint16" or "float32", if the pixels are stored and given as such.
     """
 
     kind: Literal[
-        "dense", "sparse", "ragged", "padded", "mask", "stack", "values", "image", "pixel_counts"
+        "dense",
+        "sparse",
+        "ragged",
+        "padded",
+        "mask",
+        "stack",
+        "values",
+        "image",
+        "pixel_counts",
+        "refused",
     ]
     paths: tuple[Path, ...]
     shape: tuple[int | None, ...] = ()
@@ -69,12 +83,17 @@ class Description(NamedTuple):
     max_length: int | None = None
     ops: tuple[Op, ...] = ()
     members: tuple["Description", ...] = ()
+    reason: str | None = None
+    sequence: str | None = None
+    is_regular: bool = False
     crop: Literal["center", "random"] | None = None
     flip: bool = False
     channels: int = 3
     channels_first: bool = False
-    frames: int | None = None
+    frames: Frames | None = None
     view: int = 0
+    keeps_size: bool = False
+    pixel_type: str | None = None
 
     @property
     def is_random(self) -> bool:

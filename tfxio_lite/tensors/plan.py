@@ -35,6 +35,8 @@ Decode: TypeAlias = Callable[[Any, int], Sequence[_core.Batch]]
 # Makes a framework's tensors of the packets of jobs. It may work ahead.
 Delivery: TypeAlias = Callable[[Iterable[list[_core.Packet]]], Generator[Tensors, None, None]]
 
+_Splits: TypeAlias = tuple[CompiledTensor, int]  # and the part that has its outermost row splits
+
 _Misfit = _core.Misfit
 _REASONS = {
     _Misfit.NULL_ITEM: (
@@ -107,6 +109,7 @@ class TensorPlan:
         self.assembler = Assembler(self.specs)
         self.is_random = any(tensor.description.is_random for tensor in self.tensors)
         self._images = list(_find_images(self.tensors))
+        self._sequences = list(_pair_sequences(self.tensors))
 
     def __reduce__(self) -> tuple[object, ...]:
         return TensorPlan, self._arguments
@@ -167,7 +170,21 @@ class TensorPlan:
         if isinstance(result, tuple):
             index, error = result
             raise self._make_error(error, index * batch_size + error.row)
+        for number, packet in enumerate(result if self._sequences else ()):
+            with translate_rows((number * batch_size).__add__):
+                self._check_steps(packet)
         return result
+
+    def _check_steps(self, packet: _core.Packet) -> None:
+        for (first, first_part), (other, part) in self._sequences:
+            expected, found = packet.get_array(first_part), packet.get_array(part)
+            if expected.tobytes() != found.tobytes():
+                row = int((expected != found).argmax()) - 1
+                raise other.columns[0].refuse_row(
+                    row,
+                    f"has {np.diff(found)[row]} steps, but {quote(first.name)} has "
+                    f"{np.diff(expected)[row]}, and features.json puts them in one sequence",
+                )
 
     def _make_error(self, error: _core.TensorError, row: int) -> DataError:
         tensor = self.tensors[error.tensor[0]]
@@ -204,8 +221,19 @@ def _find_images(tensors: Sequence[CompiledTensor]) -> Iterator[tuple[ImageStage
     for tensor in tensors:
         if tensor.image is not None:
             yield tensor.image, first_part
-        are_strings_apart = tensor.description.kind == "values" and tensor.spec.dtype.hasobject
-        first_part += 2 if are_strings_apart else tensor.spec.num_parts
+        first_part += tensor.spec.num_parts if tensor.image else tensor.num_native_parts
+
+
+def _pair_sequences(tensors: Sequence[CompiledTensor]) -> Iterator[tuple[_Splits, _Splits]]:
+    """Yields the first tensor of a sequence with each of its others."""
+    firsts: dict[str, _Splits] = {}
+    first_part = 0
+    for tensor in tensors:
+        if (sequence := tensor.description.sequence) is not None:
+            own = tensor, first_part + 1
+            if firsts.setdefault(sequence, own) is not own:
+                yield firsts[sequence], own
+        first_part += tensor.num_native_parts
 
 
 _plans: weakref.WeakValueDictionary[object, TensorPlan] = weakref.WeakValueDictionary()

@@ -118,6 +118,8 @@ def list_extensions(tensor: Description) -> list[str]:
     """Names each setting of a tensor that TFMD cannot express, and so tfx-bsl cannot apply."""
     if tensor.members:
         return ["stack" if tensor.kind == "stack" else "cross"]
+    if tensor.kind == "refused":
+        return ["an unknown connector"]
     values, *others = tensor.paths
     found = ["ops="] if tensor.ops else []
     if isinstance(tensor.default, tuple):
@@ -126,6 +128,8 @@ def list_extensions(tensor: Description) -> list[str]:
         found.append("image decoding")
     if tensor.kind in ("padded", "mask"):
         found.append("padding")
+    if tensor.sequence is not None or tensor.is_regular:
+        found.append("a shape from features.json")
     if tensor.dtype is not None:
         found.append("dtype=")
     if tensor.decode is not None:

@@ -9,8 +9,7 @@ from tfxio_lite.encoding.columns import (
     VECTOR_SIZE,
     Path,
     find_leaves,
-    get_source_shape,
-    get_tensor_type,
+    get_full_shape,
     strip_list_types,
 )
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
@@ -111,9 +110,7 @@ def from_arrow(schema: pa.Schema, chosen: Mapping[str, Representation]) -> Tenso
         has_type = strip_list_types(field.type)[0] != pa.null()
         if not (has_type and _is_left_to_infer(path, used, chosen)):
             continue
-        shape = get_source_shape(field) if len(path) == 1 else None
-        if shape and (type_ := get_tensor_type(field, pa.null())):
-            shape = [*shape[:-1], *type_.shape]
+        shape = get_full_shape(field) if len(path) == 1 else None
         tensor = ragged(path) if shape is None else dense(field.name, shape or [1])
         inferred.append((".".join(path), tensor))
     return {**_index_by_name(inferred), **chosen}

@@ -29,7 +29,7 @@ _MAP_FIELDS = {"key", "value"}
 def takes_one_value(tensor: Description) -> bool:
     """Tells whether a tensor takes exactly one value of each row of its columns."""
     if tensor.kind == "image":
-        return tensor.frames is None
+        return not tensor.frames
     if tensor.kind != "dense":
         return False
     return tensor.decode is not None or math.prod(size or 0 for size in tensor.shape) == 1

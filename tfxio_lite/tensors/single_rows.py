@@ -15,6 +15,13 @@ def take_only_row(tensors: Tensors, specs: Mapping[str, Spec]) -> Tensors:
     return {name: _drop_batch_dimension(tensors[name], spec) for name, spec in specs.items()}
 
 
+def to_array(row: RaggedValue) -> Any:
+    """Returns one row of a ragged tensor as an array. Each level's lists must be equally long."""
+    levels, values = row.nested_row_splits, row.flat_values
+    sizes = [int(splits[1]) if len(splits) > 1 else 0 for splits in levels]
+    return values.reshape(len(levels[0]) - 1, *sizes, *values.shape[1:])
+
+
 def _drop_batch_dimension(tensor: Any, spec: Spec) -> Any:
     if isinstance(tensor, SparseValue):
         return SparseValue(tensor.indices[:, 1:], tensor.values, tensor.dense_shape[1:])

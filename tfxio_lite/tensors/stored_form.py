@@ -44,6 +44,7 @@ def from_fields(fields: dict[str, Any], packed: Mapping[str, bytes]) -> Descript
         paths=tuple(map(tuple, stored.paths)),
         shape=tuple(stored.shape),
         partitions=tuple(stored.partitions),
+        frames=None if stored.frames is None else tuple(stored.frames),
         default=tuple(map(_from_hex, default)) if isinstance(default, list) else _from_hex(default),
         ops=tuple(_read_op(dict(op), packed) for op in fields.get("ops", ())),
         members=tuple(from_fields(member, packed) for member in fields.get("members", ())),

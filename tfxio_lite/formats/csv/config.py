@@ -71,7 +71,9 @@ class CsvFilesConfig(CsvRowsConfig):
             return reader
         return replace(reader, layout=reader.layout.append(pa.field(self.raw_column, RAW_TYPE)))
 
-    def make_raw_reader(self, declared: pa.Schema | None, limits: Limits) -> Reader:
+    def make_raw_reader(
+        self, files: FileSet | None, declared: pa.Schema | None, limits: Limits
+    ) -> Reader:
         format = replace(self._make_format(declared, limits), raw_column="##RAW##")
         return TableReader(format, pa.schema([(format.raw_column, RAW_TYPE)]), declared=True)
 

@@ -1,7 +1,7 @@
 """How a source of serialized records is read: what the records hold, and what to do with damage."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 from google.protobuf.descriptor import Descriptor
 
 from tfxio_lite.formats.interface import ReaderConfig
+from tfxio_lite.formats.records.containers import LazyContainer
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.messages import Message
 from tfxio_lite.formats.records.proto import ProtoColumns
@@ -37,7 +38,7 @@ class RecordType(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordConfig(ReaderConfig):
-    """Records in TFRecord files, or in a PCollection.
+    """Records in files, or in a PCollection.
 
     Attributes:
         skips: With on_corrupt="skip", what has been left out so far.
@@ -53,11 +54,14 @@ class RecordConfig(ReaderConfig):
         decoder = self.record_type.make_decoder(declared, limits)
         trial = decoder.decode if self.record_type.skips_undecodable else None
         skipping = Skipping(self.skips, trial) if self.skips else None
-        return RecordReader(decoder, self.raw_column, limits, skipping, declared is not None)
+        is_declared, container = declared is not None, LazyContainer(files)
+        return RecordReader(decoder, self.raw_column, limits, skipping, is_declared, container)
 
-    def make_raw_reader(self, declared: pa.Schema | None, limits: Limits) -> RecordReader:
-        skipping = self.make_reader(None, declared, limits).skipping
-        return RecordReader(NoColumns(), "record", limits, skipping)
+    def make_raw_reader(
+        self, files: FileSet | None, declared: pa.Schema | None, limits: Limits
+    ) -> RecordReader:
+        reader = self.make_reader(files, declared, limits)
+        return replace(reader, decoder=NoColumns(), raw_column="record", is_declared=False)
 
     def describe(self) -> object:
         return self.record_type.description, self.raw_column, self.skips is not None

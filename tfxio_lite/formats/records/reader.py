@@ -1,4 +1,4 @@
-"""The Reader of formats that are TFRecord frames plus a decoder."""
+"""The Reader of formats that are a container of records plus a decoder."""
 
 import operator
 from collections.abc import Callable, Collection, Generator, Sequence
@@ -17,6 +17,7 @@ from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.records import tfrecord
 from tfxio_lite.formats.records.blocks import cut_blocks
 from tfxio_lite.formats.records.chunk import RAW_TYPE, Records
+from tfxio_lite.formats.records.containers import LazyContainer, read_indexed, refuse_empty
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.partitions import PartitionedRecords
 from tfxio_lite.formats.records.sampling import refuse_other_protos
@@ -69,7 +70,7 @@ class NoColumns:
 
 @dataclass(frozen=True)
 class RecordReader:
-    """Reads TFRecord files. `Reader` describes its methods.
+    """Reads TFRecord files, or those of an indexed container. `Reader` describes its methods.
 
     Attributes:
         decoder: Turns records into batches.
@@ -77,6 +78,7 @@ class RecordReader:
         limits: Size limits on the input.
         skipping: With on_corrupt="skip", what leaves out the damaged records.
         is_declared: Whether a TFMD schema gave the decoder's columns.
+        container: What holds the records. Only TFRecord's are ever skipped.
     """
 
     decoder: RecordDecoder
@@ -84,7 +86,7 @@ class RecordReader:
     limits: Limits = field(default_factory=Limits)
     skipping: Skipping | None = None
     is_declared: bool = False
-    indexed = False
+    container: LazyContainer = field(default_factory=LazyContainer, compare=False)
 
     def __post_init__(self) -> None:
         check_raw_name(self.raw_column, self.decoder.schema)
@@ -95,6 +97,10 @@ class RecordReader:
         if schema is None or self.raw_column is None:
             return schema
         return schema.append(pa.field(self.raw_column, RAW_TYPE))
+
+    @property
+    def indexed(self) -> bool:
+        return self.container.indexed is not None
 
     @property
     def partition_keys(self) -> frozenset[str]:
@@ -109,13 +115,15 @@ class RecordReader:
 
     @property
     def index_key(self) -> object | None:
+        if indexed := self.container.indexed:
+            return "records", indexed.name
         # What is skipped depends on the decoder, and only reading it fills the ledger.
         return None if self.skipping else ("tfrecord", self.limits.max_record_bytes)
 
     def check_message(self, file: File, record: Records) -> None:
         """If it `expects_examples`, refuses a file of other messages. `record` is any of them."""
         assert isinstance(self.decoder, ExampleColumns)
-        refuse_other_protos(file, record, self.decoder.message)
+        refuse_other_protos(file, record, self.decoder.message, self.container.indexed)
 
     def describe_rows(self) -> object:
         return None
@@ -125,6 +133,9 @@ class RecordReader:
         return replace(self, decoder=self.decoder.select(decoded))
 
     def split(self, file: File, fragment_bytes: int, num_rows: int | None) -> list[Fragment]:
+        if indexed := self.container.indexed:
+            refuse_empty(file)
+            return indexed.split(file, fragment_bytes)
         fragments = None if self.skipping else tfrecord.split(file, self.limits, fragment_bytes)
         if fragments is not None:
             return fragments
@@ -133,21 +144,27 @@ class RecordReader:
         return [Fragment(file, num_rows=num_rows)]
 
     def open(self, file: File) -> BinaryIO:
-        return tfrecord.open_inflated(file)
+        return file.open() if self.indexed else tfrecord.open_inflated(file)
 
-    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
+    def cut_blocks(self, file: File, block_bytes: int) -> Generator[Block, None, None] | None:
+        if indexed := self.container.indexed:
+            refuse_empty(file)
+            return indexed.cut(file, block_bytes)
         chunks = self.read(Fragment(file), NO_SPARE_THREADS)
         return cut_blocks(
             file, chunks, block_bytes, self.skipping.ledger if self.skipping else None
         )
 
-    def measure(self, fragments: Sequence[Fragment]) -> None:
-        return None
+    def measure(self, fragments: Sequence[Fragment]) -> list[Size] | None:
+        indexed = self.container.indexed
+        return indexed.measure(fragments) if indexed else None
 
     def sample(self, fragment: Fragment) -> Size:
         return Size(0, 0)  # its blocks have their sizes
 
     def divide(self, file: File) -> list[Fragment]:
+        if self.indexed:
+            return self.split(file, _RANGE_BYTES, None)
         split = tfrecord.split_large_records if is_downloaded(file) else tfrecord.split
         fragments = split(file, self.limits, _RANGE_BYTES) if file.size > _RANGE_BYTES else None
         if fragments and self.skipping:
@@ -155,6 +172,8 @@ class RecordReader:
         return fragments or [Fragment(file)]
 
     def read(self, fragment: Fragment, threads: SpareThreads) -> Generator[Records, None, None]:
+        if indexed := self.container.indexed:
+            return read_indexed(indexed, fragment, self.limits, threads)
         if self.skipping:
             return self.skipping.read(fragment, self.limits, threads.chunk_bytes)
         return tfrecord.read(fragment, self.limits, threads.chunk_bytes, threads)

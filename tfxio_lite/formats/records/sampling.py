@@ -1,4 +1,4 @@
-"""Tells from a TFRecord file's first records what kind of message it holds."""
+"""Tells from a file's first records what kind of message it holds."""
 
 import contextlib
 import re
@@ -9,6 +9,7 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.records import tfrecord
 from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.containers import IndexedContainer, read_indexed
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.messages import (
     OTHER_READERS,
@@ -17,6 +18,7 @@ from tfxio_lite.formats.records.messages import (
     find_features,
     holds_values,
 )
+from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
 
@@ -27,7 +29,9 @@ _EMPTY_EXAMPLE = re.compile(rb"([\n\x12][\0\2\4\6\x08])*")  # even its names are
 _NO_NAME = re.compile(rb"(\n.+\x12.+)?", re.DOTALL)
 
 
-def refuse_other_protos(file: File, record: Records, expected: Message) -> None:
+def refuse_other_protos(
+    file: File, record: Records, expected: Message, container: IndexedContainer | None
+) -> None:
     """Raises a DataError if a file holds other messages, which would decode as empty rows.
 
     Protobuf skips fields that it does not know, so one such record may be what is `expected`. The
@@ -37,7 +41,7 @@ def refuse_other_protos(file: File, record: Records, expected: Message) -> None:
     shows_features = _shows_list_features if of_lists else _shows_features
     if shows_features(record):
         return
-    first = read_first_records(file, Limits())
+    first = read_first_records(file, Limits(), container)
     sample = [first.slice(at, at + 1) for at in range(min(len(first), _SAMPLED_RECORDS))]
     filled = [each for each in sample if not _EMPTY_EXAMPLE.fullmatch(each.to_arrow()[0].as_py())]
     if not filled or any(map(shows_features, filled)):
@@ -70,22 +74,24 @@ def _shows_list_features(record: Records) -> bool:
     return features is None or any(name for name, _ in features)
 
 
-def has_sequences(file: File, limits: Limits) -> bool:
+def has_sequences(file: File, limits: Limits, container: IndexedContainer | None) -> bool:
     """Tells whether any of the first records has a feature list."""
     decoder = ExampleColumns(None, Message.SEQUENCE_EXAMPLE, limits, [(SEQUENCE,)])
     with contextlib.suppress(DataError):
-        if records := read_first_records(file, limits):
+        if records := read_first_records(file, limits, container):
             (batch,) = decoder.decode(records, len(records))
             return bool(batch.num_columns and batch.schema.field(0).type.num_fields)
     return False
 
 
-def read_first_records(file: File, limits: Limits) -> Records:
+def read_first_records(file: File, limits: Limits, container: IndexedContainer | None) -> Records:
     """Returns no records if reading fails, and leaves that for the reader to report."""
-    with (
-        contextlib.suppress(DataError, OSError),
-        contextlib.closing(tfrecord.read(Fragment(file), limits, _SAMPLED_BYTES)) as chunks,
-    ):
+    if container is None:
+        chunks = tfrecord.read(Fragment(file), limits, _SAMPLED_BYTES)
+    else:
+        threads = SpareThreads(chunk_bytes=_SAMPLED_BYTES)
+        chunks = read_indexed(container, Fragment(file), limits, threads)
+    with contextlib.suppress(DataError, OSError), contextlib.closing(chunks):
         for records in chunks:
             return records
     return Records.of([])

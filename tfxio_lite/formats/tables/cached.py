@@ -26,9 +26,14 @@ from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.tables.packed import PackedReader, UnpackableError
 from tfxio_lite.formats.tables.reader import TableReader
 from tfxio_lite.storage import cache
-from tfxio_lite.storage.files import File
+from tfxio_lite.storage.files import File, get_slice
 
 _TRAILER = struct.Struct("<QI")
+
+
+def identify_file(file: File) -> tuple[str, object]:
+    """A sum of slices may list one file several times."""
+    return file.path, get_slice(file)
 
 
 class NewBlock(NamedTuple):
@@ -72,14 +77,14 @@ class CachedFormat(ExtendedFormat):
     Attributes:
         place: Where that file is.
         stamp: A digest of all that the rows depend on. A file with another is replaced.
-        numbers: Each original file's number, by its path.
+        numbers: Each original file's number, by what `identify_file` gives.
         row_options: What `describe_rows` gives for the original files.
         build: Reads those, given whether to pack the rows. It returns the schema and the blocks.
     """
 
     place: cache.LargeEntry
     stamp: str
-    numbers: dict[str, int]
+    numbers: dict[tuple[str, object], int]
     row_options: object
     build: Callable[[bool], tuple[pa.Schema, Iterable[NewBlock]]]
     _contents: _Contents | None = field(default=None, repr=False)
@@ -109,7 +114,7 @@ class CachedFormat(ExtendedFormat):
         return "cached", self.row_options, self.open().kept
 
     def split(self, file: File) -> list[Fragment]:
-        number = self.numbers[file.path]
+        number = self.numbers[identify_file(file)]
         return [
             NumberedFragment(file, row, count, list_records=partial(self._list_records, file, row))
             for row, (count, *_) in self.open().blocks.get(number, {}).items()
@@ -127,7 +132,9 @@ class CachedFormat(ExtendedFormat):
         return np.asarray(batch.column(batch.num_columns - 1))
 
     def _find_block(self, file: File, row: int) -> list[int]:
-        if (block := self.open().blocks.get(self.numbers[file.path], {}).get(row)) is None:
+        if (
+            block := self.open().blocks.get(self.numbers[identify_file(file)], {}).get(row)
+        ) is None:
             raise DataError("the cache was built again, with other rows; open the source again")
         return block
 

@@ -43,10 +43,9 @@ class TableConfig(ReaderConfig):
     def describe(self) -> object:
         return self.built_in_name or pickle.dumps(self.format, protocol=4)
 
-
-def is_users_format(config: ReaderConfig) -> bool:
-    """Such a format's options can be described, but no other run can recognise its code."""
-    return isinstance(config, TableConfig) and not config.built_in_name
+    @property
+    def has_users_code(self) -> bool:
+        return not self.built_in_name
 
 
 def list_table_files(files: FileSet | None, declared: pa.Schema | None) -> Sequence[File]:

@@ -1,6 +1,5 @@
 """Folders of images, in which each file is one row."""
 
-import json
 import os
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,8 +20,6 @@ from tfxio_lite.storage.class_folders import Labels
 from tfxio_lite.storage.files import File, read_whole
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.overlap import DOWNLOADS, map_files
-
-CLASS_NAMES = b"tfxio.class_names"  # in the label's metadata, as a JSON list
 
 
 @dataclass(frozen=True)
@@ -105,11 +102,7 @@ class ImageConfig(TableConfig):
     def make_reader(
         self, files: FileSet | None, declared: pa.Schema | None, limits: Limits
     ) -> ImageReader:
-        names = {CLASS_NAMES: json.dumps(self.format.labels.classes)}
-        fields = [
-            field.with_metadata(field.metadata | names) if field.name == "label" else field
-            for field in encode_fields(self.format.columns, limits)
-        ]
+        fields = encode_fields(self.format.columns, limits)
         layout = fields if declared is None else declared_fields(declared, fields)
         return ImageReader(self.format, pa.schema(layout), declared is not None)
 

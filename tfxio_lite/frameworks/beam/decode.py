@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.formats.interface import Reader
 from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.frameworks.beam.metrics import Meter
 from tfxio_lite.frameworks.beam.store import beam
@@ -31,16 +30,16 @@ class DecodeRecords(beam.PTransform):  # type: ignore[misc, name-defined]
     """Turns a PCollection of bytes into one of RecordBatches."""
 
     def __init__(
-        self, reader: Reader, batch_size: int | None, descriptors: Sequence[str] | None
+        self, shaping: Shaping, batch_size: int | None, descriptors: Sequence[str] | None
     ) -> None:
         super().__init__()
-        self._reader = reader
+        self._shaping = shaping
         self._batch_size = check_batch_size(batch_size)
         self._meter = Meter(descriptors)
 
     def expand(self, records: "PValue") -> "PCollection":
         batching = make_batching(self._batch_size)
-        decode = beam.FlatMap(_decode, self._reader, self._meter).with_output_types(pa.RecordBatch)
+        decode = beam.FlatMap(_decode, self._shaping, self._meter).with_output_types(pa.RecordBatch)
         return records | "Batch" >> batching | "Decode" >> decode
 
 
@@ -56,13 +55,13 @@ def _weigh(record: Any) -> int:
     return max(len(record), DEFAULT_BYTES // DEFAULT_ROWS)
 
 
-def _decode(serialized: Any, reader: Any, meter: Any) -> Any:  # Beam would check real annotations
+def _decode(serialized: Any, shaping: Any, meter: Any) -> Any:  # Beam would check real types
     records = Records.of(serialized)
-    with meter.count_skips(reader) as counting:
+    with meter.count_skips(shaping.reader) as counting:
         if counting.skipping:
             records = counting.skipping.keep_decodable(records)
     job = TracedChunk.of(records, 0, np.arange(len(records)))
-    driver: Driver[pa.RecordBatch] = Driver(FileDecoder(Shaping.of(reader), []), len(records))
+    driver: Driver[pa.RecordBatch] = Driver(FileDecoder(shaping, []), len(records))
     return meter.run(driver, iter([job]))
 
 

@@ -1,5 +1,6 @@
 """Decodes and resizes images with stock operations, for serving. Nothing here is random."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def make_images(lists: Lists, tensor: CompiledTensor) -> Any:
     described, spec = tensor.description, tensor.spec
     assert tensor.image is not None
     if spec.kind == "dense":
-        count = described.frames or 1
+        count = math.prod(size or 1 for size in described.frames or ())
         fits = tf.equal(get_sizes(lists.join_levels()), count)
         lists = lists.require(fits, f"is missing, or does not have {count} images", depth=0)
     shape = (*(described.shape or (None, None)), described.channels)
@@ -34,18 +35,21 @@ def make_images(lists: Lists, tensor: CompiledTensor) -> Any:
         values = tf.transpose(values, [0, 3, 1, 2])
     if spec.kind == "ragged":
         return tf.RaggedTensor.from_row_splits(values, lists.join_levels(), validate=False)
-    if described.frames is not None:
+    if described.frames:
         rows = tf.size(lists.levels[0]) - 1
-        values = tf.reshape(values, tf.concat([[rows, described.frames], tf.shape(values)[1:]], 0))
+        values = tf.reshape(values, tf.concat([[rows, *described.frames], tf.shape(values)[1:]], 0))
     return tf.ensure_shape(values, (None, *spec.shape))
 
 
 def _decode_and_resize(data: tf.Tensor, tensor: Description) -> tf.Tensor:
+    method = "INTEGER_FAST" if tensor.keeps_size else "INTEGER_ACCURATE"
     stored = tf.cond(
         tf.io.is_jpeg(data),
-        lambda: tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"),
+        lambda: tf.io.decode_jpeg(data, 3, dct_method=method),
         lambda: tf.io.decode_image(data, expand_animations=False),
     )
+    if tensor.keeps_size:
+        stored = tf.ensure_shape(stored, [*tensor.shape, None])
     padded = tf.pad(tf.cast(stored, tf.float32), [[0, 0], [0, 0], [0, 1]], constant_values=255)
     rgba = tf.gather(padded, tf.gather(_RGBA, tf.shape(stored)[2]), axis=2)
     pixels = tf.ensure_shape(rgba, [None, None, 4])[..., : max(tensor.channels, 3)]

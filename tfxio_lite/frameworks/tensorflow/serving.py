@@ -67,6 +67,11 @@ def _check_column(column: TensorColumn, tensor: CompiledTensor, config: ReaderCo
             f"holds float64, which a tf.Example would round{remedy} a schema that says FLOAT, "
             + _LEAVE_OUT
         )
+    if tensor.image and (tensor.description.pixel_type or tensor.description.channels == 2):
+        raise column.refuse(
+            "holds images that are not grey, RGB or RGBA in 8 bits, which only a TensorAdapter "
+            f"serves; {_LEAVE_OUT.removeprefix('or ')}"
+        )
     most_levels = 2 if is_sequence(column.path) else 1
     if _count_kept_levels(column, tensor) > most_levels:
         raise column.refuse(
@@ -109,7 +114,8 @@ def _count_kept_levels(column: TensorColumn, tensor: CompiledTensor) -> int:
     """Returns how many of a column's levels of lists the tensor tells apart."""
     if tensor.description.kind in ("padded", "mask"):
         return min(len(tensor.spec.shape), column.depth)
-    return column.depth if tensor.description.kind == "ragged" else 1
+    keeps_all = tensor.description.kind == "ragged" or tensor.spec.ragged_rank > 1
+    return column.depth if keeps_all else 1
 
 
 def _check_names(columns: Sequence[TensorColumn]) -> None:

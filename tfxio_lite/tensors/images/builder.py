@@ -5,7 +5,7 @@ from typing import Literal
 
 from tfxio_lite.errors import SchemaError, describe_unknown
 from tfxio_lite.tensors.builders import Column, DType, add_conversions, to_path
-from tfxio_lite.tensors.description import RAGGED_FRAMES, Description
+from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.ops.op import Op, check_count
 from tfxio_lite.tensors.proto_form import Representation, to_representation
 
@@ -63,11 +63,9 @@ def image(
     for name, flag in ("flip", flip), ("channels_first", channels_first):
         if flag not in (False, True):
             raise SchemaError(f"{name} must be True or False, not {flag!r}")
-    count = None
+    counts = None
     if frames is not None:
-        count = (
-            RAGGED_FRAMES if frames == "ragged" else check_count('frames, if not "ragged",', frames)
-        )
+        counts = (None if frames == "ragged" else check_count('frames, if not "ragged",', frames),)
     tensor = Description(
         "image",
         (to_path(column),),
@@ -76,7 +74,7 @@ def image(
         flip=bool(flip),
         channels=int(channels),
         channels_first=bool(channels_first),
-        frames=count,
+        frames=counts,
         view=check_count("view", view, 0),
     )
     return to_representation(add_conversions(tensor, dtype, ops))

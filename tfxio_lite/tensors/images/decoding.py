@@ -3,6 +3,8 @@
 import io
 import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +22,7 @@ pillow = require("PIL.Image", "images")
 Pixels: TypeAlias = NDArray[np.uint8]  # [height, width, channels]
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _PIXEL_TYPES = {1: resizing.PixelType.U8, 3: resizing.PixelType.U8x3, 4: resizing.PixelType.U8x4}
 _BILINEAR = resizing.ResizeAlg.convolution(resizing.FilterType.bilinear)
 # A JPEG is decoded at a lower scale only if that leaves the resizer so many pixels for each of its
@@ -46,7 +48,7 @@ class EncodedImage:
     """
 
     def __init__(self, data: bytes, limits: Limits) -> None:
-        self._data = data
+        self.data = data
         self._limits = limits
         self._opened: Any = None  # Pillow's image, unless simplejpeg reads this one
         if size := jpeg.read_size(data):
@@ -56,16 +58,25 @@ class EncodedImage:
         if self.height * self.width > limits.max_pixels:
             raise self._refuse_size(f"{self.height:,} x {self.width:,} pixels")
 
+    @property
+    def mode(self) -> str | None:
+        """Pillow's name for the stored channels, or None for an ordinary JPEG."""
+        return None if self._opened is None else str(self._opened.mode)
+
+    @property
+    def is_png(self) -> bool:
+        return self._opened is not None and self._opened.format == "PNG"
+
     def _open_with_pillow(self) -> None:
         try:
-            self._opened = pillow.open(io.BytesIO(self._data), formats=_FORMATS)
+            self._opened = pillow.open(io.BytesIO(self.data), formats=_FORMATS)
         except (pillow.DecompressionBombError, pillow.DecompressionBombWarning):
             most = f"{pillow.MAX_IMAGE_PIXELS:,}"
             raise self._refuse_size(f"over PIL.Image.MAX_IMAGE_PIXELS, {most}") from None
         except pillow.UnidentifiedImageError:
             raise DamagedDataError(
-                f"is not a JPEG, PNG, WebP, GIF or BMP image: its {len(self._data):,} bytes start "
-                f"with {self._data[:8]!r}"
+                f"is not a JPEG, PNG, WebP, GIF or BMP image: its {len(self.data):,} bytes start "
+                f"with {self.data[:8]!r}"
             ) from None
         except Exception as error:  # Pillow has many kinds for damage
             raise _refuse_damage(error) from None
@@ -77,27 +88,26 @@ class EncodedImage:
         )
 
     def decode(
-        self, channels: int, divisor: int = 1, rows: int | None = None
+        self, channels: int, divisor: int = 1, rows: int | None = None, *, is_rough: bool = False
     ) -> tuple[Pixels, int]:
         """Returns the pixels, and what their sides were divided by, which is `divisor` or 1.
 
         Args:
             rows: How many are needed from the top, after that division. By default, all.
+            is_rough: See `jpeg.decode`.
         """
+        if self._opened is None and channels == 2:
+            self._open_with_pillow()
         if self._opened is None:
-            size = self.height, self.width
+            arguments = self.data, (self.height, self.width), channels, divisor, rows or self.height
             try:
-                return jpeg.decode(self._data, size, channels, divisor, rows or size[0]), divisor
+                return jpeg.decode(*arguments, is_rough=is_rough), divisor
             except ValueError as error:
                 if jpeg.has_lost_pixels(error):  # which Pillow would fill with grey
                     raise _refuse_damage(error) from None
                 self._open_with_pillow()
-        try:
+        with errors_are_damage():
             return self._decode_with_pillow(channels), 1
-        except MemoryError:
-            raise
-        except Exception as error:
-            raise _refuse_damage(error) from None
 
     def _decode_with_pillow(self, channels: int) -> Pixels:
         image = self._opened
@@ -105,8 +115,9 @@ class EncodedImage:
             image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         if image.mode == "P":  # whose transparency `convert` would warn of
             image = image.convert("RGBA")
-        pixels = np.asarray(image.convert(_MODES[channels]))
-        return pixels.reshape(self.height, self.width, channels)
+        if image.mode != _MODES[channels]:
+            image = image.convert(_MODES[channels])
+        return np.asarray(image).reshape(self.height, self.width, channels)
 
     def resize(self, box: Box, height: int, width: int, channels: int) -> bytes:
         """Returns a part of the image in another size, by Pillow's bilinear filter.
@@ -142,6 +153,17 @@ def _find_reach(start: float, length: float, resized: int) -> tuple[int, int]:
     """Returns the span of pixels that the filter reads, along one side of a box."""
     margin = max(length / resized, 1) / 2
     return max(math.floor(start - margin), 0), math.ceil(start + length + margin)
+
+
+@contextmanager
+def errors_are_damage() -> Iterator[None]:
+    """Pillow has many kinds of error for a damaged image."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise _refuse_damage(error) from None
 
 
 def _refuse_damage(error: Exception) -> DamagedDataError:

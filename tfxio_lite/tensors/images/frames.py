@@ -6,14 +6,16 @@ from collections.abc import Iterable
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.encoding.columns import SEQUENCE, Path, get_source_shape, strip_list_types
-from tfxio_lite.tensors.description import RAGGED_FRAMES
+from tfxio_lite.encoding.columns import SEQUENCE, Path, get_full_shape, strip_list_types
+from tfxio_lite.tensors.description import Frames
+
+_RAGGED: Frames = (None,)
 
 
-def find_declared_frames(schema: schema_pb2.Schema, path: Path) -> int | None:
+def find_declared_frames(schema: schema_pb2.Schema, path: Path) -> Frames | None:
     """Returns the frames that a TFMD schema gives a feature, or None if it may be one image."""
     if path[0] == SEQUENCE:
-        return RAGGED_FRAMES
+        return _RAGGED
     counts = []
     features: Iterable[schema_pb2.Feature] = schema.feature
     for name in path:
@@ -23,22 +25,22 @@ def find_declared_frames(schema: schema_pb2.Schema, path: Path) -> int | None:
             counts.append(math.prod(dim.size for dim in feature.shape.dim))
         levels = [feature.value_count] if feature.HasField("value_count") else []
         for level in levels or feature.value_counts.value_count:
-            counts.append(level.max if level.max in (1, level.min or None) else RAGGED_FRAMES)
+            if level.max not in (1, level.min or None):
+                return _RAGGED
+            counts.append(level.max)
         features = feature.struct_domain.feature
-    if RAGGED_FRAMES in counts:
-        return RAGGED_FRAMES
-    return math.prod(counts) if math.prod(counts) > 1 else None
+    return (math.prod(counts),) if math.prod(counts) > 1 else None
 
 
-def find_table_frames(fields: Iterable[pa.Field], path: Path) -> int | None:
+def find_table_frames(fields: Iterable[pa.Field], path: Path) -> Frames | None:
     """Returns the frames that a column's type in its table gives it, or None for one image."""
     sizes: list[int] = []
     for name in path:
         if (field := next((each for each in fields if each.name == name), None)) is None:
             return None
-        if (shape := get_source_shape(field)) is None:
-            return RAGGED_FRAMES
+        item, depth = strip_list_types(field.type)
+        if (shape := get_full_shape(field)) is None:
+            return _RAGGED * (depth if len(path) == 1 else 1)
         sizes += shape
-        item = strip_list_types(field.type)[0]
         fields = item if pa.types.is_struct(item) else ()
-    return math.prod(sizes) if sizes else None
+    return tuple(sizes) or None

@@ -34,9 +34,12 @@ def read_size(data: bytes) -> tuple[int, int] | None:
 
 
 def decode(
-    data: bytes, size: tuple[int, int], channels: int, divisor: int, rows: int
+    data: bytes, size: tuple[int, int], channels: int, divisor: int, rows: int, *, is_rough: bool
 ) -> NDArray[np.uint8]:
     """Returns at least the first `rows` of an image of `size`, once both sides are divided.
+
+    Args:
+        is_rough: Whether to use the faster and less exact transform, as TensorFlow does.
 
     Raises:
         ValueError: If those rows are damaged, or the file has no end.
@@ -52,7 +55,9 @@ def decode(
     pixels = np.empty((math.ceil(height / divisor), math.ceil(width / divisor), channels), np.uint8)
     least = {"min_height": len(pixels), "min_width": pixels.shape[1]} if divisor > 1 else {}
     try:
-        simplejpeg.decode_jpeg(data, _COLOR_SPACES[channels], buffer=pixels, **least)
+        simplejpeg.decode_jpeg(
+            data, _COLOR_SPACES[channels], fastdct=is_rough, buffer=pixels, **least
+        )
     except ValueError as error:
         if not (at and _ROWS_ARE_LEFT in str(error)):
             raise

@@ -1,5 +1,6 @@
 """Replaces an image tensor's bytes in a packet with its pixels."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.pool import share_work
 from tfxio_lite.tensors.column import TensorColumn
 from tfxio_lite.tensors.conversion import Conversion
-from tfxio_lite.tensors.description import RAGGED_FRAMES, Description
+from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.images.crops import choose_crop
 from tfxio_lite.tensors.ops.op import FittedOp
 from tfxio_lite.tensors.ops.scaling import Normalize
@@ -37,7 +38,8 @@ class ImageStage:
     """
 
     def __init__(self, tensor: Description, column: TensorColumn, limits: Limits) -> None:
-        from tfxio_lite.tensors.images.decoding import EncodedImage  # which needs the extra
+        from tfxio_lite.tensors.images import as_stored  # these need the extra
+        from tfxio_lite.tensors.images.decoding import EncodedImage
 
         column.require_text("image")
         self._size = (tensor.shape[0] or 0, tensor.shape[1] or 0) if tensor.shape else None
@@ -46,18 +48,24 @@ class ImageStage:
                 f"would have more pixels than {describe_limit(limits, 'max_pixels')}"
             )
         self._open: Callable[[bytes], EncodedImage] = lambda data: EncodedImage(data, limits)
+        self._as_stored = as_stored
         self._tensor = tensor
         self._column = column
         self.table = np.stack([_convert_levels(tensor, column, c) for c in range(tensor.channels)])
         self._keeps_values = self.table.dtype == np.uint8 and not tensor.ops
-        shape = self._arrange(*(tensor.shape or (None, None)))
+        if tensor.pixel_type and (tensor.ops or tensor.dtype or tensor.kind == "pixel_counts"):
+            raise column.refuse(
+                f"holds images of {tensor.pixel_type}, which take no ops or dtype; use Map for that"
+            )
+        dtype = np.dtype(tensor.pixel_type or self.table.dtype)
+        shape, frames = self._arrange(*(tensor.shape or (None, None))), tensor.frames or ()
         if tensor.kind == "pixel_counts":
             self.spec = Spec("dense", np.dtype(np.float64), self.table.shape)
-        elif tensor.frames == RAGGED_FRAMES:
-            self.spec = Spec("ragged", self.table.dtype, (None, *shape), 1)
+        elif None in frames:
+            rank = column.depth if len(frames) == column.depth else 1
+            self.spec = Spec("ragged", dtype, (*[None] * rank, *shape), rank)
         else:
-            frames = () if tensor.frames is None else (tensor.frames,)
-            self.spec = Spec("dense", self.table.dtype, (*frames, *shape))
+            self.spec = Spec("dense", dtype, (*frames, *shape))
 
     def _arrange(self, height: Any, width: Any) -> tuple[Any, ...]:
         channels = self._tensor.channels
@@ -71,8 +79,9 @@ class ImageStage:
         Args:
             seeds: One for each record, or None for no randomness.
         """
-        encoded, splits, *inner = (packet.get_array(at + n) for n in range(1 + self._column.depth))
-        for level in inner:
+        encoded, *levels = (packet.get_array(at + n) for n in range(1 + self._column.depth))
+        splits = levels[0]
+        for level in levels[1:]:
             splits = level[splits]
         packet.erase(at, 1 + self._column.depth)
         if self._tensor.kind == "pixel_counts":
@@ -83,7 +92,8 @@ class ImageStage:
         size = self._size or self._find_first_size(encoded, splits)
         shape = self._arrange(*size)
         if self.spec.kind == "ragged":
-            insert_numbers(packet, at, splits.dtype, splits.shape)[:] = splits
+            for level in reversed(levels if self.spec.ragged_rank > 1 else [splits]):
+                insert_numbers(packet, at, level.dtype, level.shape)[:] = level
         outer = (len(splits) - 1, *self.spec.shape[:-3]) if self.spec.kind == "dense" else None
         batch = insert_numbers(packet, at, self.spec.dtype, (*(outer or [len(encoded)]), *shape))
         images = batch.reshape(len(encoded), *shape)
@@ -98,13 +108,13 @@ class ImageStage:
         share_work(place, range(len(encoded)))
 
     def _check_frames(self, counts: Int64s) -> None:
-        frames = self._tensor.frames
-        if frames == RAGGED_FRAMES or not len(rows := np.flatnonzero(counts != (frames or 1))):
+        if self.spec.kind == "ragged":
+            return
+        wanted = math.prod(size or 1 for size in self._tensor.frames or ())
+        if not len(rows := np.flatnonzero(counts != wanted)):
             return
         row = int(rows[0])
-        reason = (
-            f'has {counts[row]} images, not {frames or 1}; for any number, pass frames="ragged"'
-        )
+        reason = f'has {counts[row]} images, not {wanted}; for any number, pass frames="ragged"'
         if not counts[row]:
             reason = (
                 "is missing, or holds no bytes. If the row has its image in another column, or "
@@ -126,7 +136,18 @@ class ImageStage:
                 f"is {image.height} x {image.width}, but the first image of its batch is "
                 f"{size[0]} x {size[1]}; give the tensor a size, as image(column, (height, width))"
             )
+        if tensor.keeps_size and (image.height, image.width) != size:
+            raise DataError(
+                f"is {image.height} x {image.width}, but features.json says {size[0]} x {size[1]}; "
+                "to resize it, choose image(column, (height, width)) with WithTensors"
+            )
         box, is_flipped = choose_crop(tensor, image.height, image.width, seed)
+        if tensor.keeps_size or tensor.pixel_type:
+            stored = self._as_stored.decode_as_stored(image, tensor.channels, tensor.pixel_type)
+            pixels = self._as_stored.resize_as_stored(stored, box, *size)
+            pixels = pixels[:, ::-1] if is_flipped else pixels
+            out[...] = np.moveaxis(pixels, 2, 0) if tensor.channels_first else pixels
+            return
         _core.place_pixels(
             image.resize(box, *size, tensor.channels),
             (*size, tensor.channels),
