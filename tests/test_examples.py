@@ -39,6 +39,15 @@ def test_model_learns_from_images_augmented_on_the_fly(tmp_path):
     assert (tmp_path / "batch.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
+def test_policy_learns_from_robot_episodes_and_resumes_on_more_ranks(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    (tmp_path / "tensorflow.py").write_text("raise ImportError('it must train without')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    assert "The loss fell" in run("train_robot.py")
+
+
 def test_jax_model_learns_from_ragged_parquet_and_compiles_once():
     pytest.importorskip("jax")
     assert "compilations: 1" in run("train_jax.py")

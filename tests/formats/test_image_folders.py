@@ -1,6 +1,5 @@
 """Folders of images: their rows, their labels, and which files a read opens."""
 
-import json
 import os
 import pickle
 from pathlib import Path
@@ -41,8 +40,7 @@ def test_labels_follow_sorted_folder_names(tmp_path):
     assert read_labels(io) == labels
     assert io.ArrowSchema().names == ["image", "label", "path"]
     assert io.ToTable()["path"][0].as_py() == [os.fsencode(tmp_path / "Zebra/a.JPG")]
-    names = json.loads(io.ArrowSchema().field("label").metadata[b"tfxio.class_names"])
-    assert names == ["Zebra", "cat", "empty", "label=7", "test_tube", "train"]
+    assert io.ClassNames("label") == ["Zebra", "cat", "empty", "label=7", "test_tube", "train"]
     assert read_labels(io.Filter(pc.field("label") == 3)) == {"label=7/train_1.webp": 3}
 
 

@@ -157,11 +157,6 @@ def test_what_cannot_be_read_is_named(make, reader, files, message):
         rows_of(reader(make(files)))
 
 
-def test_array_record_is_named(data_dir):
-    with pytest.raises(tl.DataError, match=r"ArrayRecord.*parquet"):
-        tl.open(data_dir / "layouts/array_record")
-
-
 def test_feature_lists_that_begin_late_name_their_reader(make):
     late = frame(sequence_example({"x": 1}, {"steps": [1, 2]}))
     folder = make({"a": records(*range(20_000)) + late})

@@ -1,6 +1,6 @@
 """Reads a source's rows as their files have them, whatever the schema says, for a Validator."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -43,6 +43,8 @@ from tfxio_lite.sources.source import Findings, Source
 from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping
+from tfxio_lite.steps.step import Derive, Step, find_needs
+from tfxio_lite.steps.tfds_columns import StoredFeature
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.partitions import find_declared_values
 
@@ -102,7 +104,8 @@ def _choose_file_reader(
     config, files = source.config, source.files.files
     if isinstance(config, RecordConfig):
         counted = Findings(index=source.findings.index)
-        catalog = replace(source, schema=None, findings=counted, masks=Masks()).catalog
+        steps = _leave_out_features(source.steps)
+        catalog = replace(source, schema=None, steps=steps, findings=counted, masks=Masks()).catalog
         has_kinds = config.record_type.description in (
             EXAMPLES.description,
             SEQUENCE_EXAMPLES.description,
@@ -128,6 +131,12 @@ def _choose_file_reader(
 
         return read_table
     return lambda index: _scan_file(source.catalog.of_file(index), _cast)
+
+
+def _leave_out_features(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The schema from features.json is that of the stored features, so those stay as they are."""
+    own = [s for s in steps if isinstance(s, Derive) and not isinstance(s.formula, StoredFeature)]
+    return tuple(find_needs(steps, [step.field.name for step in own])[0])
 
 
 def _keep(results: Iterable[Rows | DataError], source: Source, file: int) -> Iterator[Rows]:

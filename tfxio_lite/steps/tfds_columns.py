@@ -12,8 +12,10 @@ The column has a level of lists for each dimension down to the last unknown one.
 raw bytes: each innermost list holds one string.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,7 @@ from tfxio_lite.encoding.columns import (
     split_lists,
     wrap_in_lists,
 )
+from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.errors import DataError, quote, translate_rows
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.steps.step import Origins
@@ -108,10 +111,16 @@ class StoredFeature:
         shapes = [self._name_values("shape")] if self._has_shapes else []
         return [self._name_values("value"), *shapes, *self._name_lengths()]
 
+    @cached_property
+    def _input_schema(self) -> pa.Schema:
+        types = itertools.chain([self.stored_type], itertools.repeat(pa.int64()))
+        return pa.schema(zip(self.inputs, map(pa.large_list, types), strict=False))
+
     def describe(self) -> object:
         return "tfds", repr(self.feature)
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
+        batch = cast_to_schema(batch, self._input_schema)  # which a batch without a schema needs
         stored = batch[self.inputs[0]]
         rows, values = split_lists(stored)
         if self.feature.encoding == "zlib":

@@ -64,6 +64,7 @@ class _OpenFile:
     """
 
     def __init__(self, file: File) -> None:
+        require("array_record", "array-record")
         package = require("array_record.python.array_record_module", "array-record")
         self.file = file
         self.process = os.getpid()

@@ -34,7 +34,13 @@ def read_size(data: bytes) -> tuple[int, int] | None:
 
 
 def decode(
-    data: bytes, size: tuple[int, int], channels: int, divisor: int, rows: int, *, is_rough: bool
+    data: bytes,
+    size: tuple[int, int],
+    channels: int,
+    divisor: int,
+    rows: int,
+    *,
+    is_rough: bool = False,
 ) -> NDArray[np.uint8]:
     """Returns at least the first `rows` of an image of `size`, once both sides are divided.
 

@@ -1,0 +1,106 @@
+"""ArrayRecord, the indexed container of records."""
+
+import fsspec
+import pytest
+
+import tfxio_lite as tl
+from tfxio_lite.testing import check_tfxio
+
+from support.processes import run_python
+from support.records import example, flipped, ids, schema_of, sequence_example
+
+package = pytest.importorskip("array_record.python.array_record_module")
+
+SCHEMA = schema_of({"id": "INT"})
+
+
+def write(path, records, options="group_size:1"):
+    writer = package.ArrayRecordWriter(str(path), options)
+    for record in records:
+        writer.write(record)
+    writer.close()
+    return path
+
+
+def make_records(numbers, size=0):
+    return [example(id=number, pad=bytes(size)) for number in numbers]
+
+
+def test_a_real_file(data_dir):
+    path = data_dir / "layouts/array_record/digits.array_record-00000-of-00002"
+    batch = next(tl.RawTfRecordTFXIO(path, "digit").NumpyBatches())
+    assert batch["digit"].tolist() == [b"0", b"1", b"2", b"3", b"4"]
+    with pytest.raises(tl.DataError, match=r"not a valid tf\.Example"):
+        tl.open(path).ToTable()
+
+
+@pytest.mark.parametrize("options", ["group_size:1", "group_size:16,brotli", "uncompressed"])
+def test_every_output_has_the_rows_whatever_the_files_are_called(tmp_path, options):
+    for name, numbers in {"a": range(40), "b": [], "c": range(40, 53)}.items():
+        write(tmp_path / name, make_records(numbers), options)
+    assert ids(tl.open(tmp_path)) == ids(tl.TFExampleRecord(tmp_path)) == list(range(53))
+    check_tfxio(tl.open(tmp_path, SCHEMA), frameworks=None if "1" in options[-1] else [])
+
+
+def test_sequences_are_detected(tmp_path):
+    write(tmp_path / "a", [sequence_example({"id": 1}, {"s": [[1], [2]]})])
+    assert tl.open(tmp_path).ToTable().to_pylist() == [
+        {"id": [1], "##SEQUENCE##": {"s": [[1], [2]]}}
+    ]
+
+
+def test_it_counts_and_seeks_without_reading_other_records(tmp_path):
+    path = write(tmp_path / "a", make_records(range(100), 5000), "group_size:1,uncompressed")
+    path.write_bytes(flipped(path.read_bytes(), 50 * 5100 + 2500, 1))
+    io = tl.open(path, SCHEMA).WithTensors({"id": tl.dense("id", [])})
+    assert io.NumRows() == len(io.TFDataset(batch_size=1)) == 100
+    assert [io.Rows()[at]["id"] for at in (49, 51)] == [49, 51]
+    with pytest.raises(tl.DataError, match=r"record 50: the record is damaged"):
+        io.ToTable()
+
+
+def test_a_large_file_is_shuffled_in_small_blocks(tmp_path):
+    io = tl.open(write(tmp_path / "a", make_records(range(4000), 1000)), SCHEMA)
+    found = ids(io, shuffle=True, shuffle_seed=0, shuffle_buffer_bytes=2**20)
+    assert sorted(found) == list(range(4000))
+    assert len({number // 400 for number in found[:100]}) == 10
+
+
+@pytest.mark.parametrize("size", [0, 100, 2**16])
+def test_a_cut_file_is_named(tmp_path, size):
+    write(tmp_path / "a", make_records(range(5)))
+    (tmp_path / "b").write_bytes((tmp_path / "a").read_bytes()[:size])
+    with pytest.raises(tl.DataError, match=r"/b: .*cut"):
+        tl.open(tmp_path).ToTable()
+
+
+def test_a_large_record_is_refused(tmp_path):
+    write(tmp_path / "a", make_records([0]) + make_records([1], 2000))
+    with pytest.raises(tl.DataError, match=r"record 1: .*max_record_bytes"):
+        tl.open(tmp_path, limits=tl.Limits(max_record_bytes=1000)).ToTable()
+
+
+def test_a_remote_file_is_refused_with_the_remedy(tmp_path):
+    store = fsspec.filesystem("memory")
+    store.pipe(f"{tmp_path}/b.array_record", write(tmp_path / "a", make_records([0])).read_bytes())
+    with pytest.raises(tl.DataError, match=r"only from this machine's files.*copy"):
+        tl.open(f"{tmp_path}/b.array_record", filesystem=store).ToTable()
+
+
+def test_it_reads_after_a_fork_and_names_its_extra(tmp_path):
+    program = """
+        import os, sys, tfxio_lite as tl
+        sys.modules["array_record"] = None
+        try:
+            tl.open(sys.argv[1]).NumRows()
+        except ImportError as error:
+            print(error)
+        del sys.modules["array_record"]
+        io = tl.open(sys.argv[1])
+        assert len(io.ToTable()) == 300
+        if not os.fork():
+            os._exit(len(io.ToTable()) != 300)
+        assert os.wait()[1] == 0
+    """
+    output = run_python(program, write(tmp_path / "a", make_records(range(300))))
+    assert "tfxio-lite[array-record]" in output
