@@ -17,6 +17,7 @@ nav:
       - Tensors: tensors.md
       - Features for a model: features.md
       - Images and your own functions: images.md
+      - TensorFlow Datasets and robots: tfds.md
       - Filtering, splitting and mixing: rows.md
       - Caching and indexing rows: caching.md
       - Serving: serving.md

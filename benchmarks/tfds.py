@@ -88,7 +88,6 @@ def _write(name: str) -> None:
         {"train": enumerate(rows)},
         data_dir=_DATA,
         download_config=tfds.download.DownloadConfig(try_download_gcs=False, num_shards=8),
-        disable_shuffling=True,
     )
 
 

@@ -2,7 +2,7 @@
 
 The episodes are in the RLDS layout of TensorFlow Datasets, which this writes. A dot drifts over the
 camera's image, and the actions follow it. So a policy needs two frames to foresee the next actions.
-It needs neither TensorFlow nor tensorflow-datasets.
+It needs neither TensorFlow nor tensorflow-datasets. `--only-write FOLDER` just writes the episodes.
 """
 
 import io
@@ -52,8 +52,9 @@ def write_episodes(folder: Path) -> None:
     step = record(observation=record(image=image), action=action)
     steps = connector("dataset_feature.Dataset", "sequence", feature=step, length=-1)
     rng = np.random.default_rng(0)
-    tl.write(pa.Table.from_pylist([make_episode(rng) for _ in range(500)]), folder, "tfrecord")
-    (folder / "features.json").write_text(json.dumps(record(steps=steps)))
+    episodes = pa.Table.from_pylist([make_episode(rng) for _ in range(500)])
+    tl.write(episodes, folder / "train", "tfrecord")
+    (folder / "train/features.json").write_text(json.dumps(record(steps=steps)))
 
 
 def train(rank: int, size: int, folder: Path, last_step: int | None) -> None:
@@ -113,5 +114,8 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as data:
-        main(Path(data))
+    if sys.argv[1:2] == ["--only-write"]:
+        write_episodes(Path(sys.argv[2]))
+    else:
+        with tempfile.TemporaryDirectory() as data:
+            main(Path(data))

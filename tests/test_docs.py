@@ -95,6 +95,11 @@ def test_python_blocks_run(page, folder, request, capsys):
         )
         bucket.create_dir("bucket")
         tl.write(tl.open("examples/Split-train"), "bucket/trips", "parquet", filesystem=bucket)
+    if page.name == "tfds.md":
+        pytest.importorskip("torch", reason="PyTorch is optional: make test TORCH=1")
+        (command,) = commands(page)
+        _, script, *arguments = command.partition("#")[0].split()
+        subprocess.run([sys.executable, ROOT / script, *arguments], check=True)
     capsys.readouterr()  # drops what making the data printed
     (folder / "page.py").write_text(code)  # TensorFlow reads the source of what it traces
     exec(compile(code, folder / "page.py", "exec"), {"__name__": "page"})

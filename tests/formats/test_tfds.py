@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import struct
 import zlib
+from io import BytesIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +19,7 @@ from tfxio_lite.testing import check_tfxio
 
 from support.features import read_all, to_plain_batch
 from support.images import encode, make_picture
-from support.records import example, schema_of
+from support.records import example, flipped, schema_of
 from support.tfds import image, label, record, sequence, tensor, write_folder
 
 IDS = record(id=tensor("int64"))
@@ -43,6 +45,31 @@ def test_tensors_have_the_declared_types_and_shapes(tmp_path):
     assert (row["m"].dtype, row["m"].tolist()) == (np.int16, [[0, 1, 2], [3, 4, 5]])
     assert (row["u"].dtype, row["u"].tolist()) == (np.uint64, 2**64 - 1)
     assert row["i"].tolist() == [[[7, 9]] * 2] * 2
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_pngs_with_every_filter_equal_pillows(tmp_path, channels):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    def make_png(rng, most_filter=4):
+        rows = rng.integers(0, 256, (40, 1 + 7 * channels), np.uint8)
+        rows[:, 0] = rng.integers(0, most_filter + 1, 40)
+        data = zlib.compress(rows.tobytes())
+        header = struct.pack(">IIBB3x", 7, 40, 8, [0, 4, 2, 6][channels - 1])
+        parts = (b"IHDR", header), (b"IDAT", data[:9]), (b"IDAT", data[9:]), (b"IEND", b"")
+        return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in parts)
+
+    rng, features = np.random.default_rng(0), {"x": image(40, 7, channels)}
+    pngs = [make_png(rng) for _ in range(30)]
+    found = read_all(open_rows(tmp_path, features, *({"x": png} for png in pngs)))["x"]
+    wanted = [np.atleast_3d(Image.open(BytesIO(png))).tolist() for png in pngs]
+    assert found.tolist() == wanted
+    for bad in make_png(rng, most_filter=5), flipped(pngs[0], 100, 1), pngs[0][:-40]:
+        with pytest.raises(tl.DataError, match=r"record 1: .*damaged image"):
+            read_all(open_rows(tmp_path, features, {"x": pngs[0]}, {"x": bad}))
 
 
 def test_the_old_form(tmp_path):

@@ -288,6 +288,9 @@ def place_pixels(
 ) -> None:
     """See images/placing.h. The last two are the bytes of the tensor's items."""
 
+def unfilter_png(rows: bytes, out: NDArray[np.uint8]) -> bool:
+    """See images/png_filters.h. `out` is `[images, height, width, channels]`."""
+
 class Read:
     """One scan and its queue; see tensors/iterator.h and tensors/queue.h."""
 

@@ -1,5 +1,6 @@
 """Reads a file's episodes as steps, and keeps the number of steps of each in the index."""
 
+from collections import deque
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,7 @@ from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.index.index import Index
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.rows import errors_name_origin
+from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
 from tfxio_lite.steps.step import Step
@@ -127,15 +128,23 @@ class Episodes:
             catalog.index.list_fragments(0)  # with which, and with the mask, the catalog can seek
             catalog.find_mask(0)
             rows = RowRange(0, start, stop)
+        num_left = rows.stop - rows.start
         for read in catalog.plan_reads([rows]):
             with closing(read(threads)) as chunks:
                 for chunk in filter(len, chunks):
-                    with errors_name_origin(catalog.files, chunk.origins):
-                        batch = cast_to_schema(catalog.decoder.decode_whole(chunk), self.schema)
-                        arrays, num_steps = self._cut_steps(batch)
-                    records = chunk.find_origins(catalog.files).records
-                    del chunk  # so that its memory is not held while the steps are
-                    yield EpisodeBatch(arrays, num_steps, records)
+                    found = self._decode(catalog, chunk)
+                    num_left -= len(chunk)
+                    # An episode can be large, and its record would be held beside its steps.
+                    del chunk
+                    if not num_left:
+                        deque(chunks, maxlen=0)
+                    yield found
+
+    def _decode(self, catalog: Catalog, chunk: TracedChunk) -> EpisodeBatch:
+        with errors_name_origin(catalog.files, chunk.origins):
+            batch = cast_to_schema(catalog.decoder.decode_whole(chunk), self.schema)
+            arrays, num_steps = self._cut_steps(batch)
+        return EpisodeBatch(arrays, num_steps, chunk.find_origins(catalog.files).records)
 
     def _cut_steps(self, batch: pa.RecordBatch) -> tuple[dict[Path, pa.Array], Int64s]:
         arrays = {piece.path: self._find_piece(batch, piece.path) for piece in self.pieces}

@@ -6,6 +6,7 @@
 
 #include "bindings/packets.h"
 #include "images/placing.h"
+#include "images/png_filters.h"
 #include "tensors/builder.h"
 #include "tensors/convert.h"
 #include "tensors/plan.h"
@@ -267,6 +268,16 @@ void BindErrors(nb::module_& m) {
       .def_ro("expected", &TensorError::expected);
 }
 
+bool Unfilter(const nb::bytes& rows, const nb::ndarray<uint8_t, nb::ndim<4>, nb::c_contig>& out) {
+  const size_t height = out.shape(1), channels = out.shape(3), row_bytes = out.shape(2) * channels;
+  if (channels < 1 || channels > 4 || rows.size() != out.shape(0) * height * (row_bytes + 1)) {
+    throw nb::value_error("the rows do not fit the images");
+  }
+  const Span bytes{static_cast<const uint8_t*>(rows.data()), rows.size()};
+  nb::gil_scoped_release unlocked;
+  return UnfilterPng(bytes, height, row_bytes, channels, out.data());
+}
+
 }  // namespace
 
 void BindTensors(nb::module_& m) {
@@ -277,6 +288,7 @@ void BindTensors(nb::module_& m) {
   BindPackets(m);
   m.def("place_pixels", Place, "pixels"_a, "shape"_a, "flip"_a, "channels_first"_a,
         "table"_a.none(), "out"_a);
+  m.def("unfilter_png", Unfilter, "rows"_a, "out"_a.noconvert());
   nb::class_<Plan>(m, "Plan").def(nb::init<std::vector<TensorPlan>>()).def("run", RunOnBatches);
 }
 

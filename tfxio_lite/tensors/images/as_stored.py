@@ -1,6 +1,7 @@
 """Decodes an image to the channels and the type that TensorFlow Datasets declares for it."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,17 @@ from numpy.typing import NDArray
 from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.images.crops import Box
 from tfxio_lite.tensors.images.decoding import EncodedImage, errors_are_damage, pillow
+from tfxio_lite.tensors.images.jpeg import decode_plain_jpegs
+from tfxio_lite.tensors.images.png import decode_plain_pngs
 
 _GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)  # libpng's, in 15 bits
 _GREY_MODES = (None, "1", "L", "LA", "I", "I;16")
 _WIDENING = 257  # from 8 bits to 16
+
+
+def decode_together(images: Sequence[bytes], out: NDArray[np.uint8]) -> bool:
+    """Does for many ordinary images what `decode_as_stored` does, or else returns False."""
+    return decode_plain_pngs(images, out) or decode_plain_jpegs(images, out)
 
 
 def decode_as_stored(image: EncodedImage, channels: int, pixel_type: str | None) -> NDArray[Any]:

@@ -7,6 +7,7 @@ option to stop early, so it gets a copy whose header states a lower height.
 import math
 import re
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,19 @@ def decode(
         if not (at and _ROWS_ARE_LEFT in str(error)):
             raise
     return pixels
+
+
+def decode_plain_jpegs(images: Sequence[bytes], out: NDArray[np.uint8]) -> bool:
+    """Roughly fills `[images, height, width, channels]`, or returns False if one is not that."""
+    size, color_space = out.shape[1:3], _COLOR_SPACES.get(out.shape[3])
+    for data, pixels in zip(images, out, strict=True):
+        if color_space is None or read_size(data) != size:
+            return False
+        try:
+            simplejpeg.decode_jpeg(data, color_space, fastdct=True, buffer=pixels)
+        except ValueError:
+            return False
+    return True
 
 
 def has_lost_pixels(error: ValueError) -> bool:

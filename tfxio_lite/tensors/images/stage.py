@@ -23,6 +23,7 @@ from tfxio_lite.tensors.packets import insert_numbers
 from tfxio_lite.tensors.values import Spec
 
 _LEVELS = 256  # of a channel
+_GROUP_BYTES = 2**20  # of the pixels that are decoded together
 
 
 class ImageStage:
@@ -105,7 +106,17 @@ class ImageStage:
                     encoded[index], size, seeds and seeds[rows[index] % len(seeds)], images[index]
                 )
 
-        share_work(place, range(len(encoded)))
+        def place_group(start: int) -> None:
+            group = slice(start, start + group_size)
+            if not self._as_stored.decode_together(encoded[group].tolist(), images[group]):
+                for index in range(len(encoded))[group]:
+                    place(index)
+
+        if self._tensor.keeps_size and not self._tensor.pixel_type:
+            group_size = max(_GROUP_BYTES // math.prod(shape), 1)
+            share_work(place_group, range(0, len(encoded), group_size))
+        else:
+            share_work(place, range(len(encoded)))
 
     def _check_frames(self, counts: Int64s) -> None:
         if self.spec.kind == "ragged":
