@@ -6,6 +6,7 @@
 #   make lint                         check style, types, imports and compiler warnings
 #   make sanitize                     run the C++ core's tests under ASan and UBSan
 #   make engines [ARGS=...]           run the tests on Ray and Spark, in .venv-engines
+#   make tfds [ARGS=...]              compare with tensorflow-datasets; needs unshare and ip
 #
 # Not part of CI:
 #
@@ -49,7 +50,11 @@ BUILD_FLAGS := --quiet --no-deps --no-build-isolation
 
 PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test slow heavy portable lint docs bench bench-page bench-threads
+# Runs a command in a network namespace that has only loopback.
+ISOLATED := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
+	sh -ec 'PATH="$$PATH:/usr/sbin" ip link set lo up; exec "$$@"' sh
+
+.PHONY: namespace tfds bench-tfds demo test slow heavy portable lint docs bench bench-page bench-threads
 .NOTPARALLEL:
 
 demo: $(DEMO_VENV)/package.stamp
@@ -60,6 +65,17 @@ test: $(DEV)
 
 slow: $(DEV)
 	$(BIN)/python -m pytest $(PARALLEL) -m 'slow and not heavy' $(ARGS)
+
+# tensorflow-datasets looks for a cloud.
+tfds: namespace $(DEV) $(VENV)/tfds.stamp
+	$(ISOLATED) $(BIN)/python -m pytest tests/tfds $(ARGS)
+
+bench-tfds: namespace $(DEV) $(VENV)/tfds.stamp
+	$(ISOLATED) $(BIN)/python -m benchmarks.tfds $(ARGS)
+
+namespace:
+	@$(ISOLATED) true || { echo "This runs only in a network namespace, and none could be made:" \
+		"that takes unshare, ip (iproute2), and root or user namespaces"; exit 1; }
 
 heavy: $(DEV)
 	$(BIN)/python -m pytest -m heavy $(ARGS)
@@ -114,6 +130,10 @@ $(VENV)/requirements.stamp: $(wildcard requirements-*.txt) constraints.txt | $(V
 $(VENV)/torch.stamp: $(VENV)/requirements.stamp
 	$(BIN)/python -m pip install --quiet $(PINS) jax==0.10.2 torch==2.13.0 torchdata==0.11.0 lightning==2.6.6 \
 		accelerate==1.16.0 transformers==5.27.1
+	touch $@
+
+$(VENV)/tfds.stamp: $(VENV)/requirements.stamp
+	$(BIN)/python -m pip install --quiet $(PINS) tensorflow-datasets==4.9.10 importlib_resources
 	touch $@
 
 $(VENV)/package.stamp: $(BUILD_INPUTS) $(VENV)/requirements.stamp

@@ -161,7 +161,7 @@ def _time_pass(name: str, reader: str) -> tuple[int, float, int]:
         import tensorflow as tf
         import tensorflow_datasets as tfds
 
-        tf.data.Dataset.range(1).get_single_element(), tfds.load, tfds.decode  # noqa: B018
+        _ = tf.data.Dataset.range(1).get_single_element(), tfds.load, tfds.decode
     start = time.perf_counter()
     rows = sum(len(next(iter(batch.values()))) for batch in _READERS[name][reader](name))
     seconds = time.perf_counter() - start

@@ -126,7 +126,9 @@ def test_no_code_is_left_unrun(page):
     assert languages <= {"python", "sh", "text"}
     assert not re.search(r"^ +```(python|sh)", page.read_text(), re.MULTILINE), "indented code"
     for command in commands(page):
-        assert command.startswith(("tfxio ", "pip ", "make demo ", "make test "))
+        assert command.startswith(
+            ("tfxio ", "pip ", "make demo ", "make test ", "python examples/")
+        )
 
 
 @pages(lambda page: True)

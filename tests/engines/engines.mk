@@ -9,22 +9,16 @@ ENGINES_BENCH_VENV ?= .venv-engines-bench
 engines_python := $(abspath $(ENGINES_VENV))/bin/python
 engines_install = $(@D)/bin/uv pip install --quiet --system-certs --python $(@D)/bin/python $(PINS) \
 	--reinstall-package tfxio-lite 'ray[data]==2.61.0'
-engines_unshare := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user)
-engines_isolated := RAY_USAGE_STATS_ENABLED=0 \
-	$(engines_unshare) sh -ec 'PATH="$$PATH:/usr/sbin" ip link set lo up; exec "$$@"' sh
+engines_isolated := RAY_USAGE_STATS_ENABLED=0 $(ISOLATED)
 
-.PHONY: engines bench-engines engines-namespace
+.PHONY: engines bench-engines
 
-engines: engines-namespace $(ENGINES_VENV)/package.stamp
+engines: namespace $(ENGINES_VENV)/package.stamp
 	@command -v java >/dev/null || { echo "make engines needs Java 17 on the PATH"; exit 1; }
 	PYSPARK_PYTHON=$(engines_python) $(engines_isolated) $(engines_python) -m pytest tests/engines $(ARGS)
 
-bench-engines: engines-namespace $(ENGINES_BENCH_VENV)/package.stamp
+bench-engines: namespace $(ENGINES_BENCH_VENV)/package.stamp
 	$(engines_isolated) $(ENGINES_BENCH_VENV)/bin/python -m benchmarks.engines $(ARGS)
-
-engines-namespace:
-	@$(engines_isolated) true || { echo "Ray and Spark run only in a network namespace, and none" \
-		"could be made: that takes unshare, ip (iproute2), and root or user namespaces"; exit 1; }
 
 $(ENGINES_VENV)/bin/uv $(ENGINES_BENCH_VENV)/bin/uv: %/bin/uv:
 	$(PYTHON) -m venv $*
