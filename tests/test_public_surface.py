@@ -14,7 +14,7 @@ import typer.main
 import tfxio_lite as tl
 from tfxio_lite import ops, spark, testing, tfx
 from tfxio_lite.analysis import figures
-from tfxio_lite.analysis.comparing import Comparison
+from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.drift import FeatureDrift
 from tfxio_lite.cli.commands import app
 from tfxio_lite.loading.indexed_rows import IndexedRows

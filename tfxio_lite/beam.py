@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tfxio_lite.frameworks.beam.fitting import fit_batches, list_passes
-from tfxio_lite.frameworks.beam.statistics import StatisticsFn
+from tfxio_lite.frameworks.beam.fit_transforms import fit_batches, list_passes
+from tfxio_lite.frameworks.beam.statistics_combiner import StatisticsFn
 from tfxio_lite.frameworks.beam.store import beam
-from tfxio_lite.frameworks.beam.write import Write
+from tfxio_lite.frameworks.beam.write_transform import Write
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.tfxio import TFXIO, get_limits
 

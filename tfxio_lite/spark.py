@@ -36,7 +36,7 @@ def register(spark: SparkSession) -> None:
         tfxio_lite.spark.register(spark)
         trips = spark.read.format("tfxio").option("plain", True).load("examples/Split-train")
     """
-    from tfxio_lite.frameworks.spark import register_format
+    from tfxio_lite.frameworks.spark_source import register_format
 
     register_format(spark, "tfxio", _open_rows)
 

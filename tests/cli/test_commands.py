@@ -17,8 +17,8 @@ import pytest
 from typer.testing import CliRunner
 
 import tfxio_lite as tl
+from tfxio_lite.cli.error_text import describe_error
 from tfxio_lite.cli.main import main
-from tfxio_lite.cli.messages import describe_error
 
 from support.records import example, frame, message_type, parse_schema, unframe, write_tfrecord
 

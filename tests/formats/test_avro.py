@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from tfxio_lite import AvroTFXIO, DataError, Fragment, Limits, ParquetTFXIO
-from tfxio_lite.formats.avro import format as avro
+from tfxio_lite.formats.avro import avro_format as avro
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.testing import check_tfxio
 

@@ -9,10 +9,10 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite import BeamRecordCsvTFXIO, CsvTFXIO, DataError, Limits, ParquetTFXIO
 from tfxio_lite.encoding.columns import strip_list_types
-from tfxio_lite.formats.csv import files as csv_text
+from tfxio_lite.formats.csv import csv_file as csv_text
+from tfxio_lite.formats.csv.csv_records import CsvRecordReader, CsvRows
 from tfxio_lite.formats.csv.dialect import CsvOptions
-from tfxio_lite.formats.csv.records import CsvRecordReader, CsvRows
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.testing import check_tfxio
 
 CLEAN = 'id,name,fare\n1,"Zoë\nB",1.5\n2,,\n3,007,20.25\n'

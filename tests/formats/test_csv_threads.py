@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.formats.csv import files
-from tfxio_lite.formats.csv.format import CsvFormat
+from tfxio_lite.formats.csv import csv_file
+from tfxio_lite.formats.csv.csv_format import CsvFormat
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.storage.files import LocalStore, stat_file
 
@@ -16,7 +16,7 @@ from support.threads import PoolThreads
     ("last_row", "message"), [("x,a\n", "does not fit INT"), ('1,"a\n', "never closed")]
 )
 def test_rows_come_in_order_before_a_fault(tmp_path, monkeypatch, last_row, message):
-    monkeypatch.setattr(files, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(csv_file, "BLOCK_BYTES", 256)
     path = tmp_path / "data.csv"
     path.write_text("id,note\n" + "".join(f'{id_},"a\nb"\n' for id_ in range(500)) + last_row)
     fragment = Fragment(stat_file(LocalStore(), str(path)))

@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 from typer.testing import CliRunner
 
 import tfxio_lite as tl
+from tfxio_lite.cli.error_text import describe_error
 from tfxio_lite.cli.main import app
-from tfxio_lite.cli.messages import describe_error
 from tfxio_lite.testing import check_tfxio
 
 from support.records import (

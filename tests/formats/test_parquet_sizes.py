@@ -7,7 +7,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.tables.parquet import ParquetFormat
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.storage.files import LocalStore, stat_file
 
 from support.records import rows_of

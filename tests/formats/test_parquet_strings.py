@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.formats.tables.parquet import ParquetFormat
-from tfxio_lite.formats.tables.parquet_strings import read_strings
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
+from tfxio_lite.formats.parquet.strings import read_strings
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import LocalStore, stat_file
 

@@ -17,7 +17,7 @@ from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
 import tfxio_lite as tl
-from tfxio_lite.formats.records import reader as record_reader
+from tfxio_lite.formats.records import record_reader as record_reader
 
 from support.records import (
     SEQUENCE,
@@ -194,7 +194,7 @@ def test_a_bundle_that_fails_midway_and_is_retried_gives_no_row_twice(objects, m
 
 
 def test_a_row_above_the_byte_bound_is_a_batch_by_itself(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfxio_lite.frameworks.beam.decode.DEFAULT_BYTES", 100)
+    monkeypatch.setattr("tfxio_lite.frameworks.beam.decode_transforms.DEFAULT_BYTES", 100)
     monkeypatch.setattr("tfxio_lite.scan.tasks.DEFAULT_BYTES", 100)
     records = examples(2, text=bytes(200))
     source = tl.open(write_tfrecord(tmp_path / "a", records))

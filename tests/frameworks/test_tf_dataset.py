@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.tensors.plan import TensorPlan
 
 from support.records import example, schema_of, write_tfrecord

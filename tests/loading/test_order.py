@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfxio_lite as tl
-from tfxio_lite.formats.tables.parquet import ParquetFormat
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 
 from support.records import example, frame
 from support.shaped import FORMATS, write_rows

@@ -4,7 +4,7 @@ import numpy as np
 
 from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.scan.arithmetic import UNBOUNDED
-from tfxio_lite.scan.rows import Cursor, TracedChunk
+from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
 
 
 def test_a_budget_counts_the_right_rows_after_a_take_without_one():

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.formats.tables.parquet import ParquetFormat
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.steps.masks import RowMask
 from tfxio_lite.testing import check_tfxio
 

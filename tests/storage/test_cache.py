@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from tfxio_lite.storage.cache import find_version, remember
 from tfxio_lite.storage.files import File, LocalStore, stat_file
-from tfxio_lite.storage.memory import PATH, MemoryStore
+from tfxio_lite.storage.memory_store import PATH, MemoryStore
 from tfxio_lite.storage.remote import RemoteStore
 
 from support.processes import run_python

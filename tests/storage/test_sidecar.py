@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.storage.files import LocalStore
 
 from support.records import example, frame, write_tfrecord

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from tfxio_lite._native import _core
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.record_chunk import Records
 
 
 def test_strings_of_every_length_have_tensorflows_fingerprints():

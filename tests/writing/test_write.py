@@ -241,7 +241,8 @@ def test_the_beam_sink_fails_if_the_runner_loses_its_files(source, tmp_path, mon
     pipeline = beam.Pipeline("FnApiRunner")
     _ = pipeline | source.BeamSource(500) | our_beam.Write(tmp_path / "out", "parquet")
     monkeypatch.setattr(
-        "tfxio_lite.frameworks.beam.write._Stage.finish_bundle", lambda stage: stage._writer.close()
+        "tfxio_lite.frameworks.beam.write_transform._Stage.finish_bundle",
+        lambda stage: stage._writer.close(),
     )
     with pytest.raises(RuntimeError, match="nothing was published"):
         pipeline.run().wait_until_finish()

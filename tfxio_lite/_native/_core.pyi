@@ -109,7 +109,7 @@ class AvroKind(enum.Enum):
 
 class AvroType:
     def __init__(self, node: object, /) -> None:
-        """Copies a `Node` of formats/avro/types.py, and all below it."""
+        """Copies a `Node` of formats/avro/avro_types.py, and all below it."""
 
 class AvroFault(enum.Enum):
     DAMAGED = 0

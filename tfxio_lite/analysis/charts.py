@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfxio_lite.analysis.distributions import Bins, Categories
-from tfxio_lite.analysis.labels import format_number, format_share, format_value
+from tfxio_lite.analysis.short_text import format_number, format_share, format_value
 
 # The plot's place in an SVG of 320 by 150.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 312, 8, 112

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfxio_lite.analysis.figures import TopValue
-from tfxio_lite.analysis.values import BytesSummary, NumberSummary
+from tfxio_lite.analysis.value_summaries import BytesSummary, NumberSummary
 
 _MOST_BINS = 24
 _TAIL = 0.01  # the share of values at each end that may go into one wide bin

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.analysis.text import find_invalid_utf8
+from tfxio_lite.analysis.utf8 import find_invalid_utf8
 
 UNEXPECTED_STRINGS = "ENUM_TYPE_UNEXPECTED_STRING_VALUES"
 

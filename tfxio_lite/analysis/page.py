@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jinja2
 
-from tfxio_lite.analysis import charts, labels
+from tfxio_lite.analysis import charts, short_text
 from tfxio_lite.analysis.drift import Overlay, Side, overlay_features, rank_overlays
 from tfxio_lite.analysis.figures import FeatureStatistics
 from tfxio_lite.errors import escape_text
@@ -66,7 +66,7 @@ def _describe_report(num_rows: Mapping[str, int], overlays: Sequence[Overlay]) -
         "overlays": overlays,
         "comparing": len(num_rows) > 1,
         "colors": colors,
-        "short": labels.shorten_names(num_rows),
+        "short": short_text.shorten_names(num_rows),
         "slices": None,
     }
 
@@ -92,7 +92,7 @@ def _load_templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(labels=labels, lay_out=_lay_out, list_facts=_list_facts)
+    templates.globals.update(labels=short_text, lay_out=_lay_out, list_facts=_list_facts)
     return templates
 
 
@@ -110,7 +110,9 @@ def _lay_out(overlay: Overlay) -> charts.Columns | charts.Rows | None:
 
 def _list_facts(overlay: Overlay) -> dict[str, dict[str, str]]:
     """Returns the figures below a chart, by their heading and then by data set."""
-    missing = {side: labels.format_share(share) for side, share in overlay.drift.missing.items()}
+    missing = {
+        side: short_text.format_share(share) for side, share in overlay.drift.missing.items()
+    }
     facts = {"missing": missing}
     for side, feature in overlay.figures.items():
         for heading, text in _describe_feature(feature).items():
@@ -121,7 +123,7 @@ def _list_facts(overlay: Overlay) -> dict[str, dict[str, str]]:
 def _format_extreme(value: float | None) -> str:
     """Keeps all digits of a code or a time in seconds."""
     is_short = isinstance(value, int) and abs(value) < 10**12
-    return str(value) if is_short else labels.format_number(value)
+    return str(value) if is_short else short_text.format_number(value)
 
 
 def _describe_feature(feature: FeatureStatistics) -> dict[str, str]:
@@ -129,17 +131,19 @@ def _describe_feature(feature: FeatureStatistics) -> dict[str, str]:
     if feature.numbers and feature.quantiles:
         numbers = feature.numbers
         facts["min"] = _format_extreme(numbers.min)
-        facts["median"] = labels.format_median(feature.quantiles)
+        facts["median"] = short_text.format_median(feature.quantiles)
         facts["max"] = _format_extreme(numbers.max)
-        facts["mean"] = labels.format_number(numbers.mean)
-        facts["std"] = labels.format_number(numbers.std)
+        facts["mean"] = short_text.format_number(numbers.mean)
+        facts["std"] = short_text.format_number(numbers.std)
     if feature.distinct:
-        facts["distinct"] = labels.format_distinct(feature.distinct)
+        facts["distinct"] = short_text.format_distinct(feature.distinct)
     facts["values"] = f"{feature.num_values:,}"
     if feature.sizes:
-        facts["mean bytes"] = labels.format_number(feature.sizes.mean, 3)
+        facts["mean bytes"] = short_text.format_number(feature.sizes.mean, 3)
     if any((level.min, level.max) != (1, 1) for level in feature.lengths if level.count):
-        facts["lengths"] = labels.format_lengths(feature.lengths)
+        facts["lengths"] = short_text.format_lengths(feature.lengths)
     if feature.empty:
-        facts["empty"] = labels.format_share(feature.empty / (feature.present + feature.missing))
+        facts["empty"] = short_text.format_share(
+            feature.empty / (feature.present + feature.missing)
+        )
     return facts

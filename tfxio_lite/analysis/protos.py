@@ -10,7 +10,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
 from tfxio_lite.analysis.census import Census, Node, Tally
 from tfxio_lite.analysis.figures import TopValue
-from tfxio_lite.analysis.values import BytesSummary, NumberSummary
+from tfxio_lite.analysis.value_summaries import BytesSummary, NumberSummary
 
 _Feature = statistics_pb2.FeatureNameStatistics
 _Histogram = statistics_pb2.Histogram

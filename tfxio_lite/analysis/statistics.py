@@ -16,7 +16,7 @@ from tfxio_lite.analysis.figures import FeatureStatistics
 from tfxio_lite.analysis.page import render_statistics
 from tfxio_lite.analysis.protos import make_dataset
 from tfxio_lite.analysis.slices import slice_by
-from tfxio_lite.analysis.values import make_summary
+from tfxio_lite.analysis.value_summaries import make_summary
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.errors import SchemaError, describe_unknown
 

@@ -9,7 +9,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.anomalies import Finding, format_wrong_value
 from tfxio_lite.analysis.domains import UNEXPECTED_STRINGS, Domain
-from tfxio_lite.analysis.values import tally_bytes
+from tfxio_lite.analysis.value_summaries import tally_bytes
 from tfxio_lite.encoding.columns import Int64s, Path
 from tfxio_lite.errors import DataError, quote
 

@@ -13,7 +13,7 @@ from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.files import FileTFXIO, get_file_source
 from tfxio_lite.sources.skips import get_skips
 from tfxio_lite.sources.source import Source

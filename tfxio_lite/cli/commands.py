@@ -9,22 +9,22 @@ import typer
 from google.protobuf import json_format, text_format
 from rich.console import Console
 
-from tfxio_lite.analysis.comparing import Comparison
+from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.inference import infer_schema
-from tfxio_lite.analysis.labels import format_count
+from tfxio_lite.analysis.short_text import format_count
 from tfxio_lite.analysis.statistics import Statistics
 from tfxio_lite.cli.checking import check_source
-from tfxio_lite.cli.comparing import print_comparison
+from tfxio_lite.cli.comparison_text import print_comparison
 from tfxio_lite.cli.pages import Html
-from tfxio_lite.cli.progress import (
+from tfxio_lite.cli.passes import (
     count_with_progress,
     get_known_rows,
     read_with_progress,
     show_progress,
 )
 from tfxio_lite.cli.report import Report, print_report, report_to_json
-from tfxio_lite.cli.rows import print_rows, to_json
-from tfxio_lite.cli.source import (
+from tfxio_lite.cli.row_text import print_rows, to_json
+from tfxio_lite.cli.source_arguments import (
     Columns,
     Files,
     Format,
@@ -35,7 +35,7 @@ from tfxio_lite.cli.source import (
     name_data_sets,
     open_source,
 )
-from tfxio_lite.cli.statistics import print_statistics
+from tfxio_lite.cli.statistics_text import print_statistics
 from tfxio_lite.cli.terminal import make_console, print_json
 from tfxio_lite.errors import DataError, escape_text
 from tfxio_lite.sources.comparing import list_categorical

@@ -6,8 +6,8 @@ from google.protobuf import json_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.anomalies import Finding, make_anomalies
-from tfxio_lite.analysis.labels import format_count
-from tfxio_lite.cli.messages import complain, describe_error
+from tfxio_lite.analysis.short_text import format_count
+from tfxio_lite.cli.error_text import complain, describe_error
 from tfxio_lite.errors import DataError
 
 

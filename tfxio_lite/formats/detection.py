@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfxio_lite.errors import DataError
-from tfxio_lite.formats.records import sampling, tfrecord
+from tfxio_lite.formats.records import first_records, tfrecord
 from tfxio_lite.formats.records.array_record import MAGIC, ArrayRecords
 from tfxio_lite.formats.registry import find_by_magic, find_by_suffix, is_added, list_formats
 from tfxio_lite.formats.tables.prose import have_equal_delimiters, is_corpus
 from tfxio_lite.formats.tables.text import TextFormat
 from tfxio_lite.formats.text_files import CONTROL_BYTE, is_zlib
 from tfxio_lite.limits import Limits
-from tfxio_lite.storage import shards, tfds
+from tfxio_lite.storage import shards, tfds_layout
 from tfxio_lite.storage.artifacts import choose_split
 from tfxio_lite.storage.compression import BrokenStream, codec_of
 from tfxio_lite.storage.files import File
@@ -106,7 +106,7 @@ class DataScreen:
         files = match.files
         if not is_spelt_out:
             files = shards.leave_out_temporary(files, self._has_known_suffix)
-            files = tfds.keep_shards(files)
+            files = tfds_layout.keep_shards(files)
         # An empty file stays: it has no rows, and the list of files is part of what a seed orders.
         suspects = [file for file in files if file.size and self._is_suspect(file)]
         verdicts = _judge_all(suspects, files) if suspects and not match.is_named else {}
@@ -145,7 +145,7 @@ def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None
         return name
     first = [file for file in files if file.size][:_FIRST_FILES]
     container = ArrayRecords() if name == _ARRAY_RECORD else None
-    has_lists = any(sampling.has_sequences(file, limits, container) for file in first)
+    has_lists = any(first_records.has_sequences(file, limits, container) for file in first)
     return "sequence_example" if has_lists else "example"
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import partial
 
-from tfxio_lite.formats.tables.images import ImageReader
+from tfxio_lite.formats.tables.image_folders import ImageReader
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.index import FEW_FILES, Index
 from tfxio_lite.storage import cache

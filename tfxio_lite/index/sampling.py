@@ -11,7 +11,7 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.formats.interface import LEAST_ROW_BYTES
 from tfxio_lite.index.index import Index
 from tfxio_lite.storage.compression import BrokenStream
-from tfxio_lite.storage.memory import MemoryStore
+from tfxio_lite.storage.memory_store import MemoryStore
 
 _SAMPLED_FILES = 3
 _SAMPLED_FRAGMENTS = 16  # of each, if its metadata has no sizes

@@ -13,7 +13,7 @@ from tfxio_lite.options import ReadOptions, check_integer
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.geometry import Geometry, find_blocks
-from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
+from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.mapping import MappedPlan
 from tfxio_lite.tensors.plan import TensorPlan

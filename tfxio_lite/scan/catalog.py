@@ -16,15 +16,15 @@ from numpy.typing import NDArray
 
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.interface import Fragment, Reader
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.index.blocks import get_table
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.arithmetic import RowRange, find_shard, spread_evenly
-from tfxio_lite.scan.decoding import FileDecoder
 from tfxio_lite.scan.fragments import FragmentReader, Portion
-from tfxio_lite.scan.rows import Cursor, TracedChunk
+from tfxio_lite.scan.job_decoding import FileDecoder
+from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
 from tfxio_lite.steps.masks import Masks, RowMask, describe_test
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.steps.slices import InSlice

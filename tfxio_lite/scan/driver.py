@@ -11,8 +11,8 @@ from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.scan.arithmetic import UNBOUNDED
-from tfxio_lite.scan.decoding import Decoder
-from tfxio_lite.scan.rows import Cursor, TracedChunk, errors_name_origin
+from tfxio_lite.scan.job_decoding import Decoder
+from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, errors_name_origin
 
 T = TypeVar("T")
 # Takes a job and a batch size, and returns the job's batches.

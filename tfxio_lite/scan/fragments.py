@@ -13,8 +13,8 @@ from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.raw_rows import RawRows, read_raw_rows
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.scan.arithmetic import RowRange
-from tfxio_lite.scan.decoding import FileDecoder
-from tfxio_lite.scan.rows import NO_ROWS, TracedChunk, errors_name_origin
+from tfxio_lite.scan.job_decoding import FileDecoder
+from tfxio_lite.scan.traced_chunks import NO_ROWS, TracedChunk, errors_name_origin
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.masks import RowMask
 from tfxio_lite.steps.pruning import may_match

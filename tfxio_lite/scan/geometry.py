@@ -17,7 +17,7 @@ from tfxio_lite.index.sampling import estimate_bytes, estimate_inflation, sample
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.images import ImageCatalog
+from tfxio_lite.scan.image_catalog import ImageCatalog
 
 MOST_STREAMS = 64  # over all sources of a read; each may hold a file open
 

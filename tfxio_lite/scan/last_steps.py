@@ -15,7 +15,7 @@ from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.scan.arithmetic import UNBOUNDED, divide_up
 from tfxio_lite.scan.driver import OneBatch
 from tfxio_lite.scan.reading import Chunks
-from tfxio_lite.scan.rows import NO_ROWS, Cursor, TracedChunk
+from tfxio_lite.scan.traced_chunks import NO_ROWS, Cursor, TracedChunk
 
 
 class EpochSteps(NamedTuple):

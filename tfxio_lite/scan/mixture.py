@@ -13,8 +13,8 @@ from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.encoding.native import TableExporter, import_batch
 from tfxio_lite.errors import DataError, translate_rows
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.rows import TracedChunk
 from tfxio_lite.scan.shares import find_quotas
+from tfxio_lite.scan.traced_chunks import TracedChunk
 
 
 class Mixture:

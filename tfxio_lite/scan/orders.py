@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfxio_lite.encoding.columns import Int64s, make_splits
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.hashing import digest_integers
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.pool import OrderedMap, read_ahead
@@ -27,7 +27,7 @@ from tfxio_lite.scan.arithmetic import (
 )
 from tfxio_lite.scan.geometry import MOST_STREAMS, Geometry, estimate_ranges, find_blocks
 from tfxio_lite.scan.reading import Chunks, LocalBlocks, RowReader
-from tfxio_lite.scan.rows import Cursor, TracedChunk, make_origins
+from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, make_origins
 
 _STRATUM_STEP = 37  # about that share of 64, and of 8 too, which is what a rank of 8 sees
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from tfxio_lite.scan.geometry import Geometry, check_geometry
 from tfxio_lite.scan.orders import ORDERS
 from tfxio_lite.scan.read import Position, Read
-from tfxio_lite.scan.stored import Released
+from tfxio_lite.scan.released_orders import Released
 
 T = TypeVar("T")
 

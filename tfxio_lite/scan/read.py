@@ -19,10 +19,10 @@ from tfxio_lite.scan.last_steps import EpochSteps, RankSteps
 from tfxio_lite.scan.mixture import Mixture, Scannable
 from tfxio_lite.scan.orders import ORDERS, Order
 from tfxio_lite.scan.reading import Chunks, RowReader
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.released_orders import Released
 from tfxio_lite.scan.shares import Schedule, share_quotas
 from tfxio_lite.scan.slots import Passes, read_steps
-from tfxio_lite.scan.stored import Released
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, is_any_remote
 
 T = TypeVar("T")

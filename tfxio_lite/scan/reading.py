@@ -11,14 +11,14 @@ from typing import TypeAlias
 import numpy as np
 
 from tfxio_lite.encoding.columns import Int64s, make_splits
-from tfxio_lite.formats.records.blocks import read_together
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
+from tfxio_lite.formats.records.tfrecord_blocks import read_together
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.index.blocks import BlockTable, get_table
 from tfxio_lite.pool import OrderedMap, Threads, read_ahead
 from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange, expand_ranges
 from tfxio_lite.scan.catalog import Catalog, ReadChunks
-from tfxio_lite.scan.rows import NO_ROWS, TracedChunk, make_origins
+from tfxio_lite.scan.traced_chunks import NO_ROWS, TracedChunk, make_origins
 from tfxio_lite.storage.files import LocalStore, get_store
 
 Chunks: TypeAlias = Generator[TracedChunk, None, None]

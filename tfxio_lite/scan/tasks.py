@@ -12,19 +12,19 @@ import pyarrow as pa
 from tfxio_lite.errors import translate_rows
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.records.example import ExampleColumns
-from tfxio_lite.formats.records.reader import RecordReader
-from tfxio_lite.formats.tables.memory import MemoryFormat
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.records.record_reader import RecordReader
+from tfxio_lite.formats.tables.memory_table import MemoryFormat
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.pool import map_on_threads
 from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.decoding import Decoder
 from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Decode, Driver, choose_most_rows
 from tfxio_lite.scan.fragments import Portion
+from tfxio_lite.scan.job_decoding import Decoder
 from tfxio_lite.scan.mixture import Mixture, Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.overlap import DOWNLOADS
 

@@ -124,7 +124,7 @@ class BuiltInTFXIO(TFXIO):
         Example:
             tensors = io.Project(["fare", "tags"]).DecodeFunction()(records)
         """
-        from tfxio_lite.frameworks.tensorflow.serving import make_decode_function
+        from tfxio_lite.frameworks.tensorflow.serving.decode_function import make_decode_function
 
         return make_decode_function(self._compile_for_serving(), self._source.config)
 

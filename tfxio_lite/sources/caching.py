@@ -17,15 +17,15 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.formats.tables.cached import CachedFormat, NewBlock, identify_file
-from tfxio_lite.formats.tables.images import ImageConfig
+from tfxio_lite.formats.tables.image_folders import ImageConfig
 from tfxio_lite.formats.tables.packed import check_packable, pack
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.hashing import digest_fully
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.steps.masks import describe_steps
 from tfxio_lite.steps.shaping import plan_shaping
 from tfxio_lite.steps.step import Derive, Step, find_needs

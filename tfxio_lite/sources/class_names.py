@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
-from tfxio_lite.formats.tables.images import ImageConfig
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.image_folders import ImageConfig
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.step import Derive

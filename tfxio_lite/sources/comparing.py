@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from tfxio_lite.analysis.comparing import Comparison
+from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.statistics import Statistics
 from tfxio_lite.errors import quote
 from tfxio_lite.sources.memory import ArrowStream, MemoryTFXIO, is_table

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
-from tfxio_lite.formats.csv.config import CsvFilesConfig, CsvRowsConfig
+from tfxio_lite.formats.csv.csv_config import CsvFilesConfig, CsvRowsConfig
 from tfxio_lite.formats.csv.dialect import CsvOptions
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.limits import Limits
@@ -113,7 +113,7 @@ class CsvTFXIO(RawFileTFXIO):
         Raises:
             SchemaError: If the files differ in their columns or delimiters.
         """
-        from tfxio_lite.frameworks.beam.decode import DecodeRecords
+        from tfxio_lite.frameworks.beam.decode_transforms import DecodeRecords
 
         source = list_for_beam(get_source_for_raw(self))
         files = source.catalog.files

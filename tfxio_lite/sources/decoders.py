@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from tfxio_lite.encoding.tfmd import to_arrow_schema
-from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.messages import Message
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.schemas import SchemaLike, load_schema
 from tfxio_lite.sources.source import require_schema

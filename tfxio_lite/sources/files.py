@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from pyspark.sql import DataFrame, SparkSession
 
-    from tfxio_lite.frameworks.torch.dataset import TorchDataset
+    from tfxio_lite.frameworks.torch.torch_dataset import TorchDataset
 
 
 class FileTFXIO(BuiltInTFXIO):
@@ -201,13 +201,13 @@ class FileTFXIO(BuiltInTFXIO):
         Example:
             model.fit(io.TFDataset(batch_size=256, shuffle=True, label_key="tips"), epochs=3)
         """
-        from tfxio_lite.frameworks.tensorflow import dataset
+        from tfxio_lite.frameworks.tensorflow import tf_dataset
 
-        checked = dataset.with_shard_of(check_options(options, keywords), input_context)
+        checked = tf_dataset.with_shard_of(check_options(options, keywords), input_context)
         source = self._source
         plan = self._make_plan()
         skipping = partial(skip_damage, source)
-        return dataset.make_dataset(
+        return tf_dataset.make_dataset(
             source.scannable, plan, checked, SourceIdentity(source), skipping
         )
 
@@ -241,7 +241,7 @@ class FileTFXIO(BuiltInTFXIO):
         Example:
             loader = DataLoader(io.TorchDataset(batch_size=256, shuffle=True), batch_size=None)
         """
-        from tfxio_lite.frameworks.torch.dataset import TorchDataset
+        from tfxio_lite.frameworks.torch.torch_dataset import TorchDataset
 
         checked = check_options(options, keywords)
         source = self._source
@@ -261,7 +261,7 @@ class FileTFXIO(BuiltInTFXIO):
         Example:
             batches = pipeline | io.BeamSource(batch_size=1024)
         """
-        from tfxio_lite.frameworks.beam.read import ReadBatches
+        from tfxio_lite.frameworks.beam.read_transforms import ReadBatches
 
         def make_read(source: Source) -> ReadBatches:
             selected = source.plan_columns(to_paths(projections))
@@ -313,7 +313,7 @@ class FileTFXIO(BuiltInTFXIO):
         Example:
             io.SparkDataFrame(spark, plain=True).groupBy("company").avg("fare").show()
         """
-        from tfxio_lite.frameworks.spark import make_data_frame
+        from tfxio_lite.frameworks.spark_source import make_data_frame
         from tfxio_lite.sources.engines import prepare_rows
 
         return make_data_frame(spark, prepare_rows(self, columns, plain))

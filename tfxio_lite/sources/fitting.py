@@ -5,7 +5,7 @@ from dataclasses import replace
 from tfxio_lite.errors import DataError
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.source import Source, require_schema
 from tfxio_lite.tensors.fitting import NO_ROWS, Fitted, Fitting, Tallies
 from tfxio_lite.tensors.ops.ids import Vocabulary

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from tfxio_lite.errors import DataError, SchemaError
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.formats.records.config import RecordConfig
-from tfxio_lite.formats.records.reader import RecordReader
-from tfxio_lite.formats.records.sampling import read_first_records
-from tfxio_lite.formats.tables.images import ImageConfig
+from tfxio_lite.formats.records.first_records import read_first_records
+from tfxio_lite.formats.records.record_config import RecordConfig
+from tfxio_lite.formats.records.record_reader import RecordReader
+from tfxio_lite.formats.tables.image_folders import ImageConfig
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.sources.source import Findings, Source

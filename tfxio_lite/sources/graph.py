@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from typing_extensions import Self, Unpack
 
-from tfxio_lite.formats.records.config import RecordConfig
+from tfxio_lite.formats.records.record_config import RecordConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.limits import Limits
 from tfxio_lite.loading.indexed_rows import IndexedRows
@@ -27,8 +27,8 @@ from tfxio_lite.storage.remote import Filesystem
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from tfxio_lite.frameworks.tensorflow.columns import GraphColumns
-    from tfxio_lite.frameworks.tensorflow.decoder import SavedDecoder
+    from tfxio_lite.frameworks.tensorflow.graph_columns import GraphColumns
+    from tfxio_lite.frameworks.tensorflow.graph_decoder import SavedDecoder
 
 Tensors: TypeAlias = "dict[str, tf.Tensor | tf.SparseTensor | tf.RaggedTensor]"
 
@@ -66,9 +66,9 @@ class TFGraphRecordDecoder(abc.ABC):
 
     def output_type_specs(self) -> dict[str, tf.TypeSpec]:
         """Returns the `tf.TypeSpec` of each tensor that `decode_record` gives."""
-        from tfxio_lite.frameworks.tensorflow import decoder
+        from tfxio_lite.frameworks.tensorflow import graph_decoder
 
-        return decoder.get_type_specs(decoder.trace(self.decode_record))
+        return graph_decoder.get_type_specs(graph_decoder.trace(self.decode_record))
 
     def save(self, path: PathLike) -> None:
         """Writes this decoder to the folder `path`, as `save_decoder` does.
@@ -108,7 +108,7 @@ def save_decoder(decoder: TFGraphRecordDecoder, path: PathLike) -> None:
     Raises:
         SchemaError: If it does not return a dict of tensors, or its record index is not valid.
     """
-    from tfxio_lite.frameworks.tensorflow.decoder import save
+    from tfxio_lite.frameworks.tensorflow.graph_decoder import save
 
     save(decoder, os.fspath(path))
 
@@ -123,7 +123,7 @@ def load_decoder(path: PathLike) -> TFGraphRecordDecoder:
         FileNotFoundError: If there is no SavedModel.
         SchemaError: If it is not a decoder.
     """
-    from tfxio_lite.frameworks.tensorflow.decoder import SavedDecoder
+    from tfxio_lite.frameworks.tensorflow.graph_decoder import SavedDecoder
 
     return _LoadedDecoder(SavedDecoder(os.fspath(path)))
 
@@ -231,8 +231,8 @@ class BeamRecordToTensorTFXIO(BeamRecordTFXIO):
 
 
 def _load_columns(path: PathLike, raw_column: str | None) -> GraphColumns:
-    from tfxio_lite.frameworks.tensorflow.columns import GraphColumns
-    from tfxio_lite.frameworks.tensorflow.decoder import digest_saved_decoder
+    from tfxio_lite.frameworks.tensorflow.graph_columns import GraphColumns
+    from tfxio_lite.frameworks.tensorflow.graph_decoder import digest_saved_decoder
 
     return GraphColumns(os.fspath(path), digest_saved_decoder(os.fspath(path)), raw_column)
 

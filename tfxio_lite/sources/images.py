@@ -9,7 +9,7 @@ from functools import partial
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.detection import DataScreen, is_companion
 from tfxio_lite.formats.registry import find_by_suffix, is_added, register_built_in
-from tfxio_lite.formats.tables.images import ImageConfig, ImageFormat
+from tfxio_lite.formats.tables.image_folders import ImageConfig, ImageFormat
 from tfxio_lite.hashing import digest
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO

@@ -14,7 +14,7 @@ from tfxio_lite.storage.remote import Filesystem
 if TYPE_CHECKING:
     import apache_beam as beam
 
-    from tfxio_lite.frameworks.beam.read import ReadBatches
+    from tfxio_lite.frameworks.beam.read_transforms import ReadBatches
 
 
 def to_file_set(files: Files | FileSet, filesystem: Filesystem | None) -> FileSet:
@@ -36,7 +36,7 @@ def list_for_beam(source: Source) -> Source:
 
 def read_on_beam(source: Source, make_read: Callable[[Source], ReadBatches]) -> beam.PTransform:
     """Returns the read of a source. Its files are listed now, unless that needs a pipeline."""
-    from tfxio_lite.frameworks.beam.read import ReadLater
+    from tfxio_lite.frameworks.beam.read_transforms import ReadLater
     from tfxio_lite.frameworks.beam.store import awaits_options
 
     assert source.files is not None

@@ -5,7 +5,7 @@ import numpy as np
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.read import scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.mapping import MappedPlan, RowMap, map_rows
 from tfxio_lite.tensors.plan import TensorPlan

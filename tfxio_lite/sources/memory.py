@@ -9,15 +9,15 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from tfxio_lite.errors import DataError, errors_name_file
-from tfxio_lite.formats.tables.config import TableConfig
-from tfxio_lite.formats.tables.memory import MemoryFormat
+from tfxio_lite.formats.tables.memory_table import MemoryFormat
+from tfxio_lite.formats.tables.table_config import TableConfig
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.files import FileTFXIO
 from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.tfxio import TFXIO
 from tfxio_lite.storage.listing import FileSet
-from tfxio_lite.storage.memory import PATH, MemoryStore
+from tfxio_lite.storage.memory_store import PATH, MemoryStore
 
 
 class ArrowStream(Protocol):

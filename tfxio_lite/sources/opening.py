@@ -27,7 +27,7 @@ from tfxio_lite.sources.slicing import join_slices
 from tfxio_lite.sources.tables import TableTFXIO
 from tfxio_lite.sources.tfds import apply_features
 from tfxio_lite.steps.slices import is_plain_name, parse_split
-from tfxio_lite.storage import tfds
+from tfxio_lite.storage import tfds_layout
 from tfxio_lite.storage.artifacts import narrow_to_folders
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import Files, FileSet
@@ -89,7 +89,7 @@ def open(
         raise ValueError(describe_unknown("format", format, list_formats()))
     screen = DataScreen(_get_added_suffixes(format))
     found = FileSet(cast(Files, files), filesystem, screen=screen)
-    if split == "all" and (names := tfds.list_splits(found.listed)) and "all" not in names:
+    if split == "all" and (names := tfds_layout.list_splits(found.listed)) and "all" not in names:
         split = "+".join(names)
     if split is None or is_plain_name(split):
         return _open_split(found, split, schema, format, reader_options)
@@ -154,7 +154,7 @@ def _holds_tfds_records(found: FileSet, schema: schema_pb2.Schema | None, limits
     """A schema that names the column of the records asks for the table as it is."""
     if schema is not None and any(feature.name == PARQUET_COLUMN for feature in schema.feature):
         return False
-    is_shard = any(tfds.get_container(file) == "parquet" for file in found.listed)
+    is_shard = any(tfds_layout.get_container(file) == "parquet" for file in found.listed)
     return is_shard and _find_features(found, limits) is not None
 
 

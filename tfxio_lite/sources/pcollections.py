@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
-from tfxio_lite.formats.records.config import EXAMPLES, SEQUENCE_EXAMPLES, RecordConfig, RecordType
+from tfxio_lite.formats.records.record_config import (
+    EXAMPLES,
+    SEQUENCE_EXAMPLES,
+    RecordConfig,
+    RecordType,
+)
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.built_in import BuiltInTFXIO
@@ -31,7 +36,7 @@ class BeamRecordTFXIO(BuiltInTFXIO):
             batch_size: The most rows in a batch. By default, 1,024 rows or 16 MiB.
             projections: The names of the columns to decode; by default, all.
         """
-        from tfxio_lite.frameworks.beam.decode import DecodeRecords
+        from tfxio_lite.frameworks.beam.decode_transforms import DecodeRecords
 
         shaping = self._source.plan_columns(to_paths(projections))
         return DecodeRecords(shaping, batch_size, self.telemetry_descriptors)
@@ -47,7 +52,7 @@ class BeamRecordTFXIO(BuiltInTFXIO):
 
     def RawRecordBeamSource(self) -> beam.PTransform:
         """Returns a PTransform that passes the records on as they are."""
-        from tfxio_lite.frameworks.beam.decode import PassRecords
+        from tfxio_lite.frameworks.beam.decode_transforms import PassRecords
 
         return PassRecords()
 

@@ -11,8 +11,8 @@ from tfxio_lite.encoding.plain import PlainColumns
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import DataError
-from tfxio_lite.formats.csv.config import CsvRowsConfig
-from tfxio_lite.formats.tables.config import TableConfig
+from tfxio_lite.formats.csv.csv_config import CsvRowsConfig
+from tfxio_lite.formats.tables.table_config import TableConfig
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.tasks import decode_and_convert

@@ -37,7 +37,7 @@ class RawFileTFXIO(FileTFXIO):
 
     def RawRecordBeamSource(self) -> beam.PTransform:
         """Returns a PTransform that reads the raw records, as one element of bytes each."""
-        from tfxio_lite.frameworks.beam.read import ReadRecords
+        from tfxio_lite.frameworks.beam.read_transforms import ReadRecords
 
         def make_read(source: Source) -> ReadRecords:
             descriptors = [*(self.telemetry_descriptors or ()), "raw"]
@@ -52,7 +52,7 @@ class RawFileTFXIO(FileTFXIO):
         Args:
             batch_size: The most rows in a batch. By default, 1,024 rows or 16 MiB.
         """
-        from tfxio_lite.frameworks.beam.decode import DecodeRecords
+        from tfxio_lite.frameworks.beam.decode_transforms import DecodeRecords
 
         shaping = get_source_for_raw(self).shaping
         return DecodeRecords(shaping, batch_size, self.telemetry_descriptors)
@@ -68,13 +68,13 @@ class RawFileTFXIO(FileTFXIO):
             options: A TensorFlowDatasetOptions, ours or tfx-bsl's. It gives the records' order.
             **keywords: The options of `TFDataset`; `label_key` and `weight_key` do not apply.
         """
-        from tfxio_lite.frameworks.tensorflow import dataset
+        from tfxio_lite.frameworks.tensorflow import tf_dataset
 
         source = get_source_for_raw(self)
         checked = check_options(options, keywords)
         identity = SourceIdentity(source, tensors="raw records")
         skipping = partial(skip_damage, source, _get_raw_rows)
-        return dataset.make_raw_dataset(_get_raw_rows(source), checked, identity, skipping)
+        return tf_dataset.make_raw_dataset(_get_raw_rows(source), checked, identity, skipping)
 
 
 def get_source_for_raw(io: FileTFXIO) -> Source:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfxio_lite.formats.records.config import (
+from tfxio_lite.formats.records.proto_types import DescriptorSet, MessageType, find_descriptor
+from tfxio_lite.formats.records.record_config import (
     EXAMPLE_LISTS,
     EXAMPLES,
     SEQUENCE_EXAMPLES,
@@ -12,7 +13,6 @@ from tfxio_lite.formats.records.config import (
     RecordConfig,
     make_message_type,
 )
-from tfxio_lite.formats.records.proto_types import DescriptorSet, MessageType, find_descriptor
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.limits import Limits

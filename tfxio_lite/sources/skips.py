@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.errors import DamagedDataError, DataError, locate, quote
-from tfxio_lite.formats.records.config import RecordConfig
+from tfxio_lite.formats.records.record_config import RecordConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.limits import Limits
 from tfxio_lite.scan.mixture import Scannable
@@ -63,7 +63,7 @@ class Decodable:
         return "decodable", self.path
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
-        from tfxio_lite.tensors.images.decoding import EncodedImage
+        from tfxio_lite.tensors.images.encoded_image import EncodedImage
 
         are_sound = np.ones(len(batch), np.bool_)
         for row, cell in enumerate(batch[self.path[0]]):

@@ -20,15 +20,15 @@ from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
-from tfxio_lite.formats.tables.config import TableConfig
-from tfxio_lite.formats.tables.images import ImageConfig
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.image_folders import ImageConfig
+from tfxio_lite.formats.tables.table_config import TableConfig
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.index import Index
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.images import ImageCatalog
+from tfxio_lite.scan.image_catalog import ImageCatalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.caching import RowCache
@@ -39,7 +39,7 @@ from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
-from tfxio_lite.storage import sidecar, tfds
+from tfxio_lite.storage import sidecar, tfds_layout
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.tfds_features import Features
 from tfxio_lite.tensors import representations
@@ -316,13 +316,13 @@ class Source:
         if isinstance(self.config, ImageConfig):
             ones = dict.fromkeys(range(len(listed.files)), 1)
             return Index(listed.files, self.whole_reader, ones)
-        stored, from_tfds = sidecar.stored_counts(listed), tfds.read_counts(listed.files)
+        stored, from_tfds = sidecar.stored_counts(listed), tfds_layout.read_counts(listed.files)
         if not self.config.trusts_stored_counts:
             return Index(self.config.list_files(listed), self.whole_reader, {})
         index = Index(listed.files, self.whole_reader, from_tfds.sure | stored)
         counts = index.visit(index.count, from_tfds.doubtful, None)
         for (file, expected), count in zip(from_tfds.doubtful.items(), counts, strict=True):
-            tfds.check_count(listed.files[file], count, expected)
+            tfds_layout.check_count(listed.files[file], count, expected)
         return index
 
     @property

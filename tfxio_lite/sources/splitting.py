@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
-from tfxio_lite.formats.tables.images import ImageConfig
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.image_folders import ImageConfig
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.options import ONE_PASS, check_integer
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.shaping import check_weights
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.windows import get_episodes

@@ -7,7 +7,7 @@ from tfxio_lite.errors import escape_text, quote
 from tfxio_lite.sources.source import Source
 from tfxio_lite.steps.step import Keep, derive_schema
 from tfxio_lite.storage.files import get_store
-from tfxio_lite.storage.memory import MemoryStore
+from tfxio_lite.storage.memory_store import MemoryStore
 
 _SHOWN = 30
 _WORDS = {pa.large_binary(): "bytes", pa.float32(): "float32", pa.float64(): "float64"}

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tfxio_lite.formats.avro.format import AvroFormat
+from tfxio_lite.formats.avro.avro_format import AvroFormat
+from tfxio_lite.formats.json_lines.json_format import JsonLinesConfig, JsonLinesFormat
+from tfxio_lite.formats.json_lines.json_types import Declared
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.formats.tables import arrow
-from tfxio_lite.formats.tables.config import TableConfig
 from tfxio_lite.formats.tables.format import Format
-from tfxio_lite.formats.tables.json_lines import JsonLinesConfig, JsonLinesFormat
-from tfxio_lite.formats.tables.json_types import Declared
-from tfxio_lite.formats.tables.parquet import ParquetFormat
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.table_config import TableConfig
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.formats.tables.text import TextFormat
 from tfxio_lite.formats.tables.webdataset import TarFormat
 from tfxio_lite.limits import Limits

@@ -21,24 +21,24 @@ from tfxio_lite.errors import (
     translate_rows,
 )
 from tfxio_lite.formats.csv.cells import Parser
-from tfxio_lite.formats.csv.config import CsvFilesConfig
-from tfxio_lite.formats.csv.format import CsvFormat, parsed_types
+from tfxio_lite.formats.csv.csv_config import CsvFilesConfig
+from tfxio_lite.formats.csv.csv_format import CsvFormat, parsed_types
 from tfxio_lite.formats.csv.layout import UNNAMED
 from tfxio_lite.formats.csv.numbers import TEXT
-from tfxio_lite.formats.records.config import (
+from tfxio_lite.formats.records.record_config import (
     EXAMPLE_LISTS,
     EXAMPLES,
     SEQUENCE_EXAMPLES,
     RecordConfig,
 )
-from tfxio_lite.formats.tables.config import TableConfig
-from tfxio_lite.formats.tables.partitions import with_partitions
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.folder_columns import with_partitions
+from tfxio_lite.formats.tables.table_config import TableConfig
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.scan.rows import Cursor, TracedChunk, errors_name_origin
+from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, errors_name_origin
 from tfxio_lite.sources.source import Findings, Source
 from tfxio_lite.sources.windows import get_episodes
 from tfxio_lite.steps.masks import Masks

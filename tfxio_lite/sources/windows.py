@@ -20,7 +20,7 @@ from tfxio_lite.encoding.shapes import with_stated_shapes
 from tfxio_lite.encoding.types import plain
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import ReaderConfig
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import check_integer
 from tfxio_lite.sources.caching import describe_options

@@ -17,7 +17,7 @@ from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.storage.remote import Filesystem
 from tfxio_lite.writing import job
 from tfxio_lite.writing.output import Written
-from tfxio_lite.writing.rows import DecodedRows, FileRows, Rows, ShapedRows
+from tfxio_lite.writing.row_input import DecodedRows, FileRows, Rows, ShapedRows
 from tfxio_lite.writing.settings import FILE_BYTES, Settings
 
 

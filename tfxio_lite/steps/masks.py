@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.formats.records.example import ExampleColumns
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.shaping import Test

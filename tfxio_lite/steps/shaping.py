@@ -8,7 +8,7 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Path, prune_fields
 from tfxio_lite.formats.interface import Reader
 from tfxio_lite.formats.tables.cached import CachedFormat
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema, find_needs
 
 

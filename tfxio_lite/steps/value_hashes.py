@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
 from tfxio_lite.encoding.columns import null_mask
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.hashing import GOLDEN, digest_integers
 
 Hashes: TypeAlias = NDArray[np.uint64]

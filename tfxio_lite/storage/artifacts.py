@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfxio_lite.errors import DataError, describe_unknown
-from tfxio_lite.storage import globs, tfds
+from tfxio_lite.storage import globs, tfds_layout
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import FileSet, Match
 
@@ -85,7 +85,7 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
     data_sets = {places[file].data_set for file in chosen if file in places}
     if len(data_sets) < 2 or not match.is_folder:
         return chosen
-    if split and (latest := tfds.find_latest(data_sets)):
+    if split and (latest := tfds_layout.find_latest(data_sets)):
         return [file for file in chosen if file in places and places[file].data_set == latest]
     raise ValueError(
         f"{match.pattern} holds several data sets, configurations or versions; open one of its "
@@ -109,7 +109,9 @@ def _list_split(files: Sequence[File], places: dict[File, _Place], split: str) -
 def _find_places(match: Match, files: Sequence[File]) -> dict[File, _Place]:
     """Goes by the first layout that shows several splits, or else by the first for each file."""
     dictionaries = {get_folders(f) for f in match.files if f.name == "dataset_dict.json"}
-    stated = {f: _Place(s, _join(get_folders(f))) for f, s in tfds.find_splits(match.files).items()}
+    stated = {
+        f: _Place(s, _join(get_folders(f))) for f, s in tfds_layout.find_splits(match.files).items()
+    }
     by_folder, by_shard, by_word = {}, {}, {}
     for file in files:
         folders = get_folders(file)

@@ -26,7 +26,7 @@ from isal.isal_zlib import crc32
 
 from tfxio_lite.hashing import digest_fully
 from tfxio_lite.storage.files import File, LocalStore, get_store, get_tag
-from tfxio_lite.storage.memory import MemoryStore
+from tfxio_lite.storage.memory_store import MemoryStore
 from tfxio_lite.storage.overlap import ViewStore
 from tfxio_lite.storage.sidecar import digest_ends
 

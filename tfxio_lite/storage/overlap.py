@@ -7,7 +7,7 @@ from typing import BinaryIO, TypeVar
 
 from tfxio_lite.pool import map_on_threads
 from tfxio_lite.storage.files import ArrowStore, Entry, File, LocalStore, Store, get_store
-from tfxio_lite.storage.memory import MemoryStore
+from tfxio_lite.storage.memory_store import MemoryStore
 from tfxio_lite.storage.urls import is_url
 
 T = TypeVar("T")

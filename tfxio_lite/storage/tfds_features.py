@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.storage import tfds
+from tfxio_lite.storage import tfds_layout
 from tfxio_lite.storage.files import File, get_store, join_path, make_file, read_whole
 from tfxio_lite.storage.listing import FileSet
 
@@ -85,7 +85,7 @@ def read_features(found: FileSet, limits: Limits) -> Features | None:
     listed = {file.path: file for file in found.listed if file.name == _FILE_NAME}
     results: list[Features | None] = []
     for folder, file in {os.path.dirname(file.path): file for file in found.files}.items():
-        is_shard = tfds.get_container(file) is not None
+        is_shard = tfds_layout.get_container(file) is not None
         described = listed.get(join_path(folder, _FILE_NAME))
         if described is None and is_shard:
             described = _find_beside(file, _FILE_NAME)

@@ -25,7 +25,7 @@ from tfxio_lite.wrapping import Method, wrap_method
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from tfxio_lite.frameworks.tensorflow.tensors import Unpacker
+    from tfxio_lite.frameworks.tensorflow.tf_tensors import Unpacker
 
 _TFX_BSL_ADAPTER = "tfx_bsl.tfxio.tensor_adapter"
 
@@ -172,7 +172,7 @@ class TensorAdapter:
 
     def TypeSpecs(self) -> dict[str, tf.TypeSpec]:
         """Returns the `tf.TypeSpec` of each tensor, by name."""
-        from tfxio_lite.frameworks.tensorflow.tensors import to_type_spec
+        from tfxio_lite.frameworks.tensorflow.tf_tensors import to_type_spec
 
         return {name: to_type_spec(spec) for name, spec in self._converter.plan.specs.items()}
 
@@ -237,7 +237,7 @@ class TensorAdapter:
         return unpacker.unpack(converter.convert(record_batch), produce_eager_tensors)
 
     def _project(self, names: tuple[str, ...]) -> tuple[BatchConverter, Unpacker]:
-        from tfxio_lite.frameworks.tensorflow.tensors import Unpacker
+        from tfxio_lite.frameworks.tensorflow.tf_tensors import Unpacker
 
         converter = self._converter
         if names != tuple(converter.plan.specs):

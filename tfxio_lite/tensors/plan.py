@@ -14,7 +14,7 @@ from tfxio_lite.encoding.native import export_batch
 from tfxio_lite.errors import DataError, quote, translate_rows
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.tensors.compiling import CROSS_ID_BYTES, CompiledTensor, compile_tensor
-from tfxio_lite.tensors.decimals import DecimalParser
+from tfxio_lite.tensors.decimal_parser import DecimalParser
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.images.stage import ImageStage
 from tfxio_lite.tensors.proto_form import Representation, describe, identify

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.tfx.release import import_tfx
-from tfxio_lite.tfx.statistics import Artifacts, StatisticsExecutor
+from tfxio_lite.tfx.statistics_executor import Artifacts, StatisticsExecutor
 from tfxio_lite.tfx.statistics_options import check_options
 from tfxio_lite.tfx.swapping import swap_readers
 

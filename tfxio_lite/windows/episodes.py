@@ -29,7 +29,7 @@ from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.index.index import Index
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
+from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.shaping import Shaping, plan_shaping
 from tfxio_lite.steps.step import Step

@@ -11,7 +11,7 @@ from tfxio_lite.storage.remote import Filesystem
 from tfxio_lite.writing.inside_source import is_read_by
 from tfxio_lite.writing.journal import Journal, StagedFile
 from tfxio_lite.writing.output import Output, Written
-from tfxio_lite.writing.rows import Rows
+from tfxio_lite.writing.row_input import Rows
 from tfxio_lite.writing.settings import Settings
 from tfxio_lite.writing.staging import (
     extend_checksum,

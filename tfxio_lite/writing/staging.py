@@ -17,8 +17,8 @@ from tfxio_lite.encoding.layouts import expand_views
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.encoding.unwrapping import restore_source_types
 from tfxio_lite.errors import SchemaError, quote
+from tfxio_lite.formats.parquet.times import restore_units
 from tfxio_lite.formats.records.encoder import encode_frames
-from tfxio_lite.formats.tables.parquet_times import restore_units
 from tfxio_lite.limits import Limits
 from tfxio_lite.steps.marks import drop_marks
 from tfxio_lite.writing.fixed_lists import unfix_columns_with_nulls, unfix_differing_columns

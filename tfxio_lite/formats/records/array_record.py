@@ -9,7 +9,7 @@ from typing import Any
 
 from tfxio_lite.errors import DataError, errors_name_file, require
 from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Block, Fragment, Size
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.storage.files import File, make_changed_error
 

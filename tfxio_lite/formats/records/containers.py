@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from tfxio_lite.errors import DataError, errors_name_file
 from tfxio_lite.formats.interface import Block, Fragment, Size
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.formats.records.array_record import MAGIC, ArrayRecords
-from tfxio_lite.formats.records.chunk import Records
-from tfxio_lite.formats.tables.parquet import ParquetFormat
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.storage import tfds
+from tfxio_lite.storage import tfds_layout
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.overlap import is_any_remote
@@ -109,7 +109,7 @@ def find_container(files: Sequence[File]) -> IndexedContainer | None:
     file = next((each for each in files if each.size), None)
     if file is None:
         return None
-    if tfds.get_container(file) == ParquetRecords.name:
+    if tfds_layout.get_container(file) == ParquetRecords.name:
         return ParquetRecords()
     if is_any_remote([file]):  # for which a look would cost a request, only to refuse it
         return ArrayRecords() if "arrayrecord" in file.name.replace("_", "") else None

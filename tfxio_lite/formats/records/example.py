@@ -19,7 +19,6 @@ from tfxio_lite.encoding.columns import (
 )
 from tfxio_lite.encoding.native import import_batch
 from tfxio_lite.errors import DamagedDataError, DataError, SchemaError, quote
-from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.messages import (
     OTHER_READERS,
     Message,
@@ -27,6 +26,7 @@ from tfxio_lite.formats.records.messages import (
     describe_mix_up,
     make_decoder,
 )
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.limits import Limits, describe_limit
 
 TYPES = {Kind.BYTES: pa.large_binary(), Kind.FLOAT: pa.float32(), Kind.INT: pa.int64()}

@@ -4,7 +4,7 @@ import enum
 from typing import TypeAlias
 
 from tfxio_lite._native import Kind, _core
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.limits import Limits
 
 Specs: TypeAlias = list[tuple[bytes, Kind]]  # each feature's name and kind, for the core

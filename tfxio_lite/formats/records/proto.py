@@ -19,9 +19,9 @@ from tfxio_lite.encoding.columns import (
     prune_fields,
 )
 from tfxio_lite.errors import DamagedDataError, DataError, quote, translate_rows
-from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.proto_plan import Field, Leaf, Message
-from tfxio_lite.formats.records.reader import decode_each_batch
+from tfxio_lite.formats.records.record_chunk import Records
+from tfxio_lite.formats.records.record_reader import decode_each_batch
 from tfxio_lite.limits import Limits
 
 _INTS = pa.large_list(pa.int64())

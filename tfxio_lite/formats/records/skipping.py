@@ -16,7 +16,7 @@ import numpy as np
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.errors import DamagedDataError, DataError, describe_unknown, locate, translate_rows
 from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.records.chunk import Records
+from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.records.resync import pass_fault
 from tfxio_lite.formats.records.tfrecord import CHUNK_BYTES, FRAME_BYTES, Frames, open_fragment
 from tfxio_lite.limits import Limits

@@ -10,8 +10,8 @@ import numpy as np
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DamagedDataError, DataError
 from tfxio_lite.formats.interface import Block, Fragment
-from tfxio_lite.formats.records.chunk import Records
-from tfxio_lite.formats.records.ranges import FramedRange, RangeReader
+from tfxio_lite.formats.records.record_chunk import Records
+from tfxio_lite.formats.records.tfrecord_ranges import FramedRange, RangeReader
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.storage.compression import (

@@ -24,7 +24,7 @@ from tfxio_lite.formats.interface import Fragment, Size
 from tfxio_lite.formats.raw_rows import NumberedFragment
 from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.tables.packed import PackedReader, UnpackableError
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File, get_slice
 

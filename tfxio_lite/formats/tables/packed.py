@@ -14,11 +14,11 @@ from tfxio_lite._native import _core
 from tfxio_lite.encoding.native import export_batch, import_batch
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.chunk import Chunk
-from tfxio_lite.formats.records.chunk import Records
 from tfxio_lite.formats.records.encoder import encode_records
 from tfxio_lite.formats.records.example import KINDS, ExampleColumns
 from tfxio_lite.formats.records.messages import Message
-from tfxio_lite.formats.tables.reader import TableReader
+from tfxio_lite.formats.records.record_chunk import Records
+from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.limits import Limits
 
 _INTEGERS = pa.large_list(pa.int64())

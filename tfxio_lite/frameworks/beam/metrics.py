@@ -9,11 +9,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tfxio_lite.formats.interface import Reader
-from tfxio_lite.formats.records.reader import RecordReader
+from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.formats.records.skipping import add_up
 from tfxio_lite.frameworks.beam.store import beam
 from tfxio_lite.scan.driver import Decoded, Driver
-from tfxio_lite.scan.rows import TracedChunk
+from tfxio_lite.scan.traced_chunks import TracedChunk
 
 
 class Meter:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tfxio_lite.encoding.unwrapping import restore_source_types
-from tfxio_lite.formats.tables.reader import TableReader
-from tfxio_lite.frameworks.beam.decode import make_batching
-from tfxio_lite.frameworks.beam.read import ReadBatches
+from tfxio_lite.formats.tables.table_reader import TableReader
+from tfxio_lite.frameworks.beam.decode_transforms import make_batching
+from tfxio_lite.frameworks.beam.read_transforms import ReadBatches
 from tfxio_lite.frameworks.beam.store import beam
 
 if TYPE_CHECKING:

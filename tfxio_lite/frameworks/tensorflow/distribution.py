@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfxio_lite.frameworks.identity import digest_to_bits
+from tfxio_lite.frameworks.packed_identity import digest_to_bits
 from tfxio_lite.frameworks.seeds import draw_tensorflow_seed, with_drawn_seed
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.options import ReadOptions

@@ -7,11 +7,11 @@ from typing import Any
 from tfxio_lite.frameworks.keras_loops import follow_keras
 from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.frameworks.tensorflow.counting import CountingIterator, make_counter
-from tfxio_lite.frameworks.tensorflow.dataset import WrappedDataset, link_dataset, stop_tuning
 from tfxio_lite.frameworks.tensorflow.feeding import Feed, State
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.frameworks.tensorflow.scans import Scans
-from tfxio_lite.frameworks.tensorflow.tensors import Unpacker
+from tfxio_lite.frameworks.tensorflow.tf_dataset import WrappedDataset, link_dataset, stop_tuning
+from tfxio_lite.frameworks.tensorflow.tf_tensors import Unpacker
 from tfxio_lite.scan.read import Position
 from tfxio_lite.tensors.labels import Labels
 from tfxio_lite.tensors.plan import TensorPlan

@@ -17,7 +17,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from tfxio_lite import pool
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DataError
-from tfxio_lite.frameworks.identity import digest_to_bits
+from tfxio_lite.frameworks.packed_identity import digest_to_bits
 
 Jobs: TypeAlias = Generator[list[_core.Packet], None, None]
 

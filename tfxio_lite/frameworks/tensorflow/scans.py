@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DataError
-from tfxio_lite.frameworks.identity import (
+from tfxio_lite.frameworks.packed_identity import (
     Identity,
     check_identity,
     check_released,
@@ -27,8 +27,8 @@ from tfxio_lite.scan.geometry import Geometry
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.position import Progress
 from tfxio_lite.scan.read import Geometries, Position, Read, scan_jobs
-from tfxio_lite.scan.rows import TracedChunk, errors_name_origin
-from tfxio_lite.scan.stored import Released
+from tfxio_lite.scan.released_orders import Released
+from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
 from tfxio_lite.tensors.plan import TensorPlan
 
 # A Loader's iteration holds its epoch and its first step, so a checkpoint needs nothing else.

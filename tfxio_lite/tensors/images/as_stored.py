@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.images.crops import Box
-from tfxio_lite.tensors.images.decoding import EncodedImage, errors_are_damage, pillow
+from tfxio_lite.tensors.images.encoded_image import EncodedImage, errors_are_damage, pillow
 from tfxio_lite.tensors.images.jpeg import decode_plain_jpegs
 from tfxio_lite.tensors.images.png import decode_plain_pngs
 

@@ -40,7 +40,7 @@ class ImageStage:
 
     def __init__(self, tensor: Description, column: TensorColumn, limits: Limits) -> None:
         from tfxio_lite.tensors.images import as_stored  # these need the extra
-        from tfxio_lite.tensors.images.decoding import EncodedImage
+        from tfxio_lite.tensors.images.encoded_image import EncodedImage
 
         column.require_text("image")
         self._size = (tensor.shape[0] or 0, tensor.shape[1] or 0) if tensor.shape else None

@@ -1,0 +1,1 @@
+"""JSON Lines files. Start at `json_format`."""

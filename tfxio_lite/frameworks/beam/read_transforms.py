@@ -1,0 +1,137 @@
+"""The PTransforms that read files in batches on Beam's workers."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pyarrow as pa
+
+from tfxio_lite.formats.interface import Fragment, Reader
+from tfxio_lite.frameworks.beam.decode_transforms import check_batch_size
+from tfxio_lite.frameworks.beam.metrics import Meter
+from tfxio_lite.frameworks.beam.store import BeamStore, beam
+from tfxio_lite.scan.driver import DEFAULT_ROWS
+from tfxio_lite.scan.tasks import open_fragment
+from tfxio_lite.steps.shaping import Shaping
+from tfxio_lite.storage.files import File, LocalStore, get_store
+
+if TYPE_CHECKING:
+    from apache_beam.pvalue import PCollection, PValue
+
+_BUNDLES_PER_FILE = 64
+_Bundle: TypeAlias = tuple[Fragment, ...]
+
+
+def _make_bundles(file: File, reader: Reader, min_bytes: int) -> Iterator[_Bundle]:
+    """Yields runs of a file's fragments. A runner may split a run further while it is read."""
+    fragments = reader.divide(file)
+    count = max(min(_BUNDLES_PER_FILE, file.size // max(min_bytes, 1)), 1)
+    size = max(math.ceil(len(fragments) / count), 1)
+    for start in range(0, len(fragments), size):
+        yield tuple(fragments[start : start + size])
+
+
+class _FragmentRanges(beam.transforms.core.RestrictionProvider):  # type: ignore[misc, name-defined]
+    """Lets a runner split a bundle between any two of its fragments."""
+
+    def initial_restriction(self, bundle: _Bundle) -> Any:
+        return beam.io.restriction_trackers.OffsetRange(0, len(bundle))
+
+    def create_tracker(self, restriction: Any) -> Any:
+        return beam.io.restriction_trackers.OffsetRestrictionTracker(restriction)
+
+    def restriction_size(self, bundle: _Bundle, restriction: Any) -> int:
+        mine = bundle[restriction.start : restriction.stop]
+        return sum(f.file.size if f.num_rows is None else f.num_rows for f in mine)
+
+
+_TRACKER = beam.DoFn.RestrictionParam(_FragmentRanges())
+
+
+class _Read(beam.DoFn):  # type: ignore[misc, name-defined]
+    """Reads bundles. It keeps no state, so a retry gives just what the first try would."""
+
+    def __init__(self, shaping: Shaping, batch_size: int | None, meter: Meter) -> None:
+        self._shaping = shaping
+        self._batch_size = batch_size
+        self._meter = meter
+        self.default_rows = DEFAULT_ROWS
+
+    def read(self, fragment: Fragment) -> Iterator[pa.RecordBatch]:
+        with self._meter.count_skips(self._shaping.scanner) as scanner:
+            shaping = replace(self._shaping, scanner=scanner)
+            driver, chunks = open_fragment(shaping, fragment, self._batch_size, self.default_rows)
+            yield from self._meter.run(driver, chunks)
+
+    def process(self, bundle: _Bundle, tracker: Any = _TRACKER) -> Iterator[pa.RecordBatch]:
+        index = tracker.current_restriction().start
+        while tracker.try_claim(index):
+            yield from self.read(bundle[index])
+            index += 1
+
+
+class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
+    """Gives a PCollection of the RecordBatches in files."""
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        shaping: Shaping,
+        batch_size: int | None,
+        descriptors: Sequence[str] | None,
+        min_bundle_bytes: int,
+    ) -> None:
+        super().__init__()
+        self._files = [
+            replace(file, _store=BeamStore()) if isinstance(get_store(file), LocalStore) else file
+            for file in files
+        ]
+        self._reader = shaping.scanner
+        self._min_bundle_bytes = min_bundle_bytes
+        self._read = _Read(shaping, check_batch_size(batch_size), Meter(descriptors))
+
+    def set_default_rows(self, rows: int) -> None:
+        """Without a batch size, lets a batch have so many rows. Its bound in bytes stays."""
+        self._read.default_rows = rows
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        runner = type(begin.pipeline.runner).__name__
+        arguments = self._reader, self._min_bundle_bytes
+        if runner == "DaskRunner":  # its Reshuffle does nothing, so only Create spreads work
+            divided = [bundle for file in self._files for bundle in _make_bundles(file, *arguments)]
+            bundles = begin | "Bundles" >> beam.Create(divided).with_output_types(Any)
+        else:
+            divide = beam.FlatMap(_make_bundles, *arguments).with_input_types(Any, Any, Any)
+            bundles = (
+                begin
+                | "Files" >> beam.Create(self._files).with_output_types(Any)
+                | "Divide" >> divide.with_output_types(Any)
+                | "Spread" >> beam.Reshuffle()
+            )
+        # Dask runs a splittable step all in one process, and the bundle-based runner fails on it.
+        if runner in ("DaskRunner", "BundleBasedDirectRunner"):
+            read = self._read.read
+            step = beam.FlatMap(lambda bundle: (b for fragment in bundle for b in read(fragment)))
+        else:
+            step = beam.ParDo(self._read).with_input_types(Any)
+        return bundles | "Read" >> step.with_output_types(pa.RecordBatch)
+
+
+class ReadRecords(ReadBatches):
+    """Gives a PCollection of bytes, from a reader whose one column is the records."""
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        records = beam.FlatMap(lambda batch: batch.column(0).flatten().to_pylist())
+        return super().expand(begin) | "Unbatch" >> records.with_output_types(bytes)
+
+
+class ReadLater(beam.PTransform):  # type: ignore[misc, name-defined]
+    """Makes a read once it is applied, when the pipeline's credentials can list the files."""
+
+    def __init__(self, make_read: Callable[[], ReadBatches]) -> None:
+        super().__init__()
+        self._make_read = make_read
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        return self._make_read().expand(begin)

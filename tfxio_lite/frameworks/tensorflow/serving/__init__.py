@@ -1,0 +1,1 @@
+"""`DecodeFunction`: the tensors, made of stock operations. Start at `decode_function`."""

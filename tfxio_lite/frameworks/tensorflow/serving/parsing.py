@@ -1,0 +1,167 @@
+"""Parses serialized Examples into columns with stock TensorFlow operations, for serving."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from tfxio_lite.encoding.columns import SEQUENCE, Path
+from tfxio_lite.frameworks.tensorflow.kernel import tf
+from tfxio_lite.frameworks.tensorflow.serving.example_lists import split_example_lists
+from tfxio_lite.frameworks.tensorflow.serving.fixed_features import FixedFeature, find_fixed_feature
+from tfxio_lite.frameworks.tensorflow.serving.lists import Lists, name_column
+from tfxio_lite.frameworks.tensorflow.serving.request_columns import Requests, Rows
+from tfxio_lite.tensors.column import TensorColumn
+from tfxio_lite.tensors.compiling import CompiledTensor
+
+_Form: TypeAlias = Any  # a FixedFeature, a VarLenFeature or a RaggedFeature
+
+
+class ParsedRequests(Requests):
+    """A batch of serialized records, in which each feature is parsed once for all tensors.
+
+    A feature is parsed in its tensors' own form if they agree on one, and otherwise as lists.
+
+    Args:
+        tensors: Those that read columns themselves.
+        raw_column: The column that stands for the records themselves.
+        are_lists: Whether the records are TF-Ranking's lists, whose documents are the steps.
+    """
+
+    def __init__(
+        self,
+        records: tf.Tensor,
+        tensors: Iterable[CompiledTensor],
+        raw_column: str | None,
+        *,
+        are_lists: bool,
+    ) -> None:
+        self._raw_path = (raw_column,)
+        self._forms: dict[Path, _Form] = {}
+        for tensor in tensors:
+            for column in tensor.columns:
+                if column.path != self._raw_path:
+                    form = _choose_form(tensor, column)
+                    if self._forms.setdefault(column.path, form) != form:
+                        self._forms[column.path] = _describe_feature(_get_kind(column))
+        context: dict[str, object] = {}
+        steps: dict[str, object] = {}
+        for path, form in self._forms.items():
+            features = steps if is_sequence(path) else context
+            features[name_feature(path)] = (
+                form.to_spec() if isinstance(form, FixedFeature) else form
+            )
+        self._raw_records = records
+        self._lists = split_example_lists(records) if are_lists else None
+        self._records = records if self._lists is None else self._lists.contexts
+        # parse_example also reads the context of a SequenceExample.
+        self._context = tf.io.parse_example(self._records, context) if context else {}
+        self._steps = self._parse_steps(steps) if steps else {}
+
+    def _parse_steps(self, steps: dict[str, object]) -> Any:
+        if self._lists is None:
+            return tf.io.parse_sequence_example(self._records, None, steps)[1]
+        splits = self._lists.document_splits
+        return {
+            name: tf.RaggedTensor.from_row_splits(lists, splits, validate=False)
+            for name, lists in tf.io.parse_example(self._lists.documents, steps).items()
+        }
+
+    def get_lists(self, tensor: str, column: TensorColumn) -> Lists:
+        name = name_feature(column.path)
+        label = name_column(tensor, name)
+        if column.path == self._raw_path:
+            return Lists(label, self._raw_records, [tf.range(tf.size(self._records, tf.int64) + 1)])
+        parsed = (self._steps if is_sequence(column.path) else self._context)[name]
+        return Lists(label, _restore_type(parsed.flat_values, column), parsed.nested_row_splits)
+
+    def get_rows(self, tensor: CompiledTensor) -> Rows | None:
+        form = None if tensor.members else self._forms.get(tensor.columns[0].path)
+        if not isinstance(form, FixedFeature):
+            return None
+        column = tensor.columns[0]
+        values = _restore_type(self._context[name_feature(column.path)], column)
+        if not (form.is_marked and form.defaults):
+            return Rows(values, None)
+        return Rows(values, _restore_type(tf.constant(form.defaults[0], form.kind), column))
+
+    def get_sparse(self, tensor: CompiledTensor) -> tf.SparseTensor | None:
+        column = tensor.columns[0]
+        if tensor.members or not isinstance(self._forms.get(column.path), tf.io.VarLenFeature):
+            return None
+        parsed = self._context[name_feature(column.path)]
+        return parsed.with_values(_restore_type(parsed.values, column))
+
+    def are_missing(self, column: TensorColumn, rows: tf.Tensor) -> tf.Tensor:
+        """An empty Feature of an Example makes the parsing fail instead, as TensorFlow has no other
+        way to tell it from a missing one.
+        """
+        name, kind = name_feature(column.path), _get_kind(column)
+        if column.path == self._raw_path:
+            return tf.ones_like(rows)
+        if is_sequence(column.path):
+            return self._find_missing_steps(name, kind) | ~rows
+        zero = tf.zeros([1], kind)
+        feature = tf.io.FixedLenFeature([1], kind, zero)
+        parsed = tf.io.parse_example(tf.where(rows, self._records, ""), {name: feature})[name]
+        return tf.equal(parsed, zero)[:, 0]
+
+    def are_present(self, column: TensorColumn) -> tf.Tensor:
+        name, kind = name_feature(column.path), _get_kind(column)
+        if is_sequence(column.path):
+            return ~self._find_missing_steps(name, kind)
+        # A value that is put before each record shows only where the record lacks the feature.
+        lists = {tf.int64: "int64_list", tf.float32: "float_list", tf.string: "bytes_list"}
+        first = tf.train.Example()
+        value = b"1" if kind == tf.string else 1
+        getattr(first.features.feature[name], lists[kind]).value.append(value)
+        joined = tf.strings.join([first.SerializeToString(), self._records])
+        feature = tf.io.FixedLenSequenceFeature([], kind, allow_missing=True)
+        parsed = tf.io.parse_example(joined, {name: feature})[name]
+        return tf.reduce_all(tf.equal(parsed, tf.zeros([], kind)), axis=1)
+
+    def _find_missing_steps(self, name: str, kind: tf.DType) -> tf.Tensor:
+        """Returns a mask of the records that lack a feature list."""
+        if self._lists is not None:  # every feature has a step for each document
+            return tf.zeros_like(self._records, tf.bool)
+        # Of two entries with one key, protobuf keeps the last. So a list of one step that is put
+        # before each record shows only where the record has none.
+        first = tf.train.SequenceExample()
+        first.feature_lists.feature_list[name].feature.add()
+        joined = tf.strings.join([first.SerializeToString(), self._records])
+        steps = tf.io.parse_sequence_example(joined, None, {name: _describe_feature(kind)})[1]
+        return steps[name].row_lengths() > self._steps[name].row_lengths()
+
+
+def is_sequence(path: Path) -> bool:
+    """Returns whether a column is one of a SequenceExample's feature lists."""
+    return len(path) > 1 and path[0] == SEQUENCE
+
+
+def name_feature(path: Path) -> str:
+    """Returns the name that the writer gives to a column."""
+    return ".".join(path[1:] if is_sequence(path) else path)
+
+
+def _choose_form(tensor: CompiledTensor, column: TensorColumn) -> _Form:
+    kind = _get_kind(column)
+    if is_sequence(column.path):
+        return _describe_feature(kind)
+    is_packed = tensor.description.kind == "sparse" and tensor.description.shape == (None,)
+    if is_packed and not tensor.get_conversion().may_refuse:
+        return tf.io.VarLenFeature(kind)
+    return find_fixed_feature(tensor, kind) or _describe_feature(kind)
+
+
+def _restore_type(values: tf.Tensor, column: TensorColumn) -> tf.Tensor:
+    return tf.bitcast(values, tf.uint64) if column.type == pa.uint64() else values
+
+
+def _describe_feature(kind: tf.DType) -> tf.io.RaggedFeature:
+    return tf.io.RaggedFeature(kind, row_splits_dtype=tf.int64)
+
+
+def _get_kind(column: TensorColumn) -> tf.DType:
+    if column.is_text:
+        return tf.string
+    return tf.float32 if pa.types.is_floating(column.type) else tf.int64
