@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import torch
 
 import tfxio_lite as tl
-from tfxio_lite.sources.files import FileTFXIO
+from tfxio_lite.api.file_tfxio import FileTFXIO
 
 Batches = Iterable[dict[str, Any]]
 

@@ -16,10 +16,10 @@ from tfxio_lite import ops, spark, testing, tfx
 from tfxio_lite.analysis import figures
 from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.drift import FeatureDrift
+from tfxio_lite.analysis.plain_rows import PlainRows
 from tfxio_lite.cli.commands import app
 from tfxio_lite.loading.indexed_rows import IndexedRows
 from tfxio_lite.loading.loader import Loader
-from tfxio_lite.sources.plain_rows import PlainRows
 
 LIST = Path(__file__).with_name("public_surface.txt")
 PARTS = ["Distinct", "Histogram", "Lengths", "Numbers", "Quantiles", "Top", "TopValue"]

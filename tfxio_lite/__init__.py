@@ -6,6 +6,38 @@ from tfxio_lite import ops
 from tfxio_lite.analysis.figures import FeatureStatistics
 from tfxio_lite.analysis.slices import slice_by
 from tfxio_lite.analysis.statistics import Statistics
+from tfxio_lite.api.compare import compare
+from tfxio_lite.api.csv_tfxios import BeamRecordCsvTFXIO, CsvTFXIO
+from tfxio_lite.api.factories import record_batch_factory, tf_dataset_factory
+from tfxio_lite.api.file_tfxio import FileTFXIO
+from tfxio_lite.api.graph_tfxios import (
+    BeamRecordToTensorTFXIO,
+    TFGraphRecordDecoder,
+    TFRecordToTensorTFXIO,
+    load_decoder,
+    save_decoder,
+)
+from tfxio_lite.api.mixed_tfxio import mix
+from tfxio_lite.api.opening import open
+from tfxio_lite.api.pcollections import (
+    RawBeamRecordTFXIO,
+    TFExampleBeamRecord,
+    TFSequenceExampleBeamRecord,
+)
+from tfxio_lite.api.record_codecs import (
+    ExamplesToRecordBatchDecoder,
+    RecordBatchToExamplesEncoder,
+    SequenceExamplesToRecordBatchDecoder,
+)
+from tfxio_lite.api.record_tfxios import (
+    ProtoTFXIO,
+    RawTfRecordTFXIO,
+    TFExampleRecord,
+    TFSequenceExampleRecord,
+)
+from tfxio_lite.api.table_tfxios import AvroTFXIO, ParquetTFXIO
+from tfxio_lite.api.tfxio import TFXIO
+from tfxio_lite.api.write import write
 from tfxio_lite.encoding.joining import concat
 from tfxio_lite.encoding.unwrapping import unwrap
 from tfxio_lite.errors import DataError, SchemaError
@@ -15,38 +47,6 @@ from tfxio_lite.formats.registry import register_format
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import RecordBatchesOptions, TensorFlowDatasetOptions
-from tfxio_lite.sources.comparing import compare
-from tfxio_lite.sources.csv import BeamRecordCsvTFXIO, CsvTFXIO
-from tfxio_lite.sources.decoders import (
-    ExamplesToRecordBatchDecoder,
-    SequenceExamplesToRecordBatchDecoder,
-)
-from tfxio_lite.sources.encoder import RecordBatchToExamplesEncoder
-from tfxio_lite.sources.factories import record_batch_factory, tf_dataset_factory
-from tfxio_lite.sources.files import FileTFXIO
-from tfxio_lite.sources.graph import (
-    BeamRecordToTensorTFXIO,
-    TFGraphRecordDecoder,
-    TFRecordToTensorTFXIO,
-    load_decoder,
-    save_decoder,
-)
-from tfxio_lite.sources.mixing import mix
-from tfxio_lite.sources.opening import open
-from tfxio_lite.sources.pcollections import (
-    RawBeamRecordTFXIO,
-    TFExampleBeamRecord,
-    TFSequenceExampleBeamRecord,
-)
-from tfxio_lite.sources.records import (
-    ProtoTFXIO,
-    RawTfRecordTFXIO,
-    TFExampleRecord,
-    TFSequenceExampleRecord,
-)
-from tfxio_lite.sources.tables import AvroTFXIO, ParquetTFXIO
-from tfxio_lite.sources.tfxio import TFXIO
-from tfxio_lite.sources.writer import write
 from tfxio_lite.storage.files import File
 from tfxio_lite.tensors.adapter import TensorAdapter, TensorAdapterConfig
 from tfxio_lite.tensors.builders import dense, padded, ragged, sparse

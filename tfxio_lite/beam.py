@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from tfxio_lite.api.file_tfxio import FileTFXIO
+from tfxio_lite.api.tfxio import TFXIO
 from tfxio_lite.frameworks.beam.fit_transforms import fit_batches, list_passes
 from tfxio_lite.frameworks.beam.statistics_combiner import StatisticsFn
 from tfxio_lite.frameworks.beam.store import beam
 from tfxio_lite.frameworks.beam.write_transform import Write
-from tfxio_lite.sources.files import FileTFXIO
-from tfxio_lite.sources.tfxio import TFXIO, get_limits
+from tfxio_lite.sources.access import get_limits
 
 __all__ = ["Fit", "StatisticsFn", "Write"]
 

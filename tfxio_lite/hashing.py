@@ -1,9 +1,12 @@
 """The hashes behind shuffled orders and splits. Saved positions and splits rest on them."""
 
 import hashlib
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Hashes: TypeAlias = NDArray[np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: SplitMix64's step
 

@@ -8,11 +8,11 @@ import json
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tfxio_lite.api import opening
+from tfxio_lite.api.record_tfxios import ProtoTFXIO
+from tfxio_lite.frameworks.engine_rows import prepare_rows
 from tfxio_lite.limits import Limits
 from tfxio_lite.scan.tasks import EngineRows
-from tfxio_lite.sources import opening
-from tfxio_lite.sources.engines import prepare_rows
-from tfxio_lite.sources.records import ProtoTFXIO
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

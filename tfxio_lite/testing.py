@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.api.file_tfxio import FileTFXIO
+from tfxio_lite.api.mixed_tfxio import MixedTFXIO
 from tfxio_lite.errors import describe_unknown
-from tfxio_lite.sources.files import FileTFXIO
-from tfxio_lite.sources.mixing import MixedTFXIO
 
 __all__ = ["check_tfxio"]
 

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.sources.schemas import load_schema
+from tfxio_lite.api.schemas import load_schema
 
 from support.records import assert_same, protobuf_batch, unframe
 

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite
+from tfxio_lite.frameworks.engine_rows import prepare_rows
 from tfxio_lite.scan.tasks import plan_tasks
-from tfxio_lite.sources.engines import prepare_rows
 
 from support.records import example, write_tfrecord
 

@@ -13,7 +13,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite
 from tfxio_lite.encoding.layouts import expand_batch
-from tfxio_lite.sources.files import get_file_source
+from tfxio_lite.sources.access import get_file_source
 from tfxio_lite.testing import check_tfxio
 
 from support.optional import beam, beam_testing

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
+from tfxio_lite.analysis.plain_columns import find_plain_columns
 from tfxio_lite.formats.records.example import ExampleColumns
-from tfxio_lite.sources.plain import find_plain_columns
 
 from support.records import SEQUENCE, parse_schema, write_tfrecord
 

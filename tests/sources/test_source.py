@@ -7,7 +7,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.options import TensorKeywords
-from tfxio_lite.sources.files import get_file_source
+from tfxio_lite.sources.access import get_file_source
 
 from support.records import example, schema_of, write_tfrecord
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import tfxio_lite as tl
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.interface import Fragment
+from tfxio_lite.formats.parquet.footers import has_sound_statistics
 from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
-from tfxio_lite.formats.parquet.thrift import has_sound_statistics
 from tfxio_lite.formats.tables.arrow import ArrowFormat
 from tfxio_lite.formats.tables.folder_columns import with_partitions
 from tfxio_lite.formats.tables.format import extend

@@ -13,7 +13,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.cli.commands import app
-from tfxio_lite.sources.files import get_file_source
+from tfxio_lite.sources.access import get_file_source
 from tfxio_lite.storage.files import LocalStore
 
 from support.records import example, frame, rows_of, sequence_example

@@ -13,16 +13,16 @@ from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.inference import infer_schema
 from tfxio_lite.analysis.short_text import format_count
 from tfxio_lite.analysis.statistics import Statistics
-from tfxio_lite.cli.checking import check_source
+from tfxio_lite.api.compare import list_categorical
+from tfxio_lite.api.write import write
+from tfxio_lite.cli.checking import Report, check_source, print_report, report_to_json
 from tfxio_lite.cli.comparison_text import print_comparison
-from tfxio_lite.cli.pages import Html
 from tfxio_lite.cli.passes import (
     count_with_progress,
     get_known_rows,
     read_with_progress,
     show_progress,
 )
-from tfxio_lite.cli.report import Report, print_report, report_to_json
 from tfxio_lite.cli.row_text import print_rows, to_json
 from tfxio_lite.cli.source_arguments import (
     Columns,
@@ -37,9 +37,7 @@ from tfxio_lite.cli.source_arguments import (
 )
 from tfxio_lite.cli.statistics_text import print_statistics
 from tfxio_lite.cli.terminal import make_console, print_json
-from tfxio_lite.errors import DataError, escape_text
-from tfxio_lite.sources.comparing import list_categorical
-from tfxio_lite.sources.writer import write
+from tfxio_lite.errors import DataError, escape_text, quote
 from tfxio_lite.storage.urls import show_path
 
 app = typer.Typer(
@@ -51,6 +49,27 @@ app = typer.Typer(
 Figures = TypeVar("Figures", Statistics, Comparison)
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 MaxRows = Annotated[int | None, typer.Option(min=1, help="Read only this many rows.")]
+
+
+def _check_destination(path: Path | None) -> Path | None:
+    """Fails before any data is read. `--html a.csv b.csv` must not destroy a.csv."""
+    if path is None:
+        return None
+    if not path.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {quote(str(path.parent))}")
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        with path.open("rb") as file:
+            if file.read(9).lower() not in (b"", b"<!doctype"):
+                raise typer.BadParameter(f"{quote(str(path))} exists, and is not a page")
+    return path
+
+
+Html = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", dir_okay=False, callback=_check_destination, help="Write a page of charts."
+    ),
+]
 
 
 def _print_version(asked: bool) -> None:

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from tfxio_lite import progress
-from tfxio_lite.sources.files import FileTFXIO, get_file_source
-from tfxio_lite.sources.tfxio import read_once
+from tfxio_lite.api.file_tfxio import FileTFXIO
+from tfxio_lite.sources.access import get_file_source, read_once
 
 
 @contextmanager

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from tfxio_lite.api import opening
+from tfxio_lite.api.file_tfxio import FileTFXIO
 from tfxio_lite.errors import quote
 from tfxio_lite.limits import Limits
-from tfxio_lite.sources import opening
-from tfxio_lite.sources.files import FileTFXIO
-from tfxio_lite.sources.tfxio import select_columns
+from tfxio_lite.sources.access import select_columns
 from tfxio_lite.storage.urls import show_path, show_paths
 
 Files = Annotated[list[str], typer.Argument(help="Files, folders, globs or URLs.")]

@@ -24,7 +24,7 @@ from tfxio_lite.errors import DataError, quote, translate_rows
 
 @dataclass(frozen=True)
 class PlainColumns:
-    """How each column becomes plain. It pickles, and `sources/plain.py` decides it.
+    """How each column becomes plain. It pickles, and `analysis/plain_columns.py` decides it.
 
     Attributes:
         encoded: A schema that every batch can be cast to.

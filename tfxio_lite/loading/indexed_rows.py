@@ -17,8 +17,7 @@ from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.mapping import MappedPlan
 from tfxio_lite.tensors.plan import TensorPlan
-from tfxio_lite.tensors.single_rows import take_only_row, to_array
-from tfxio_lite.tensors.values import Tensors
+from tfxio_lite.tensors.values import Tensors, take_only_row, to_array
 
 _LEAST_BLOCK_BYTES = 2**12
 _MOST_BLOCKS = 2**20

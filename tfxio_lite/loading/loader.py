@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
+from tfxio_lite._native import _core
+from tfxio_lite.errors import describe_unknown
 from tfxio_lite.frameworks.agreement import make_progress
-from tfxio_lite.frameworks.delivery import make_delivery
 from tfxio_lite.frameworks.samplers import LikeDataLoader
 from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.options import AnyOptions, check_integer, check_options
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.position import RowsIdentity
-from tfxio_lite.scan.read import Position, Scanner
+from tfxio_lite.scan.read import Position, Read, Scanner, take_each
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import Delivery, TensorPlan
+from tfxio_lite.tensors.values import Assembler, Tensors
+
+Jobs: TypeAlias = Iterable[list[_core.Packet]]
 
 
 class Loader(LikeDataLoader):
@@ -186,3 +191,26 @@ class Loader(LikeDataLoader):
             "reading_seconds": reading,
             "decoding_seconds": self._wait_seconds - reading,
         }
+
+
+def make_delivery(
+    framework: str, device: object, plan: TensorPlan, find_read: Callable[[], Read]
+) -> Delivery:
+    """Returns what gives each packet's tensors in a framework, on a device."""
+    if framework == "jax":
+        from tfxio_lite.frameworks.jax import JaxDelivery
+
+        return JaxDelivery(plan, device, find_read)
+    if framework == "torch":
+        from tfxio_lite.frameworks.torch import devices
+
+        return devices.make_delivery(device, plan.assembler)
+    if framework != "numpy":
+        raise ValueError(describe_unknown("framework", framework, ["numpy", "torch", "jax"]))
+    if device is not None:
+        raise ValueError('NumPy has no devices; pass framework="torch" or "jax"')
+    return partial(_deliver_arrays, plan.assembler)
+
+
+def _deliver_arrays(assembler: Assembler, jobs: Jobs) -> Generator[Tensors, None, None]:
+    return (assembler.assemble(packet.to_arrays()) for packet in take_each(jobs))

@@ -26,8 +26,8 @@ from tfxio_lite.scan.fragments import FragmentReader, Portion
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
 from tfxio_lite.steps.masks import Masks, RowMask, describe_test
+from tfxio_lite.steps.origins import InSlice
 from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.steps.slices import InSlice
 from tfxio_lite.storage.files import File, get_folders, get_slice
 
 ReadChunks: TypeAlias = Callable[[SpareThreads], Generator[TracedChunk, None, None]]

@@ -6,12 +6,12 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.analysis.inference import infer_schema
 from tfxio_lite.encoding.columns import Path, find_leaves, is_pandas_index, prune_fields
 from tfxio_lite.encoding.joining import limit_features
 from tfxio_lite.encoding.plain import PlainColumns
@@ -31,9 +31,7 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.image_catalog import ImageCatalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
-from tfxio_lite.sources.caching import RowCache
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
-from tfxio_lite.sources.schemas import SchemaLike, asks_to_infer, load_schema
 from tfxio_lite.steps.expressions import Expression, bind
 from tfxio_lite.steps.masks import Masks
 from tfxio_lite.steps.recipe import Recipe
@@ -72,6 +70,19 @@ class Findings:
     taken_names: tuple[Mapping[str, Representation], frozenset[str]] | None = None
 
 
+class Cache(Protocol):
+    """What gives a source's rows after `Cache`. `RowCache` describes the methods."""
+
+    @property
+    def is_open(self) -> bool: ...
+
+    def with_first_filter(self, step: Keep) -> "Cache": ...
+
+    def open(self, later: "Source") -> tuple[Reader, Sequence[Step]]: ...
+
+    def make_catalog(self, later: "Source") -> Catalog: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """Where some rows are, how they are read, and which tensors they make.
@@ -80,7 +91,7 @@ class Source:
 
     Attributes:
         files: Where the rows are. None stands for records that a Beam pipeline already holds.
-        config: The format and its options. It makes the reader; see `formats/*/config.py`.
+        config: The format and its options. It makes the reader; see `ReaderConfig`.
         schema: The TFMD schema, if there is one.
         is_inferred: Whether that was inferred from these rows.
         limits: Size limits on the input.
@@ -118,19 +129,15 @@ class Source:
     selection: tuple[Path, ...] | None = None
     steps: tuple[Step, ...] = ()
     derived_fields: dict[str, pa.Field] = field(default_factory=dict)
-    cache: RowCache | None = None
+    cache: Cache | None = None
     masks: Masks = field(default_factory=Masks)
     findings: Findings = field(default_factory=Findings)
 
     # Copies with one thing changed.
 
-    def with_schema(self, schema: SchemaLike) -> "Source":
-        """Returns a copy with a TFMD schema, the one at a path, or one inferred from all rows."""
-        if is_inferred := asks_to_infer(schema) and self.files is not None:
-            batches = limit_features(self.read_once(), self.limits, joining=False)
-            schema = infer_schema(batches, self.config.raw_column)
-        loaded = load_schema(schema, self.limits)
-        return replace(self, schema=loaded, is_inferred=is_inferred, findings=Findings())
+    def with_schema(self, schema: schema_pb2.Schema | None, is_inferred: bool = False) -> "Source":
+        """Returns a copy with a TFMD schema."""
+        return replace(self, schema=schema, is_inferred=is_inferred, findings=Findings())
 
     def with_config(self, config: ReaderConfig) -> "Source":
         """Returns a copy with another config for the same rows. The two share their row counts."""
@@ -163,9 +170,7 @@ class Source:
 
     def with_first_filter(self, step: Keep) -> "Source":
         """Returns a copy that drops some rows before any other step, and so before a cache too."""
-        cache = self.cache and RowCache(
-            self.cache.source.with_first_filter(step), self.cache.folder
-        )
+        cache = self.cache and self.cache.with_first_filter(step)
         return replace(self, steps=(step, *self.steps), masks=Masks(), cache=cache)
 
     def _list_added_tensors(self, column: pa.Field) -> list[str] | None:
@@ -228,7 +233,7 @@ class Source:
 
     def for_first_rows(self, count: int) -> "Source":
         """Returns a source for reading the first `count` rows. It infers types from only those."""
-        if self.cache and not self.cache.formats:  # a few rows are no reason to build it
+        if self.cache and not self.cache.is_open:  # a few rows are no reason to build it
             return self.without_cache().for_first_rows(count)
         config = self.config.for_first_rows(count)
         if config is self.config or self.schema is not None or self.findings.reader is not None:

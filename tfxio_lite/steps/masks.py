@@ -13,7 +13,6 @@ from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.steps.expressions import Expression
 from tfxio_lite.steps.functions import Function
 from tfxio_lite.steps.shaping import Test
-from tfxio_lite.steps.splits import InSplit
 from tfxio_lite.steps.step import Derive, Step
 
 _RUN_ROWS = 2**12
@@ -97,6 +96,6 @@ def describe_steps(steps: Sequence[Step]) -> list[object] | None:
             found += [name, formula.checksum, sorted(formula.scalars)]
             continue
         found.append(step.describe())
-        if isinstance(formula, InSplit):
-            found.append(repr(formula))
+        if describe_fully := getattr(formula, "describe_fully", None):
+            found.append(describe_fully())
     return found

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import Path, prune_fields
 from tfxio_lite.formats.interface import Reader
-from tfxio_lite.formats.tables.cached import CachedFormat
+from tfxio_lite.formats.tables.format import extend
 from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema, find_needs
 
@@ -46,7 +46,7 @@ class Shaping:
     @property
     def is_cached(self) -> bool:
         """Whether the chunks only point into a mapped file, so that all of them can be held."""
-        return isinstance(self.reader, TableReader) and isinstance(self.reader.format, CachedFormat)
+        return isinstance(self.reader, TableReader) and extend(self.reader.format).is_mapped
 
     @staticmethod
     def of(reader: Reader) -> "Shaping":

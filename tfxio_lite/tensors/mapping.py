@@ -16,8 +16,14 @@ from tfxio_lite.pool import share_work
 from tfxio_lite.tensors.builders import DTYPES
 from tfxio_lite.tensors.packets import append_joined
 from tfxio_lite.tensors.plan import Decode, Job, TensorPlan
-from tfxio_lite.tensors.single_rows import take_only_row
-from tfxio_lite.tensors.values import Assembler, RaggedValue, SparseValue, Spec, Tensors
+from tfxio_lite.tensors.values import (
+    Assembler,
+    RaggedValue,
+    SparseValue,
+    Spec,
+    Tensors,
+    take_only_row,
+)
 
 RowFunction: TypeAlias = Callable[[Tensors, np.random.Generator], Mapping[str, Any]]
 

@@ -1,6 +1,6 @@
 """Decides a source's tensors: the chosen ones, their masks, and those inferred from a schema."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -13,8 +13,10 @@ from tfxio_lite.encoding.columns import (
     strip_list_types,
 )
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
+from tfxio_lite.limits import Limits
 from tfxio_lite.tensors.builders import dense, ragged, sparse
 from tfxio_lite.tensors.column import holds_vectors
+from tfxio_lite.tensors.compiling import compile_tensor
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.paths import resolve_dotted_names
 from tfxio_lite.tensors.proto_form import (
@@ -200,3 +202,30 @@ def _infer_sparse_tensor(
     ]
     shape = [domain.max + 1 if domain.HasField("max") else -1 for domain in domains]
     return sparse(feature.value_feature.name, indices, shape, already_sorted=feature.is_sorted)
+
+
+def check_chosen(
+    names: Collection[str],
+    chosen: Mapping[str, Representation],
+    get_schema: Callable[[], pa.Schema],
+    limits: Limits,
+) -> None:
+    """Raises a SchemaError if a newly chosen tensor cannot be made, or a mask has a column's name.
+
+    Tensors that TFMD can express are checked only on first use, because programs rely on choosing
+    those without reading a file.
+
+    Args:
+        names: The names of the new tensors.
+        chosen: All chosen tensors, with their masks expanded.
+        get_schema: Returns the source's schema, before any projection.
+        limits: The source's size limits.
+    """
+    new = {name: chosen[name] for name in names if chosen[name].WhichOneof("kind") is None}
+    if not new:
+        return
+    schema = get_schema()
+    for name, tensor in resolve_dotted_names(new, schema).items():
+        compile_tensor(name, describe(tensor), schema, limits)
+    if any(describe(tensor).kind == "mask" for tensor in chosen.values()):
+        from_arrow(schema, chosen)  # which refuses a mask in place of an inferred tensor

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tfxio_lite.api.file_tfxio import FileTFXIO
+from tfxio_lite.api.graph_tfxios import TFRecordToTensorTFXIO
+from tfxio_lite.api.record_tfxios import RawTfRecordTFXIO, TFExampleRecord, TFSequenceExampleRecord
+from tfxio_lite.api.schemas import SchemaLike
+from tfxio_lite.api.table_tfxios import ParquetTFXIO
 from tfxio_lite.errors import describe_unknown
-from tfxio_lite.sources.files import FileTFXIO
-from tfxio_lite.sources.graph import TFRecordToTensorTFXIO
-from tfxio_lite.sources.records import RawTfRecordTFXIO, TFExampleRecord, TFSequenceExampleRecord
-from tfxio_lite.sources.schemas import SchemaLike
-from tfxio_lite.sources.tables import ParquetTFXIO
 from tfxio_lite.storage.listing import Files
 from tfxio_lite.tfx.release import import_tfx
 

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.analysis.statistics import Statistics
+from tfxio_lite.api.schemas import load_schema
 from tfxio_lite.errors import require
 from tfxio_lite.frameworks.beam.statistics_combiner import StatisticsFn
 from tfxio_lite.frameworks.beam.store import beam
 from tfxio_lite.limits import Limits
-from tfxio_lite.sources.schemas import load_schema
 from tfxio_lite.tfx.readers import list_splits, open_examples
 from tfxio_lite.tfx.release import import_tfx
 from tfxio_lite.tfx.statistics_options import check_options, list_allowed_columns

@@ -5,9 +5,9 @@ import importlib.util
 import threading
 from collections.abc import Iterator
 
+from tfxio_lite.api.pcollections import BeamRecordTFXIO
+from tfxio_lite.api.raw_tfxio import RawFileTFXIO
 from tfxio_lite.errors import require
-from tfxio_lite.sources.pcollections import BeamRecordTFXIO
-from tfxio_lite.sources.raw import RawFileTFXIO
 from tfxio_lite.tfx.readers import make_tfxio
 from tfxio_lite.tfx.release import import_tfx
 

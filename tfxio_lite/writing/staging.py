@@ -21,11 +21,14 @@ from tfxio_lite.formats.parquet.times import restore_units
 from tfxio_lite.formats.records.encoder import encode_frames
 from tfxio_lite.limits import Limits
 from tfxio_lite.steps.marks import drop_marks
-from tfxio_lite.writing.fixed_lists import unfix_columns_with_nulls, unfix_differing_columns
 from tfxio_lite.writing.journal import StagedFile
 from tfxio_lite.writing.output import Output
 from tfxio_lite.writing.settings import Settings
-from tfxio_lite.writing.widening import widen_batch
+from tfxio_lite.writing.widening import (
+    unfix_columns_with_nulls,
+    unfix_differing_columns,
+    widen_batch,
+)
 
 _ROW_GROUP_BYTES = 2**26  # in memory
 _NO_FILE = StagedFile(name="")

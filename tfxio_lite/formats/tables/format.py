@@ -97,7 +97,13 @@ class Format(abc.ABC):
 
 
 class ExtendedFormat(Format):
-    """What the library's own formats can offer beyond `Format`. `Reader` describes the methods."""
+    """What the library's own formats can offer beyond `Format`. `Reader` describes the methods.
+
+    Attributes:
+        is_mapped: Whether the rows that it reads only point into a mapped file.
+    """
+
+    is_mapped = False
 
     @property
     def index_key(self) -> object | None:

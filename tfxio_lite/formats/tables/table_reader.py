@@ -24,8 +24,7 @@ from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.tables.format import Format, extend
-from tfxio_lite.formats.tables.kinship import refuse_other_tables
-from tfxio_lite.formats.tables.table_schemas import complete_schema
+from tfxio_lite.formats.tables.table_schemas import complete_schema, refuse_other_tables
 from tfxio_lite.formats.text_files import open_text
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits

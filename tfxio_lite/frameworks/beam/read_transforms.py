@@ -1,18 +1,24 @@
-"""The PTransforms that read files in batches on Beam's workers."""
+"""The PTransforms that read files, or a mix, in batches on Beam's workers."""
 
 import math
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
+from tfxio_lite.encoding.unwrapping import restore_source_types
 from tfxio_lite.formats.interface import Fragment, Reader
-from tfxio_lite.frameworks.beam.decode_transforms import check_batch_size
+from tfxio_lite.formats.tables.table_reader import TableReader
+from tfxio_lite.frameworks.beam.decode_transforms import check_batch_size, make_batching
 from tfxio_lite.frameworks.beam.metrics import Meter
 from tfxio_lite.frameworks.beam.store import BeamStore, beam
+from tfxio_lite.options import check_integer
 from tfxio_lite.scan.driver import DEFAULT_ROWS
-from tfxio_lite.scan.tasks import open_fragment
+from tfxio_lite.scan.mixture import Mixture
+from tfxio_lite.scan.read import choose_batch_size
+from tfxio_lite.scan.tasks import MixtureTask, open_fragment
 from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.files import File, LocalStore, get_store
 
@@ -21,6 +27,10 @@ if TYPE_CHECKING:
 
 _BUNDLES_PER_FILE = 64
 _Bundle: TypeAlias = tuple[Fragment, ...]
+
+# A run may start inside a file that must be read from its start, so runs are not small.
+_RUN_BYTES = 2**26
+_MOST_RUNS = 4096
 
 
 def _make_bundles(file: File, reader: Reader, min_bytes: int) -> Iterator[_Bundle]:
@@ -135,3 +145,60 @@ class ReadLater(beam.PTransform):  # type: ignore[misc, name-defined]
 
     def expand(self, begin: "PValue") -> "PCollection":
         return self._make_read().expand(begin)
+
+
+class ReadPickledRows(ReadBatches):
+    """Gives a PCollection of bytes: for each row, a dict of its values in their source types."""
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        return super().expand(begin) | "Pickle" >> beam.FlatMap(_pickle).with_output_types(bytes)
+
+
+class DecodePickledRows(beam.PTransform):  # type: ignore[misc, name-defined]
+    """Turns pickled rows into `reader`'s RecordBatches. `stored` is the files' encoded schema."""
+
+    def __init__(self, reader: TableReader, stored: pa.Schema, batch_size: int | None) -> None:
+        super().__init__()
+        types = restore_source_types(pa.RecordBatch.from_pylist([], stored)).schema
+        self._batching = make_batching(batch_size)
+        self._decode = beam.Map(_unpickle, reader, types).with_output_types(pa.RecordBatch)
+
+    def expand(self, records: "PValue") -> "PCollection":
+        return records | "Batch" >> self._batching | "Decode" >> self._decode
+
+
+def _pickle(batch: Any) -> Any:  # Beam would check real annotations
+    return map(pickle.dumps, restore_source_types(batch).to_pylist())
+
+
+def _unpickle(records: Any, reader: Any, types: Any) -> Any:
+    return reader.encode(pa.RecordBatch.from_pylist(list(map(pickle.loads, records)), types))
+
+
+class ReadMixture(beam.PTransform):  # type: ignore[misc, name-defined]
+    """Gives a PCollection of the RecordBatches of one epoch."""
+
+    def __init__(self, mixture: Mixture, batch_size: int | None) -> None:
+        super().__init__()
+        if batch_size is None:
+            batch_size = min(choose_batch_size(mixture), DEFAULT_ROWS)
+        self._mixture = mixture
+        self._batch_size = check_integer("batch_size", batch_size, 1)
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        total = math.ceil(self._mixture.count_rows() / self._batch_size)
+        size = sum(file.size for file in self._mixture.files)
+        num_runs = min(size // _RUN_BYTES + 1, _MOST_RUNS)
+        length = math.ceil(total / num_runs)  # in batches
+        read = beam.FlatMap(_read_run, length, self._mixture, self._batch_size)
+        return (
+            begin
+            | "Runs" >> beam.Create(range(0, total, length))
+            | "Read" >> read.with_input_types(Any, Any, Any, Any).with_output_types(pa.RecordBatch)
+        )
+
+
+def _read_run(
+    start: int, length: int, mixture: Mixture, batch_size: int
+) -> Iterator[pa.RecordBatch]:
+    yield from MixtureTask(mixture, batch_size, start, length * batch_size).read()

@@ -1,20 +1,30 @@
 """Parses serialized Examples into columns with stock TensorFlow operations, for serving."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
+from google.protobuf import descriptor_pb2
 
 from tfxio_lite.encoding.columns import SEQUENCE, Path
+from tfxio_lite.errors import SchemaError
 from tfxio_lite.frameworks.tensorflow.kernel import tf
-from tfxio_lite.frameworks.tensorflow.serving.example_lists import split_example_lists
-from tfxio_lite.frameworks.tensorflow.serving.fixed_features import FixedFeature, find_fixed_feature
-from tfxio_lite.frameworks.tensorflow.serving.lists import Lists, name_column
+from tfxio_lite.frameworks.tensorflow.serving.lists import Lists, name_column, to_splits
 from tfxio_lite.frameworks.tensorflow.serving.request_columns import Requests, Rows
 from tfxio_lite.tensors.column import TensorColumn
-from tfxio_lite.tensors.compiling import CompiledTensor
+from tfxio_lite.tensors.compiling import CompiledTensor, count_row_values
 
 _Form: TypeAlias = Any  # a FixedFeature, a VarLenFeature or a RaggedFeature
+
+_MESSAGE = "ExampleListBytes"
+_FIELDS = ["examples", "context"]  # numbered from 1
+
+# Random values that stand for a missing feature, where no value of the column gives the default.
+_MARKERS = {
+    tf.string: bytes.fromhex("f5c0a1e96d3b8f27c4ff105a9be2d7"),
+    tf.int64: -0x5D1C_93A7_E60B_48F3,
+}
 
 
 class ParsedRequests(Requests):
@@ -165,3 +175,89 @@ def _get_kind(column: TensorColumn) -> tf.DType:
     if column.is_text:
         return tf.string
     return tf.float32 if pa.types.is_floating(column.type) else tf.int64
+
+
+class ExampleLists(NamedTuple):
+    """Serialized tf.Examples: a context for each record, and the documents of all records."""
+
+    contexts: tf.Tensor
+    documents: tf.Tensor
+    document_splits: tf.Tensor
+
+
+def split_example_lists(records: tf.Tensor) -> ExampleLists:
+    padded = tf.concat([[b""], records], 0)  # as decode_proto refuses an empty batch
+    sizes, (documents, contexts) = tf.io.decode_proto(
+        padded, _MESSAGE, _FIELDS, [tf.string] * 2, descriptor_source=_describe_message()
+    )
+    sizes, documents, contexts = sizes[1:], documents[1:], contexts[1:]
+    counts = tf.cast(sizes[:, 0], tf.int64)
+    are_documents = tf.sequence_mask(counts, tf.shape(documents)[1])
+    return ExampleLists(
+        tf.strings.reduce_join(contexts, axis=1),  # joining messages merges them
+        tf.boolean_mask(documents, are_documents),
+        to_splits(counts),
+    )
+
+
+def _describe_message() -> bytes:
+    """Returns the descriptor of a message with the same wire form, whose fields stay bytes."""
+    descriptors = descriptor_pb2.FileDescriptorSet()
+    message = descriptors.file.add(name="example_list_bytes.proto").message_type.add(name=_MESSAGE)
+    for number, name in enumerate(_FIELDS, 1):
+        message.field.add(name=name, number=number, type="TYPE_BYTES", label="LABEL_REPEATED")
+    return b"bytes://" + descriptors.SerializeToString()
+
+
+class FixedFeature(NamedTuple):
+    """A FixedLenFeature of one dimension, as a value that can be compared.
+
+    Attributes:
+        is_marked: Whether the defaults are a marker, to be replaced once the values are converted.
+    """
+
+    kind: tf.DType
+    size: int
+    defaults: tuple[Any, ...] | None = None
+    is_marked: bool = False
+
+    def to_spec(self) -> tf.io.FixedLenFeature:
+        defaults = None if self.defaults is None else list(self.defaults)
+        return tf.io.FixedLenFeature([self.size], self.kind, defaults)
+
+
+def find_fixed_feature(tensor: CompiledTensor, kind: tf.DType) -> FixedFeature | None:
+    """Returns how to parse a tensor's feature, or None if its rows need a look of their own."""
+    described = tensor.description
+    if described.kind != "dense" or described.decode or tensor.native.is_vector:
+        return None
+    if not (size := count_row_values(tensor.spec)):
+        return None
+    if described.default is None:
+        return FixedFeature(kind, size)
+    stated = described.default
+    defaults = stated if isinstance(stated, tuple) else (stated,) * size
+    if (parsed := _to_parsed_values(tensor, defaults, kind)) is not None:
+        return FixedFeature(kind, size, parsed)
+    if kind in _MARKERS and not tensor.get_conversion().may_refuse:
+        return FixedFeature(kind, size, (_MARKERS[kind],) * size, is_marked=True)
+    return None
+
+
+def _to_parsed_values(
+    tensor: CompiledTensor, defaults: tuple[Any, ...], kind: tf.DType
+) -> tuple[Any, ...] | None:
+    """Returns values of the feature that are converted to the defaults, if there are any."""
+    conversion = tensor.get_conversion()
+    if kind == tf.string:
+        return defaults if all(isinstance(value, bytes) for value in defaults) else None
+    if conversion.source == np.uint64 or any(isinstance(value, bytes) for value in defaults):
+        return None
+    with np.errstate(all="ignore"):
+        parsed = np.array(defaults).astype(kind.as_numpy_dtype).tolist()
+    try:
+        converted = conversion.convert_defaults(parsed)
+    except SchemaError:
+        return None
+    is_same = converted.tobytes() == np.broadcast_to(tensor.get_fill(), len(parsed)).tobytes()
+    return tuple(parsed) if is_same else None

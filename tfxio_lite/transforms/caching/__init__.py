@@ -1,0 +1,1 @@
+"""`Cache`. Start at `row_cache`."""

@@ -1,0 +1,1 @@
+"""`Split`. Start at `splitting`."""
