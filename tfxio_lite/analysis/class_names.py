@@ -4,11 +4,11 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from tfxio_lite.clauses.clause import Derive
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
 from tfxio_lite.formats.tables.image_folders import ImageConfig
 from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.step import Derive
 from tfxio_lite.transforms.tfds.stored_features import StoredFeature
 from tfxio_lite.transforms.windows.window_source import get_episodes
 
@@ -22,8 +22,8 @@ def find_class_names(source: Source, name: str) -> list[str]:
 
 
 def _find_in_part(source: Source, name: str) -> list[str]:
-    derived = (s for s in source.steps if isinstance(s, Derive) and s.field.name == name)
-    if not all(isinstance(step.formula, StoredFeature) for step in derived):
+    derived = (s for s in source.clauses if isinstance(s, Derive) and s.field.name == name)
+    if not all(isinstance(clause.formula, StoredFeature) for clause in derived):
         raise SchemaError(f"column {quote(name)} is derived, so it has no classes of its own")
     if episodes := get_episodes(source):
         return _find_in_part(episodes, name)

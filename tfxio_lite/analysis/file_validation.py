@@ -10,6 +10,9 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.validation import WRONG_TYPE, Convert, Rows, Validator
+from tfxio_lite.clauses.clause import Clause, Derive, find_needs
+from tfxio_lite.clauses.masks import Masks
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.encoding.casts import cast_column
 from tfxio_lite.encoding.columns import SEQUENCE, is_list, is_pandas_index, make_batch
 from tfxio_lite.encoding.tfmd import to_arrow_schema
@@ -40,9 +43,6 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, errors_name_origin
 from tfxio_lite.sources.source import Findings, Source
-from tfxio_lite.steps.masks import Masks
-from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.steps.step import Derive, Step, find_needs
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.partitions import find_declared_values
 from tfxio_lite.transforms.tfds.stored_features import StoredFeature
@@ -104,17 +104,19 @@ def _choose_file_reader(
     config, files = source.config, source.files.files
     if isinstance(config, RecordConfig):
         counted = Findings(index=source.findings.index)
-        steps = _leave_out_features(source.steps)
-        catalog = replace(source, schema=None, steps=steps, findings=counted, masks=Masks()).catalog
+        clauses = _leave_out_features(source.clauses)
+        catalog = replace(
+            source, schema=None, clauses=clauses, findings=counted, masks=Masks()
+        ).catalog
         has_kinds = config.record_type.description in (
             EXAMPLES.description,
             SEQUENCE_EXAMPLES.description,
             EXAMPLE_LISTS.description,
         )
         return lambda index: _scan_file(catalog.of_file(index), None if has_kinds else _cast)
-    if source.steps and not get_episodes(source):
+    if source.clauses and not get_episodes(source):
         # They were planned for the source's own schema, so they run by themselves
-        read = _choose_file_reader(source.without_steps(), schema)
+        read = _choose_file_reader(source.without_clauses(), schema)
         derived = source.derived_names.intersection(feature.name for feature in schema.feature)
         return lambda index: _add_derived(_keep(read(index), source, index), source, index, derived)
     if isinstance(config, CsvFilesConfig):
@@ -133,10 +135,10 @@ def _choose_file_reader(
     return lambda index: _scan_file(source.catalog.of_file(index), _cast)
 
 
-def _leave_out_features(steps: Sequence[Step]) -> tuple[Step, ...]:
+def _leave_out_features(clauses: Sequence[Clause]) -> tuple[Clause, ...]:
     """The schema from features.json is that of the stored features, so those stay as they are."""
-    own = [s for s in steps if isinstance(s, Derive) and not isinstance(s.formula, StoredFeature)]
-    return tuple(find_needs(steps, [step.field.name for step in own])[0])
+    own = [s for s in clauses if isinstance(s, Derive) and not isinstance(s.formula, StoredFeature)]
+    return tuple(find_needs(clauses, [clause.field.name for clause in own])[0])
 
 
 def _keep(results: Iterable[Rows | DataError], source: Source, file: int) -> Iterator[Rows]:

@@ -11,12 +11,12 @@ from tfxio_lite.api.file_listing import list_for_beam, to_file_set
 from tfxio_lite.api.pcollections import BeamRecordTFXIO
 from tfxio_lite.api.raw_tfxio import RawFileTFXIO, get_source_for_raw
 from tfxio_lite.api.schemas import SchemaLike, add_schema
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.formats.csv.csv_config import CsvFilesConfig, CsvRowsConfig
 from tfxio_lite.formats.csv.dialect import CsvOptions
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.remote import Filesystem
 

@@ -573,7 +573,7 @@ class FileTFXIO(BuiltInTFXIO):
         if any(map(get_skips, parts)):
             raise ValueError('counts with on_corrupt="skip" would not hold for other readers')
         for part in parts:
-            source = (get_episodes(part) or part).without_steps()
+            source = (get_episodes(part) or part).without_clauses()
             try:
                 catalog = source.catalog
             except sidecar.LostRows:  # which this call accepts

@@ -10,6 +10,7 @@ from typing_extensions import Unpack
 from tfxio_lite.api.file_listing import read_on_beam
 from tfxio_lite.api.file_tfxio import FileTFXIO
 from tfxio_lite.api.row_identity import SourceIdentity
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.options import (
     AnyOptions,
     TensorKeywords,
@@ -19,7 +20,6 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.sources.access import get_file_source
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.transforms.damage import skip_damage
 from tfxio_lite.transforms.tfds.stored_features import StoredFeature
 from tfxio_lite.transforms.windows.window_source import get_episodes
@@ -79,10 +79,10 @@ class RawFileTFXIO(FileTFXIO):
 
 
 def get_source_for_raw(io: FileTFXIO) -> Source:
-    """Returns the Source for reading raw records, or raises a TypeError if it has steps."""
+    """Returns the Source for reading raw records, or raises a TypeError if it has clauses."""
     source = get_file_source(io)
-    has_steps = not all(isinstance(step.formula, StoredFeature) for step in source.steps)
-    if has_steps or get_episodes(source):
+    has_clauses = not all(isinstance(clause.formula, StoredFeature) for clause in source.clauses)
+    if has_clauses or get_episodes(source):
         raise TypeError(
             "raw records cannot follow Filter, Split, WithColumns, WithOrigin, Windows or a slice; "
             "open the files with raw_record_column_name= to have them in a column"

@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Keep, derive_schema
 from tfxio_lite.encoding.columns import find_leaves, strip_list_types
 from tfxio_lite.errors import escape_text, quote
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.step import Keep, derive_schema
 from tfxio_lite.storage.files import get_store
 from tfxio_lite.storage.memory_store import MemoryStore
 
@@ -30,8 +30,8 @@ def summarize(class_name: str, source: Source) -> str:
     reader = source.findings.reader
     schema = source.declared_schema if reader is None else reader.schema
     if schema is not None:
-        schema = derive_schema(schema, source.steps)
-    if filters := sum(isinstance(step, Keep) for step in source.steps):
+        schema = derive_schema(schema, source.clauses)
+    if filters := sum(isinstance(clause, Keep) for clause in source.clauses):
         lines.append(f"then {filters} filter{'s' if filters > 1 else ''}")
     if source.projection is not None:
         lines.append(f"projected to {', '.join(map(quote, source.projection[:_SHOWN]))}")

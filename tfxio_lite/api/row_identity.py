@@ -6,6 +6,7 @@ Tensors, derived columns, paths and times are no part of it.
 import zlib
 from dataclasses import dataclass, replace
 
+from tfxio_lite.clauses.functions import Function
 from tfxio_lite.formats.records.skipping import add_up
 from tfxio_lite.hashing import digest
 from tfxio_lite.index.content import digest_content
@@ -13,7 +14,6 @@ from tfxio_lite.index.index import FEW_FILES
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.functions import Function
 from tfxio_lite.transforms.damage import get_skips
 from tfxio_lite.transforms.splits.splitting import check_released_splits
 from tfxio_lite.transforms.windows.window_source import get_episodes
@@ -83,6 +83,8 @@ def _sample_dropped(source: Source, catalog: Catalog) -> list[object]:
     """Describes the filters that are data, and what all do to the first rows of a few files."""
     found: list[object] = ["skips"] if get_skips(source) else []
     if test := catalog.shaping.test:
-        found += [step.describe() for step in test.steps if not isinstance(step.formula, Function)]
+        found += [
+            clause.describe() for clause in test.clauses if not isinstance(clause.formula, Function)
+        ]
         found.append(zlib.crc32(catalog.sample_filters().tobytes()))
     return found

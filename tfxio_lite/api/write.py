@@ -10,8 +10,8 @@ from tfxio_lite.api.graph_tfxios import TFRecordToTensorTFXIO
 from tfxio_lite.api.memory_tfxio import MemoryTFXIO
 from tfxio_lite.api.mixed_tfxio import MixedTFXIO
 from tfxio_lite.api.tfxio import TFXIO
+from tfxio_lite.clauses.functions import Function
 from tfxio_lite.sources.access import get_file_source, get_limits, read_once
-from tfxio_lite.steps.functions import Function
 from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.storage.remote import Filesystem
 from tfxio_lite.transforms.caching.row_cache import describe_options
@@ -77,10 +77,10 @@ def _get_rows(source: object) -> Rows:
     assert value.files is not None
     if isinstance(source, TFRecordToTensorTFXIO):
         return DecodedRows(value.files, value.catalog)
-    has_function = any(isinstance(step.formula, Function) for step in value.steps)
+    has_function = any(isinstance(clause.formula, Function) for clause in value.clauses)
     if has_function and (options := describe_options(value)):
         return ShapedRows(value.files, value.catalog, (value.fingerprint, options))
-    if value.steps or get_episodes(value):
+    if value.clauses or get_episodes(value):
         return DecodedRows(value.files, value.catalog)
     description = None if value.config.has_users_code else (value.fingerprint, value.limits)
     rows = FileRows(value.files, value.catalog, description)

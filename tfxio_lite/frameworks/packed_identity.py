@@ -46,14 +46,14 @@ def pack_released(geometry: Released, options: ReadOptions) -> int:
 
 
 def _identify_shard(progress: Progress, options: ReadOptions, first_epoch: int) -> Identity:
-    files, file_format, schema, tensors, steps = progress.identity.find_released()
+    files, file_format, schema, tensors, clauses = progress.identity.find_released()
     cuts_by_rows = bool(options.drop_final_batch) and options.num_shards > 1
     shard = options.num_shards, options.shard_index, cuts_by_rows
     shuffle = options.shuffle_buffer_size, options.shuffle_buffer_bytes, first_epoch
     return {
         "the files": files,
         "the format, schema or tensors": (file_format, schema, tensors),
-        "the filters, splits, derived columns or mix weights": steps,
+        "the filters, splits, derived columns or mix weights": clauses,
         "batch_size or start_batch": (options.batch_size, options.start_batch),
         "the shard (num_shards, shard_index, drop_final_batch, ranks or workers)": shard,
         "the shuffle (its buffer, or num_epochs)": shuffle if options.shuffle else None,

@@ -14,6 +14,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfxio_lite.clauses.masks import Masks, RowMask, describe_test
+from tfxio_lite.clauses.origins import InSlice
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.records.record_reader import RecordReader
@@ -25,9 +28,6 @@ from tfxio_lite.scan.arithmetic import RowRange, find_shard, spread_evenly
 from tfxio_lite.scan.fragments import FragmentReader, Portion
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
-from tfxio_lite.steps.masks import Masks, RowMask, describe_test
-from tfxio_lite.steps.origins import InSlice
-from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.files import File, get_folders, get_slice
 
 ReadChunks: TypeAlias = Callable[[SpareThreads], Generator[TracedChunk, None, None]]
@@ -99,7 +99,7 @@ class Catalog:
         test, reader = self.shaping.test, self.reader
         if test is None or (isinstance(reader, RecordReader) and reader.skipping):
             return False
-        return all(isinstance(step.formula, InSlice) for step in test.steps)
+        return all(isinstance(clause.formula, InSlice) for clause in test.clauses)
 
     def count(self, file: int) -> int:
         """Returns the number of rows in a file."""

@@ -7,6 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfxio_lite.clauses.clause import Derive, run_clauses
+from tfxio_lite.clauses.expressions import Expression
+from tfxio_lite.clauses.masks import RowMask
+from tfxio_lite.clauses.pruning import may_match
+from tfxio_lite.clauses.shaping import Shaping, Test
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.errors import errors_name_file, translate_rows
 from tfxio_lite.formats.interface import Fragment, Reader
@@ -15,11 +20,6 @@ from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import NO_ROWS, TracedChunk, errors_name_origin
-from tfxio_lite.steps.expressions import Expression
-from tfxio_lite.steps.masks import RowMask
-from tfxio_lite.steps.pruning import may_match
-from tfxio_lite.steps.shaping import Shaping, Test
-from tfxio_lite.steps.step import Derive, run_steps
 from tfxio_lite.storage.files import File
 
 _TESTED_ROWS = 2**14  # at a time, as many as a job has
@@ -95,7 +95,7 @@ class FragmentReader:
             with errors_name_origin(self._files, rows.origins):
                 batch = self._test_decoder.decode_whole(rows)
                 origins = rows.find_origins(self._files)
-                _, indices = run_steps(self._shaping.test.steps, batch, origins)
+                _, indices = run_clauses(self._shaping.test.clauses, batch, origins)
             kept.append(start + indices)
         return np.concatenate(kept)
 
@@ -128,9 +128,9 @@ def _list_prunable(test: Test | None) -> list[Expression]:
         return []
     derived: set[str] = set()
     found = []
-    for step in test.steps:
-        if isinstance(step, Derive):
-            derived.add(step.field.name)
-        elif isinstance(step.formula, Expression) and derived.isdisjoint(step.formula.inputs):
-            found.append(step.formula)
+    for clause in test.clauses:
+        if isinstance(clause, Derive):
+            derived.add(clause.field.name)
+        elif isinstance(clause.formula, Expression) and derived.isdisjoint(clause.formula.inputs):
+            found.append(clause.formula)
     return found

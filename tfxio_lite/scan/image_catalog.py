@@ -5,6 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from tfxio_lite.clauses.clause import run_clauses
+from tfxio_lite.clauses.masks import RowMask
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Reader
 from tfxio_lite.formats.tables.image_folders import ImageReader
 from tfxio_lite.formats.threads import SpareThreads
@@ -12,9 +15,6 @@ from tfxio_lite.scan.arithmetic import Line, RowRange
 from tfxio_lite.scan.catalog import Catalog, ReadChunks
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin, make_origins
-from tfxio_lite.steps.masks import RowMask
-from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.steps.step import run_steps
 
 _GROUP_FILES = 128
 _GROUP_BYTES = 2**21
@@ -75,6 +75,6 @@ class ImageCatalog(Catalog):
         rows = self._read_files(test.reader, files)
         with errors_name_origin(self.files, rows.origins):
             batch = FileDecoder(Shaping.of(test.reader), self.files).decode_whole(rows)
-            kept = set(run_steps(test.steps, batch, rows.find_origins(self.files))[1].tolist())
+            kept = set(run_clauses(test.clauses, batch, rows.find_origins(self.files))[1].tolist())
         masks = [RowMask(np.packbits([is_kept]).tobytes(), 1) for is_kept in (False, True)]
         self._masks.by_file.update((file, masks[at in kept]) for at, file in enumerate(files))

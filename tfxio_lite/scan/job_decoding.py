@@ -11,6 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
+from tfxio_lite.clauses.clause import run_clauses
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.encoding.native import TableExporter, import_batch
 from tfxio_lite.errors import DataError, translate_rows
@@ -19,8 +21,6 @@ from tfxio_lite.formats.records.folder_features import FolderValues, Partitioned
 from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.scan.traced_chunks import TracedChunk
-from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.steps.step import run_steps
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.partitions import find_declared_values
 
@@ -81,7 +81,7 @@ class FileDecoder:
             )
         if not self.shaping.derived:
             return batch
-        batch, _ = run_steps(self.shaping.derived, batch, job.find_origins(self.files))
+        batch, _ = run_clauses(self.shaping.derived, batch, job.find_origins(self.files))
         if self.schema is not None:
             return cast_to_schema(batch, self.schema)
         if (paths := self.shaping.paths) is None:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.errors import translate_rows
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.records.example import ExampleColumns
@@ -25,7 +26,6 @@ from tfxio_lite.scan.job_decoding import Decoder
 from tfxio_lite.scan.mixture import Mixture, Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.traced_chunks import TracedChunk
-from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.overlap import DOWNLOADS
 
 Convert: TypeAlias = Callable[[pa.RecordBatch], pa.RecordBatch]

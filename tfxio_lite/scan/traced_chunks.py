@@ -9,12 +9,12 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from tfxio_lite.clauses.clause import Origins
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.errors import DataError, locate, name_origin
 from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.hashing import GOLDEN, Hashes, digest_integers, scramble
 from tfxio_lite.scan.arithmetic import UNBOUNDED
-from tfxio_lite.steps.step import Origins
 from tfxio_lite.storage.files import File, find_records
 
 _RECORD_BITS = 40

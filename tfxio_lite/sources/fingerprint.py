@@ -27,7 +27,7 @@ class Fingerprint(NamedTuple):
     format: str
     schema: str
     tensors: str
-    steps: str
+    clauses: str
 
 
 def digest_files(files: Sequence[File], declared: Collection[str] = ()) -> str:

@@ -66,7 +66,7 @@ def _are_all_seen(source: Source, paths: Sequence[Path]) -> bool:
     if seen.issuperset(paths):
         return True
     # With a `max_rows`, nothing is read ahead.
-    with closing(source.without_steps().select(paths).read_once(max_rows=2**62)) as batches:
+    with closing(source.without_clauses().select(paths).read_once(max_rows=2**62)) as batches:
         for batch in batches:
             for path, leaf in find_leaves(batch.schema):
                 if strip_list_types(leaf.type)[0] != pa.null():

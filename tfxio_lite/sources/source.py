@@ -12,6 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfxio_lite.clauses.clause import Clause, Derive, Keep, derive_schema
+from tfxio_lite.clauses.expressions import Expression, bind
+from tfxio_lite.clauses.masks import Masks
+from tfxio_lite.clauses.recipe import Recipe
+from tfxio_lite.clauses.shaping import Shaping, plan_shaping
 from tfxio_lite.encoding.columns import Path, find_leaves, is_pandas_index, prune_fields
 from tfxio_lite.encoding.joining import limit_features
 from tfxio_lite.encoding.plain import PlainColumns
@@ -32,11 +37,6 @@ from tfxio_lite.scan.image_catalog import ImageCatalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
-from tfxio_lite.steps.expressions import Expression, bind
-from tfxio_lite.steps.masks import Masks
-from tfxio_lite.steps.recipe import Recipe
-from tfxio_lite.steps.shaping import Shaping, plan_shaping
-from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema
 from tfxio_lite.storage import sidecar, tfds_layout
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.tfds_features import Features
@@ -76,9 +76,9 @@ class Cache(Protocol):
     @property
     def is_open(self) -> bool: ...
 
-    def with_first_filter(self, step: Keep) -> "Cache": ...
+    def with_first_filter(self, clause: Keep) -> "Cache": ...
 
-    def open(self, later: "Source") -> tuple[Reader, Sequence[Step]]: ...
+    def open(self, later: "Source") -> tuple[Reader, Sequence[Clause]]: ...
 
     def make_catalog(self, later: "Source") -> Catalog: ...
 
@@ -105,9 +105,9 @@ class Source:
         vocabularies: What `Fit` made of each open vocabulary, for tensors that get it later.
         projection: The names of the only tensors to make; None is all of them.
         selection: The only columns to hand out, for an output that makes no tensors.
-        steps: The filters and derived columns, in their order.
-        derived_fields: By name, the field of the last of those steps that derives each column.
-        cache: After `Cache`, what gives the rows in place of the files and the first steps.
+        clauses: The filters and derived columns, in their order.
+        derived_fields: By name, the field of the last of those clauses that derives each column.
+        cache: After `Cache`, what gives the rows in place of the files and the first clauses.
         masks: Which rows of each counted file those filters keep.
         findings: The reader and the row counts, once they are known.
     """
@@ -127,7 +127,7 @@ class Source:
     vocabularies: Mapping[object, Op] = field(default_factory=dict)
     projection: tuple[str, ...] | None = None
     selection: tuple[Path, ...] | None = None
-    steps: tuple[Step, ...] = ()
+    clauses: tuple[Clause, ...] = ()
     derived_fields: dict[str, pa.Field] = field(default_factory=dict)
     cache: Cache | None = None
     masks: Masks = field(default_factory=Masks)
@@ -157,21 +157,21 @@ class Source:
         changed = replace(self, group=group, chosen_tensors=chosen, projection=None)
         return self.keep_projection(changed, tensors)
 
-    def with_step(self, step: Step) -> "Source":
+    def with_clause(self, clause: Clause) -> "Source":
         """Returns a copy that also drops some rows, or has one more column."""
-        changed = replace(self, steps=(*self.steps, step))
-        if isinstance(step, Keep):
+        changed = replace(self, clauses=(*self.clauses, clause))
+        if isinstance(clause, Keep):
             return replace(changed, masks=Masks())
-        derived_fields = {**self.derived_fields, step.field.name: step.field}
+        derived_fields = {**self.derived_fields, clause.field.name: clause.field}
         changed = replace(changed, derived_fields=derived_fields, projection=None)
-        if self.projection is None or (added := self._list_added_tensors(step.field)) is None:
+        if self.projection is None or (added := self._list_added_tensors(clause.field)) is None:
             return self.keep_projection(changed)
         return changed.project([*self.projection, *added])
 
-    def with_first_filter(self, step: Keep) -> "Source":
-        """Returns a copy that drops some rows before any other step, and so before a cache too."""
-        cache = self.cache and self.cache.with_first_filter(step)
-        return replace(self, steps=(step, *self.steps), masks=Masks(), cache=cache)
+    def with_first_filter(self, clause: Keep) -> "Source":
+        """Returns a copy that drops some rows before any other clause, and before a cache."""
+        cache = self.cache and self.cache.with_first_filter(clause)
+        return replace(self, clauses=(clause, *self.clauses), masks=Masks(), cache=cache)
 
     def _list_added_tensors(self, column: pa.Field) -> list[str] | None:
         """Returns the tensors that a derived column adds, without a look at all other columns.
@@ -193,7 +193,7 @@ class Source:
         """Returns the names of the stored columns' and the chosen tensors, and of their columns."""
         known = self.findings.taken_names
         if known is None or known[0] is not self.chosen_tensors:
-            tensors = self.without_steps().infer_tensors()
+            tensors = self.without_clauses().infer_tensors()
             used = [path[0] for tensor in tensors.values() for path in get_column_paths(tensor)]
             known = self.findings.taken_names = self.chosen_tensors, frozenset([*tensors, *used])
         return known[1]
@@ -263,7 +263,7 @@ class Source:
     def whole_schema(self) -> pa.Schema | None:
         """The schema before any projection, with the derived columns, if it is known."""
         schema = self.whole_reader.schema
-        return None if schema is None else derive_schema(schema, self.steps)
+        return None if schema is None else derive_schema(schema, self.clauses)
 
     @cached_property
     def derived_names(self) -> frozenset[str]:
@@ -274,7 +274,7 @@ class Source:
         """How the columns that are selected, or that the projected tensors need, are read."""
         if self.selection is not None:
             return replace(self, selection=None).plan_columns(self.selection)
-        return plan_shaping(self.whole_reader, self.steps, self._list_projected_paths())
+        return plan_shaping(self.whole_reader, self.clauses, self._list_projected_paths())
 
     def plan_columns(self, paths: Sequence[Path] | None) -> Shaping:
         """Returns how the columns at `paths` are read. None is all of this source's."""
@@ -282,7 +282,7 @@ class Source:
             return self.shaping
         if self.batch_schema is not None:
             paths = [path for path, _ in find_leaves(prune_fields(self.batch_schema, paths))]
-        return plan_shaping(self.whole_reader, self.steps, paths)
+        return plan_shaping(self.whole_reader, self.clauses, paths)
 
     def _list_projected_paths(self) -> list[Path] | None:
         if self.projection is None:
@@ -312,9 +312,9 @@ class Source:
         make_catalog = ImageCatalog if isinstance(self.config, ImageConfig) else Catalog
         return make_catalog(self.findings.index, self.shaping, self.masks, find_released)
 
-    def open_reader(self) -> tuple[Reader, Sequence[Step]]:
-        """Returns what reads the files or their cache, and the steps that its rows go through."""
-        return self.cache.open(self) if self.cache else (self.whole_reader, self.steps)
+    def open_reader(self) -> tuple[Reader, Sequence[Clause]]:
+        """Returns what reads the files or their cache, and the clauses that its rows go through."""
+        return self.cache.open(self) if self.cache else (self.whole_reader, self.clauses)
 
     def _make_index(self, listed: FileSet) -> Index:
         """Raises a DataError if the files have lost rows since their counts were stored."""
@@ -339,15 +339,15 @@ class Source:
         """Returns the same rows, read from the files."""
         return replace(self, cache=None) if self.cache else self
 
-    def without_steps(self) -> "Source":
+    def without_clauses(self) -> "Source":
         """Returns the source of all rows and columns, as the files have them."""
         return replace(
-            self, steps=(), derived_fields={}, projection=None, selection=None, cache=None
+            self, clauses=(), derived_fields={}, projection=None, selection=None, cache=None
         )
 
     def find_columns(self) -> pa.Schema:
-        """Returns the columns that a next step can use. Without a schema, this reads all rows."""
-        return derive_schema(self._find_stored_columns(), self.steps)
+        """Returns the columns that a next clause can use. Without a schema, this reads all rows."""
+        return derive_schema(self._find_stored_columns(), self.clauses)
 
     def find_fields(self) -> Mapping[str, pa.Field]:
         """Like `find_columns`, by name. Its cost does not grow with the number of columns."""
@@ -357,7 +357,7 @@ class Source:
 
     def _find_stored_columns(self) -> pa.Schema:
         if self.findings.columns is None:
-            self.findings.columns = self.without_steps().unified_schema
+            self.findings.columns = self.without_clauses().unified_schema
         return self.findings.columns
 
     @property
@@ -369,7 +369,7 @@ class Source:
         return self.findings.singles
 
     def bind(self, expression: pc.Expression) -> Expression:
-        """Checks an expression against the columns that a next step can use."""
+        """Checks an expression against the columns that a next clause can use."""
 
         def is_single(name: str) -> bool:
             return name in self.singles and name not in self.derived_fields
@@ -407,7 +407,7 @@ class Source:
             stored,
             reader.layout if isinstance(reader, TableReader) else stored,
             self.singles,
-            tuple(step for step in self.steps if isinstance(step, Derive)),
+            tuple(clause for clause in self.clauses if isinstance(clause, Derive)),
             self.derived_names.intersection(stored.names),
         )
 
@@ -491,7 +491,7 @@ class Source:
             format=digest((self.config.describe(), self.columns, *(self.selection or ()))),
             schema=digest(schema),
             tensors=digest((sorted(chosen.items()), self.projection, *filter(None, [self.group]))),
-            steps=digest([step.describe() for step in self.steps]),
+            clauses=digest([clause.describe() for clause in self.clauses]),
         )
 
 

@@ -190,7 +190,9 @@ def _list_files(match: Match, files: Sequence[File], patterns: Sequence[str]) ->
     """Returns the files that a card's globs match. Each must match one."""
     found: set[File] = set()
     for glob in patterns:
-        own = [f for f in files if globs.matches_steps([*get_folders(f), f.name], glob.split("/"))]
+        own = [
+            f for f in files if globs.matches_segments([*get_folders(f), f.name], glob.split("/"))
+        ]
         if not own:
             reason = f"{_CARD} lists {glob}, which is missing; fetch it, or give a glob; in"
             raise FileNotFoundError(errno.ENOENT, reason, match.pattern)

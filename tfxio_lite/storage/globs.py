@@ -15,16 +15,16 @@ def matches(name: str, glob: str) -> bool:
     return fnmatch.fnmatchcase(name, _ESCAPE_OR_SET.sub(_to_fnmatch, glob))
 
 
-def matches_steps(names: Sequence[str], steps: Sequence[str]) -> bool:
-    """Returns whether the names along a path match the steps of a glob, one by one."""
-    if not (names and steps):
-        return not (names or steps)
-    step, *rest = steps
-    if expansions := expand_step(step):
-        return any(matches_steps(names, expansion + rest) for expansion in expansions)
-    if step == "**":
-        return matches_steps(names, rest or ["*"]) or matches_steps(names[1:], steps)
-    return matches(names[0], step) and matches_steps(names[1:], rest)
+def matches_segments(names: Sequence[str], segments: Sequence[str]) -> bool:
+    """Returns whether the names along a path match the segments of a glob, one by one."""
+    if not (names and segments):
+        return not (names or segments)
+    segment, *rest = segments
+    if expansions := expand_segment(segment):
+        return any(matches_segments(names, expansion + rest) for expansion in expansions)
+    if segment == "**":
+        return matches_segments(names, rest or ["*"]) or matches_segments(names[1:], segments)
+    return matches(names[0], segment) and matches_segments(names[1:], rest)
 
 
 def _to_fnmatch(found: re.Match[str]) -> str:
@@ -34,23 +34,23 @@ def _to_fnmatch(found: re.Match[str]) -> str:
 
 
 def split_glob(glob: str) -> tuple[str, list[str]]:
-    """Returns the folder before a glob's first wildcard, with its slash, and the steps after it.
+    """Returns the folder before a glob's first wildcard, with its slash, and the segments after it.
 
-    A step is the text between two slashes: `data/*/a.rec` has the steps `*` and `a.rec`.
+    A segment is the text between two slashes: `data/*/a.rec` has the segments `*` and `a.rec`.
     """
     glob = glob.replace(os.sep, "/")
     plain_start = WILDCARD.split(glob, maxsplit=1)[0]
     root = plain_start[: plain_start.rfind("/") + 1]
-    return root, [step for step in glob.removeprefix(root).split("/") if step]
+    return root, [segment for segment in glob.removeprefix(root).split("/") if segment]
 
 
-def expand_step(step: str) -> list[list[str]] | None:
-    """Returns the runs of steps that a step such as `a**.rec` stands for, or None for others.
+def expand_segment(segment: str) -> list[list[str]] | None:
+    """Returns the runs of segments that a segment such as `a**.rec` stands for, or None for others.
 
     Inside a name, `**` is any text, with slashes or without.
     """
-    before, stars, after = step.partition("**")
-    if not stars or step == "**":
+    before, stars, after = segment.partition("**")
+    if not stars or segment == "**":
         return None
     after = after.lstrip("*")
     if not before:
@@ -58,6 +58,6 @@ def expand_step(step: str) -> list[list[str]] | None:
     return [[f"{before}*{after}"], [f"{before}*", "**", f"*{after}"]]
 
 
-def find_prefix(step: str) -> str:
-    """Returns the text that every name which matches a step starts with."""
-    return re.split(r"[*?\[\\]", step, maxsplit=1)[0]
+def find_prefix(segment: str) -> str:
+    """Returns the text that every name which matches a segment starts with."""
+    return re.split(r"[*?\[\\]", segment, maxsplit=1)[0]

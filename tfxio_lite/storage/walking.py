@@ -42,37 +42,37 @@ class Walker:
         self.tables: list[lakehouse.Table] = []
         self.unfinished: list[File] = []
 
-    def walk(self, root: str, steps: list[str]) -> Iterator[File]:
-        """Yields the files below a folder that match `steps`. With `**` those are all."""
+    def walk(self, root: str, segments: list[str]) -> Iterator[File]:
+        """Yields the files below a folder that match `segments`. With `**` those are all."""
         self._note(lakehouse.find_table_above(self._store, root))
-        return self._match(root, steps, ())
+        return self._match(root, segments, ())
 
     def glob(self, pattern: str) -> Iterator[File]:
         """Yields the files that match a glob. pyarrow has none, so this lists folder by folder."""
         if not globs.WILDCARD.search(pattern):
             return
-        root, steps = globs.split_glob(pattern)
+        root, segments = globs.split_glob(pattern)
         # A store that lists by prefix is asked for nothing but the names with that prefix.
-        is_narrow = isinstance(self._store, PrefixStore) and globs.find_prefix(steps[0])
+        is_narrow = isinstance(self._store, PrefixStore) and globs.find_prefix(segments[0])
         if root and not is_narrow:
             entry = self._store.stat(root)
             if not entry or not entry.is_folder:
                 return
-        yield from self.walk(root, steps)
+        yield from self.walk(root, segments)
 
-    def _match(self, folder: str, steps: list[str], folders: tuple[str, ...]) -> Iterator[File]:
-        """Yields the files below a folder that match `steps`, the rest of a glob."""
-        step, *rest = steps
-        if expansions := globs.expand_step(step):
+    def _match(self, folder: str, segments: list[str], folders: tuple[str, ...]) -> Iterator[File]:
+        """Yields the files below a folder that match `segments`, the rest of a glob."""
+        segment, *rest = segments
+        if expansions := globs.expand_segment(segment):
             for expansion in expansions:
                 yield from self._match(folder, expansion + rest, folders)
             return
-        if step == "**" and rest:  # it stands for no folder, or for one and then "**" again
+        if segment == "**" and rest:  # it stands for no folder, or for one and then "**" again
             yield from self._match(folder, rest, folders)
-        entries = self._list_folder(folder, step, folders)
+        entries = self._list_folder(folder, segment, folders)
         if not rest:
             yield from (make_file(e, self._store, folders) for e in entries if not e.is_folder)
-        if below := steps if step == "**" else rest:
+        if below := segments if segment == "**" else rest:
             for files in overlap(
                 lambda entry: list(self._match(entry.path, below, (*folders, entry.name))),
                 [entry for entry in entries if entry.is_folder],
@@ -80,31 +80,31 @@ class Walker:
             ):
                 yield from files
 
-    def _list_folder(self, folder: str, step: str, folders: tuple[str, ...]) -> list[Entry]:
-        """Returns the entries that match one step of a glob."""
-        entries = self._list_candidates(folder, step)
+    def _list_folder(self, folder: str, segment: str, folders: tuple[str, ...]) -> list[Entry]:
+        """Returns the entries that match one segment of a glob."""
+        entries = self._list_candidates(folder, segment)
         if markers := [entry for entry in entries if entry.name == UNFINISHED]:
             self.unfinished.append(make_file(markers[0], self._store, folders))
             return []
         self._note(lakehouse.find_table(self._store, folder, entries))
-        is_wild = step in ("*", "**")
-        if not is_wild and (exact := [entry for entry in entries if entry.name == step]):
+        is_wild = segment in ("*", "**")
+        if not is_wild and (exact := [entry for entry in entries if entry.name == segment]):
             return exact
         found = []
         for entry in entries:
-            if _is_passed_over(entry) and not is_hidden(step):
+            if _is_passed_over(entry) and not is_hidden(segment):
                 continue
-            if not is_wild and not globs.matches(entry.name, step):
+            if not is_wild and not globs.matches(entry.name, segment):
                 continue
-            if entry.is_folder and _TEMPORARY.search(entry.name) and not _TEMPORARY.search(step):
+            if entry.is_folder and _TEMPORARY.search(entry.name) and not _TEMPORARY.search(segment):
                 warn(f"{entry.path} is left out: a job has not finished it")
                 continue
             found.append(entry)
         return found
 
-    def _list_candidates(self, folder: str, step: str) -> list[Entry]:
-        """Returns at least the entries that may match a step, and those that mark the folder."""
-        prefix = globs.find_prefix(step)
+    def _list_candidates(self, folder: str, segment: str) -> list[Entry]:
+        """Returns at least the entries that may match a segment, and those that mark the folder."""
+        prefix = globs.find_prefix(segment)
         if not (prefix and isinstance(self._store, PrefixStore)):
             return list(self._store.children(folder))
         entries = list(self._store.list_prefix(folder, prefix))

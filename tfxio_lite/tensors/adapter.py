@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 from typing_extensions import Self
 
+from tfxio_lite.clauses.recipe import Recipe
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
 from tfxio_lite.limits import Limits
-from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.tensors.converter import BatchConverter
 from tfxio_lite.tensors.inputs import Rows
 from tfxio_lite.tensors.paths import resolve_dotted_names

@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfxio_lite._native import _core
+from tfxio_lite.clauses.recipe import Recipe
 from tfxio_lite.encoding.columns import (
     Path,
     flatten_lists,
@@ -19,7 +20,6 @@ from tfxio_lite.encoding.native import TableExporter
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.limits import Limits
-from tfxio_lite.steps.recipe import Recipe
 from tfxio_lite.tensors.column import TensorColumn, find_columns
 from tfxio_lite.tensors.inputs import Inputs, Rows
 from tfxio_lite.tensors.plan import TensorPlan

@@ -6,12 +6,12 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from tfxio_lite.clauses.expressions import Expression
+from tfxio_lite.clauses.marks import get_mark
+from tfxio_lite.clauses.recipe import Recipe, Work
 from tfxio_lite.encoding.columns import Path, get_source_shape, make_batch, strip_list_types
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.errors import SchemaError, quote
-from tfxio_lite.steps.expressions import Expression
-from tfxio_lite.steps.marks import get_mark
-from tfxio_lite.steps.recipe import Recipe, Work
 from tfxio_lite.tensors.requests import Request, RequestReader
 
 Rows: TypeAlias = pa.RecordBatch | Request
@@ -72,8 +72,10 @@ class Inputs:
 
     def _make_plan(self, schema: pa.Schema) -> _Plan:
         self._recipe.check_disputed(self._derived, schema)
-        steps = self._recipe.plan(self._derived, schema).steps
-        is_given = {step.field.name: given for step, given in steps}  # by each column's last step
+        clauses = self._recipe.plan(self._derived, schema).clauses
+        is_given = {
+            clause.field.name: given for clause, given in clauses
+        }  # by each column's last clause
         names = [name for name in self._derived if not is_given.get(name, True)]
         lacking = pa.schema(map(self._columns.field, names))
         return _Plan(schema, lacking, self._recipe.plan(names, schema))
@@ -93,7 +95,7 @@ class Inputs:
 
     @cached_property
     def _reader(self) -> RequestReader:
-        """Reads the columns that tensors or steps use. A replaced one is read as it is stored."""
+        """Reads the columns that tensors or clauses use. A replaced one is read as it is stored."""
         recipe = self._recipe
         work = recipe.plan(self._derived, pa.schema([]))
         fields = {f.name: f for f in self._columns if f.name not in recipe.replaced}
@@ -111,20 +113,20 @@ class Inputs:
             for path, takes_one in self._has_one_value.items()
             if path[0] in fields
         ]
-        for step, _ in work.steps:
-            if self._is_new(step.field.name):
-                _add_whole(fields, recipe.derived_fields[step.field.name])
+        for clause, _ in work.clauses:
+            if self._is_new(clause.field.name):
+                _add_whole(fields, recipe.derived_fields[clause.field.name])
         for name in work.stored:
             _add_whole(fields, recipe.stored.field(name))
             if name in recipe.singles or get_source_shape(recipe.stored.field(name)) == []:
                 uses.append(((name,), True))
-        for step, _ in work.steps:
-            if isinstance(step.formula, Expression):
-                uses += [((name,), True) for name in step.formula.scalars if name in work.stored]
+        for clause, _ in work.clauses:
+            if isinstance(clause.formula, Expression):
+                uses += [((name,), True) for name in clause.formula.scalars if name in work.stored]
         return RequestReader(pa.schema(fields.values()), uses, recipe.layout)
 
 
 def _add_whole(fields: dict[str, pa.Field], field: pa.Field) -> None:
-    """Adds a field that a step reads. Of a struct, the tensors may use only a part."""
+    """Adds a field that a clause reads. Of a struct, the tensors may use only a part."""
     if field.name not in fields or pa.types.is_struct(strip_list_types(field.type)[0]):
         fields[field.name] = field

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Keep, Origins
+from tfxio_lite.clauses.masks import Masks
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.errors import DamagedDataError, DataError, locate, quote
 from tfxio_lite.formats.records.record_config import RecordConfig
@@ -16,8 +18,6 @@ from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.limits import Limits
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.sources.source import Findings, Source, require_schema
-from tfxio_lite.steps.masks import Masks
-from tfxio_lite.steps.step import Keep, Origins
 from tfxio_lite.tensors.column import find_columns
 from tfxio_lite.tensors.proto_form import describe, is_image
 
@@ -37,8 +37,8 @@ def skip_bad_images(source: Source) -> Source:
         for tensor in map(describe, images):
             (column,) = find_columns("", tensor, require_schema(part.whole_schema))
             test = Keep(Decodable(column.path, part.limits, ledger))
-            if test not in part.steps:
-                part = part.with_step(test)
+            if test not in part.clauses:
+                part = part.with_clause(test)
         return part
 
     tensors = [*source.chosen_tensors.values(), *(source.stated_tensors or {}).values()]

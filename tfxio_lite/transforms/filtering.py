@@ -1,4 +1,4 @@
-"""Checks a user's predicates and new columns against a source, and adds their steps."""
+"""Checks a user's predicates and new columns against a source, and adds their clauses."""
 
 import math
 import numbers
@@ -10,15 +10,15 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.clauses.clause import Derive, Formula, Keep
+from tfxio_lite.clauses.expressions import Expression
+from tfxio_lite.clauses.functions import Function
+from tfxio_lite.clauses.marks import make_mark, with_mark
+from tfxio_lite.clauses.origins import FilePath, RecordNumber
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.expressions import Expression
-from tfxio_lite.steps.functions import Function
-from tfxio_lite.steps.marks import make_mark, with_mark
-from tfxio_lite.steps.origins import FilePath, RecordNumber
-from tfxio_lite.steps.step import Derive, Formula, Keep
 from tfxio_lite.storage import cache
 from tfxio_lite.transforms.caching.row_cache import describe_options
 from tfxio_lite.transforms.folder_pruning import leave_out_folders
@@ -36,7 +36,7 @@ def add_filter(source: Source, predicate: Computation, version: Version = None) 
     formula, type_ = _make_formula(source, predicate, "the predicate", version, is_mask=True)
     if type_ not in (pa.bool_(), pa.null()):
         raise SchemaError(f"the predicate must be true or false, but {predicate} gives {type_}")
-    return source.with_step(Keep(formula))
+    return source.with_clause(Keep(formula))
 
 
 def add_columns(
@@ -74,7 +74,7 @@ def add_origin(source: Source) -> Source:
 
 def _derive(source: Source, formula: Formula, field: pa.Field) -> Source:
     mark = make_mark(formula, field, source.derived_fields)
-    return source.with_step(Derive(formula, with_mark(field, mark)))
+    return source.with_clause(Derive(formula, with_mark(field, mark)))
 
 
 def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:

@@ -12,6 +12,11 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.clauses.clause import Keep
+from tfxio_lite.clauses.expressions import Expression
+from tfxio_lite.clauses.masks import Masks
+from tfxio_lite.clauses.pruning import may_match
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.errors import DataError, SchemaError
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.records.first_records import read_first_records
@@ -21,11 +26,6 @@ from tfxio_lite.formats.tables.image_folders import ImageConfig
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.sources.source import Findings, Source
-from tfxio_lite.steps.expressions import Expression
-from tfxio_lite.steps.masks import Masks
-from tfxio_lite.steps.pruning import may_match
-from tfxio_lite.steps.shaping import Shaping
-from tfxio_lite.steps.step import Keep
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.overlap import map_files
@@ -83,7 +83,7 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
 
     test = _FolderTest(formula, formula.make_plain().schema)
     ruled_out = [file for file in files.listed if test(find_partition(file))]
-    shaping = sampled.without_steps().with_step(Keep(formula)).shaping
+    shaping = sampled.without_clauses().with_clause(Keep(formula)).shaping
     has_rows = map_files(partial(_may_keep_own_values, shaping), ruled_out)
     spared = set(map(find_partition, itertools.compress(ruled_out, has_rows)))
     if all(test(partition) for partition in files.partitions if partition):
@@ -97,8 +97,8 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
 
 
 def _with_files(source: Source, files: FileSet) -> Source:
-    """The columns are those of the files, unless tensors or steps have been built on others."""
-    has_used_columns = source.steps or source.chosen_tensors or source.projection is not None
+    """The columns are those of the files, unless tensors or clauses have been built on others."""
+    has_used_columns = source.clauses or source.chosen_tensors or source.projection is not None
     reader = source.whole_reader if has_used_columns and source.schema is None else None
     return replace(source, files=files, findings=Findings(reader), masks=Masks())
 

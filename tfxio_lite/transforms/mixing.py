@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from google.protobuf import text_format
 
+from tfxio_lite.clauses.marks import mark_mix
+from tfxio_lite.clauses.recipe import Recipe, join_recipes
 from tfxio_lite.encoding.columns import find_leaves, prune_fields
 from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import DataError, SchemaError, quote
@@ -19,8 +21,6 @@ from tfxio_lite.hashing import digest
 from tfxio_lite.scan.mixture import Mixture
 from tfxio_lite.sources.fingerprint import Fingerprint
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.marks import mark_mix
-from tfxio_lite.steps.recipe import Recipe, join_recipes
 from tfxio_lite.tensors.plan import TensorPlan
 from tfxio_lite.tensors.proto_form import Representation, describe
 from tfxio_lite.tensors.stored_form import to_fields
@@ -95,7 +95,7 @@ class MixedSource(Source):
     def fingerprint(self) -> Fingerprint:
         fields = zip(*(part.fingerprint for part in self.list_parts()), strict=True)
         joined = Fingerprint(*map(digest, fields))
-        return joined._replace(steps=digest((joined.steps, list(map(str, self.weights)))))
+        return joined._replace(clauses=digest((joined.clauses, list(map(str, self.weights)))))
 
 
 def join_sources(parts: Sequence[Source], weights: Sequence[Fraction]) -> MixedSource:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from tfxio_lite.clauses.clause import Keep
+from tfxio_lite.clauses.origins import InSlice
 from tfxio_lite.errors import quote
 from tfxio_lite.index.index import Index
 from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.sources.source import Findings, Source
-from tfxio_lite.steps.origins import InSlice
-from tfxio_lite.steps.step import Keep
 from tfxio_lite.storage.files import File, get_slice, with_slice
 from tfxio_lite.storage.listing import Match
 
@@ -103,7 +103,7 @@ def join_slices(terms: Sequence[Term], splits: Mapping[str, Source]) -> Source:
 
 def _cut_files(term: Term, split: Source) -> list[tuple[File, int | None]]:
     """Returns the files of a slice, each with the number of all its rows if that is known."""
-    catalog = split.without_steps().catalog
+    catalog = split.without_clauses().catalog
     if term.start is None and term.stop is None:
         return [(file, catalog.index.counts.get(at)) for at, file in enumerate(catalog.files)]
     counts = catalog.counts()

@@ -24,22 +24,22 @@ def _enters(match: Match, output: list[str]) -> bool:
     if not match.is_glob:
         folders.append(_resolve(store, match.pattern))
         return any(_walks_into(folder, ["**"], output) for folder in folders)
-    root, steps = globs.split_glob(match.pattern)
-    return output in folders or _walks_into(_resolve(store, root), steps, output)
+    root, segments = globs.split_glob(match.pattern)
+    return output in folders or _walks_into(_resolve(store, root), segments, output)
 
 
-def _walks_into(root: list[str], steps: Sequence[str], output: list[str]) -> bool:
-    """Returns whether the steps of a glob, which starts in `root`, lead through the output."""
+def _walks_into(root: list[str], segments: Sequence[str], output: list[str]) -> bool:
+    """Returns whether the segments of a glob, which starts in `root`, lead through the output."""
     if output[: len(root)] != root:
         return False
     below = output[len(root) :]
-    for at, (name, step) in enumerate(zip(below, steps, strict=False)):
-        if "**" in step:
-            start = step.partition("**")[0]
+    for at, (name, segment) in enumerate(zip(below, segments, strict=False)):
+        if "**" in segment:
+            start = segment.partition("**")[0]
             return globs.matches(name, start + "*") and not any(map(is_hidden, below[at:]))
-        if not globs.matches(name, step) or (is_hidden(name) and not is_hidden(step)):
+        if not globs.matches(name, segment) or (is_hidden(name) and not is_hidden(segment)):
             return False
-    return len(below) < len(steps)  # the last step matches only files
+    return len(below) < len(segments)  # the last segment matches only files
 
 
 def _resolve(store: Store, path: str) -> list[str]:

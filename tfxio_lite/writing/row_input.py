@@ -66,7 +66,7 @@ class Rows:
 
 
 class DecodedRows(Rows):
-    """The rows that a user's graph or steps make of some files, any number for each record."""
+    """The rows that a user's graph or clauses make of some files, any number for each record."""
 
     def __init__(self, files: FileSet, catalog: Catalog) -> None:
         self.files = files

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
+from tfxio_lite.clauses.marks import drop_marks
 from tfxio_lite.encoding.columns import SEQUENCE, check_batch, find_leaves, make_batch
 from tfxio_lite.encoding.joining import check_nulls
 from tfxio_lite.encoding.layouts import expand_views
@@ -20,7 +21,6 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.formats.parquet.times import restore_units
 from tfxio_lite.formats.records.encoder import encode_frames
 from tfxio_lite.limits import Limits
-from tfxio_lite.steps.marks import drop_marks
 from tfxio_lite.writing.journal import StagedFile
 from tfxio_lite.writing.output import Output
 from tfxio_lite.writing.settings import Settings

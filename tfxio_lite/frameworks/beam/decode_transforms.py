@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.frameworks.beam.metrics import Meter
 from tfxio_lite.frameworks.beam.store import beam
@@ -13,7 +14,6 @@ from tfxio_lite.options import check_integer
 from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Driver
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import TracedChunk
-from tfxio_lite.steps.shaping import Shaping
 
 if TYPE_CHECKING:
     from apache_beam.pvalue import PCollection, PValue

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
+from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.encoding.unwrapping import restore_source_types
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.tables.table_reader import TableReader
@@ -19,7 +20,6 @@ from tfxio_lite.scan.driver import DEFAULT_ROWS
 from tfxio_lite.scan.mixture import Mixture
 from tfxio_lite.scan.read import choose_batch_size
 from tfxio_lite.scan.tasks import MixtureTask, open_fragment
-from tfxio_lite.steps.shaping import Shaping
 from tfxio_lite.storage.files import File, LocalStore, get_store
 
 if TYPE_CHECKING:

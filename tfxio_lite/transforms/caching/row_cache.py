@@ -1,4 +1,4 @@
-"""`Cache`: which file holds a source's rows, how it is filled, and how later steps read it."""
+"""`Cache`: which file holds a source's rows, how it is filled, and how later clauses read it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ from importlib import metadata
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Clause, Derive, Keep, find_needs
+from tfxio_lite.clauses.masks import Masks, describe_clauses
+from tfxio_lite.clauses.shaping import plan_shaping
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.formats.tables.image_folders import ImageConfig
@@ -24,9 +27,6 @@ from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.masks import Masks, describe_steps
-from tfxio_lite.steps.shaping import plan_shaping
-from tfxio_lite.steps.step import Derive, Keep, Step, find_needs
 from tfxio_lite.storage.cache import LargeEntry, find_version
 from tfxio_lite.storage.files import get_folders
 from tfxio_lite.storage.listing import PathLike
@@ -58,36 +58,38 @@ class RowCache:
         """Whether the file has been looked for."""
         return bool(self.formats)
 
-    def with_first_filter(self, step: Keep) -> RowCache:
-        """Returns the cache of the rows that a filter leaves, before any other step."""
-        return RowCache(self.source.with_first_filter(step), self.folder)
+    def with_first_filter(self, clause: Keep) -> RowCache:
+        """Returns the cache of the rows that a filter leaves, before any other clause."""
+        return RowCache(self.source.with_first_filter(clause), self.folder)
 
-    def open(self, later: Source) -> tuple[TableReader, Sequence[Step]]:
-        """Returns the reader of the file, which this builds, and the steps after `Cache`."""
-        steps = later.steps[len(self.source.steps) :]
-        is_whole = not self._is_projection_enough(steps, _list_paths(later))
+    def open(self, later: Source) -> tuple[TableReader, Sequence[Clause]]:
+        """Returns the reader of the file, which this builds, and the clauses after `Cache`."""
+        clauses = later.clauses[len(self.source.clauses) :]
+        is_whole = not self._is_projection_enough(clauses, _list_paths(later))
         if is_whole not in self.formats:
             source = self.source.project(None) if is_whole else self.source
             self.formats.setdefault(is_whole, self._make_format(source))
-        return self.formats[is_whole].make_reader(), steps
+        return self.formats[is_whole].make_reader(), clauses
 
     def make_catalog(self, later: Source) -> Catalog:
         """Returns the catalog of the cached source after further changes."""
         assert later.files is not None
-        (reader, steps), schema = self.open(later), later.batch_schema
-        shaping = plan_shaping(reader, steps, _list_paths(later))
+        (reader, clauses), schema = self.open(later), later.batch_schema
+        shaping = plan_shaping(reader, clauses, _list_paths(later))
         if schema is not None:  # a tensor plan needs the columns in just this order
             decoded = shaping.reader if shaping.derived else replace(reader, layout=schema)
             shaping = replace(shaping, reader=decoded, schema=schema)
         index = Index(later.config.list_files(later.files), reader, {})
         return Catalog(index, shaping, later.masks.of_cache)
 
-    def _is_projection_enough(self, steps: Sequence[Step], paths: Sequence[Path] | None) -> bool:
+    def _is_projection_enough(
+        self, clauses: Sequence[Clause], paths: Sequence[Path] | None
+    ) -> bool:
         whole, stored = self.source.whole_schema, self.source.batch_schema
         if self.source.projection is None or whole is None or stored is None or paths is None:
             return False
-        derived = {step.field.name for step in steps if isinstance(step, Derive)}
-        _, inputs = find_needs(steps, derived.intersection(path[0] for path in paths))
+        derived = {clause.field.name for clause in clauses if isinstance(clause, Derive)}
+        _, inputs = find_needs(clauses, derived.intersection(path[0] for path in paths))
         if inputs is None:
             return False
         needed = {path for path in paths if path[0] not in derived}
@@ -138,10 +140,10 @@ def describe_options(source: Source) -> tuple[object, ...] | None:
     """Returns all that decides a source's rows but its files, or None if unknown code does."""
     if source.config.has_users_code:
         return None
-    if (steps := describe_steps(source.steps)) is None:
+    if (clauses := describe_clauses(source.clauses)) is None:
         return None
     schema = source.schema and source.schema.SerializeToString(deterministic=True)
-    return source.config.describe(), source.columns, schema, source.limits, steps
+    return source.config.describe(), source.columns, schema, source.limits, clauses
 
 
 def _read_blocks(source: Source, is_packed: bool) -> tuple[pa.Schema, Iterator[NewBlock]]:

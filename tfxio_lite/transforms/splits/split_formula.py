@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tfxio_lite.clauses.clause import Origins
 from tfxio_lite.encoding.columns import (
     SEQUENCE,
     Int64s,
@@ -20,7 +21,6 @@ from tfxio_lite.encoding.columns import (
     make_splits,
 )
 from tfxio_lite.hashing import GOLDEN, Hashes, digest_integers, scramble
-from tfxio_lite.steps.step import Origins
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.partitions import find_declared_values
 from tfxio_lite.transforms.splits.value_hashes import hash_as_stored, hash_values

@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfxio_lite.clauses.clause import Keep
+from tfxio_lite.clauses.masks import Masks
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.types import get_source_type
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown, quote
@@ -21,8 +23,6 @@ from tfxio_lite.options import ONE_PASS, check_integer
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.masks import Masks
-from tfxio_lite.steps.step import Keep
 from tfxio_lite.transforms.filtering import check_weights
 from tfxio_lite.transforms.splits.split_formula import InSplit
 from tfxio_lite.transforms.splits.value_hashes import find_time_unit
@@ -61,15 +61,15 @@ def split_source(
         adds_folders = not names and _has_folder_columns(part)
         return InSplit(names, seed, depth, units, part.config.raw_column, adds_folders)
 
-    def add_step(part: Source, low: float, high: float) -> Source:
-        step = Keep(replace(make_formula(part), low=low, high=high))
+    def add_clause(part: Source, low: float, high: float) -> Source:
+        clause = Keep(replace(make_formula(part), low=low, high=high))
         # Without a key it runs first, so that derived columns and origins move no row.
-        return part.with_step(step) if names else part.with_first_filter(step)
+        return part.with_clause(clause) if names else part.with_first_filter(clause)
 
     for part in source.list_parts():
         _check_not_split_before(part, make_formula(part), bounds.values())
     return {
-        name: source.map_parts(partial(add_step, low=low, high=high))
+        name: source.map_parts(partial(add_clause, low=low, high=high))
         for name, (low, high) in bounds.items()
     }
 
@@ -112,13 +112,13 @@ def _find_change(part: Source) -> str | None:
         return "without a key it hashed a row's path and number, not its values"
     if [split.depth for split in splits] != list(range(len(splits))):
         return "a key could have another side in each source of a mix"
-    steps = [
-        Keep(replace(step.formula, hashes_storage=True))
-        if isinstance(step.formula, InSplit)
-        else step
-        for step in part.steps
+    clauses = [
+        Keep(replace(clause.formula, hashes_storage=True))
+        if isinstance(clause.formula, InSplit)
+        else clause
+        for clause in part.clauses
     ]
-    now, before = part.catalog, replace(part, steps=tuple(steps), masks=Masks()).catalog
+    now, before = part.catalog, replace(part, clauses=tuple(clauses), masks=Masks()).catalog
     for file in range(len(now.files)):
         masks = [catalog.find_mask(file) for catalog in (now, before)]
         if len({mask and mask.bits for mask in masks}) > 1:
@@ -127,7 +127,7 @@ def _find_change(part: Source) -> str | None:
 
 
 def _list_splits(part: Source) -> list[InSplit]:
-    return [step.formula for step in part.steps if isinstance(step.formula, InSplit)]
+    return [clause.formula for clause in part.clauses if isinstance(clause.formula, InSplit)]
 
 
 def _find_bounds(shares: Mapping[str, float]) -> dict[str, _Bounds]:
@@ -189,7 +189,7 @@ def _check_not_split_before(part: Source, formula: InSplit, bounds: Collection[_
 def _hash_rows(part: Source, formula: InSplit) -> Generator[NDArray[np.float64], None, None]:
     """Yields the rows' hashes, in small batches and on one thread, which reads nothing ahead."""
     names = formula.inputs
-    rows = part.project(None).select([(n,) for n in names]) if names else part.without_steps()
+    rows = part.project(None).select([(n,) for n in names]) if names else part.without_clauses()
     catalog = rows.without_cache().catalog
 
     def hash_job(job: TracedChunk, batch_size: int) -> list[NDArray[np.float64]]:

@@ -21,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
 
+from tfxio_lite.clauses.clause import Origins
 from tfxio_lite.encoding.columns import (
     Int64s,
     find_row,
@@ -33,7 +34,6 @@ from tfxio_lite.encoding.columns import (
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.errors import DataError, quote, translate_rows
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.steps.step import Origins
 from tfxio_lite.storage.tfds_features import Feature, Shape
 
 

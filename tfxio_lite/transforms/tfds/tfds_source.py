@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfxio_lite.clauses.clause import Derive
+from tfxio_lite.clauses.marks import make_mark, with_mark
 from tfxio_lite.encoding.columns import strip_list_types
 from tfxio_lite.encoding.tfmd import LEAF_TYPES
 from tfxio_lite.errors import quote
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.marks import make_mark, with_mark
-from tfxio_lite.steps.step import Derive
 from tfxio_lite.storage.tfds_features import Feature, Features, Shape
 from tfxio_lite.tensors.description import Default, Description
 from tfxio_lite.tensors.proto_form import to_representation
@@ -50,7 +50,7 @@ def apply_features(source: Source, features: Features) -> Source:
         if stored.needs_deriving and stored.feature.name not in refusals:
             field = pa.field(stored.feature.name, stored.type)
             field = with_mark(field, make_mark(stored, field, {}))
-            source = source.with_step(Derive(stored, field))
+            source = source.with_clause(Derive(stored, field))
     return skip_bad_images(source)
 
 

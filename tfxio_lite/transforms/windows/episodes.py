@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Clause
+from tfxio_lite.clauses.masks import Masks
+from tfxio_lite.clauses.shaping import Shaping, plan_shaping
 from tfxio_lite.encoding.columns import (
     Int64s,
     Path,
@@ -30,9 +33,6 @@ from tfxio_lite.index.index import Index
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
-from tfxio_lite.steps.masks import Masks
-from tfxio_lite.steps.shaping import Shaping, plan_shaping
-from tfxio_lite.steps.step import Step
 from tfxio_lite.storage.files import File, get_folders, get_slice, with_record_finder
 from tfxio_lite.transforms.windows.step_columns import Piece
 
@@ -72,7 +72,7 @@ class Episodes:
 
     Attributes:
         reader: That source's, before any projection.
-        steps: Its filters and derived columns.
+        clauses: Its filters and derived columns.
         schema: Its columns that are read.
         pieces: Those columns' pieces. The first one has steps.
         turned: See `WindowColumns`.
@@ -81,7 +81,7 @@ class Episodes:
     """
 
     reader: Reader
-    steps: Sequence[Step]
+    clauses: Sequence[Clause]
     schema: pa.Schema
     pieces: Sequence[Piece]
     turned: frozenset[Path]
@@ -100,7 +100,7 @@ class Episodes:
 
     @cached_property
     def _shaping(self) -> Shaping:
-        return plan_shaping(self.reader, self.steps, list_leaves(self.schema))
+        return plan_shaping(self.reader, self.clauses, list_leaves(self.schema))
 
     def _open(self, file: File) -> Catalog:
         if file not in self._known:

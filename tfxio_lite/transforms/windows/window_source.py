@@ -8,6 +8,7 @@ from typing import TypeAlias
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfxio_lite.clauses.clause import derive_schema
 from tfxio_lite.encoding.columns import (
     SEQUENCE,
     Path,
@@ -24,7 +25,6 @@ from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import check_integer
 from tfxio_lite.sources.source import Source
-from tfxio_lite.steps.step import derive_schema
 from tfxio_lite.storage.files import File, with_record_finder
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors.builders import dense, to_path
@@ -167,7 +167,7 @@ class _EpisodeColumns:
         """The columns with the shapes that they had in their table, which a TFMD schema hides."""
         reader = self.source.whole_reader
         if isinstance(reader, TableReader):
-            return derive_schema(reader.layout, self.source.steps)
+            return derive_schema(reader.layout, self.source.clauses)
         return self.schema
 
     @cached_property

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Clause, Derive
+from tfxio_lite.clauses.expressions import Expression
+from tfxio_lite.clauses.functions import Function
+from tfxio_lite.clauses.shaping import Test
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.record_reader import RecordReader
-from tfxio_lite.steps.expressions import Expression
-from tfxio_lite.steps.functions import Function
-from tfxio_lite.steps.shaping import Test
-from tfxio_lite.steps.step import Derive, Step
 
 _RUN_ROWS = 2**12
 
@@ -75,27 +75,27 @@ def describe_test(test: Test) -> object | None:
     reader = test.reader
     if isinstance(reader, RecordReader) and not isinstance(reader.decoder, ExampleColumns):
         return None
-    if any(getattr(step.formula, "has_effects", False) for step in test.steps):
+    if any(getattr(clause.formula, "has_effects", False) for clause in test.clauses):
         return None  # such as a warning, which every run must give
     found: list[object] = [pa.__version__, isinstance(reader, RecordReader) and reader.is_declared]
     found.append(reader.schema and reader.schema.serialize().to_pybytes())
-    steps = describe_steps(test.steps)
-    return None if steps is None else found + steps
+    clauses = describe_clauses(test.clauses)
+    return None if clauses is None else found + clauses
 
 
-def describe_steps(steps: Sequence[Step]) -> list[object] | None:
-    """Returns plain data that decides what steps give, or None if there is none."""
+def describe_clauses(clauses: Sequence[Clause]) -> list[object] | None:
+    """Returns plain data that decides what clauses give, or None if there is none."""
     found: list[object] = []
-    for step in steps:
-        if isinstance(formula := step.formula, Function) and formula.identity is None:
+    for clause in clauses:
+        if isinstance(formula := clause.formula, Function) and formula.identity is None:
             return None
         if isinstance(formula, Expression):  # whose text leaves out the types of its values
             if formula.checksum is None:
                 return None
-            name = step.field.name if isinstance(step, Derive) else None
+            name = clause.field.name if isinstance(clause, Derive) else None
             found += [name, formula.checksum, sorted(formula.scalars)]
             continue
-        found.append(step.describe())
+        found.append(clause.describe())
         if describe_fully := getattr(formula, "describe_fully", None):
             found.append(describe_fully())
     return found

@@ -1,4 +1,4 @@
-"""The two kinds of step, which of them a read needs, and how they run on a batch."""
+"""The two kinds of clause, which of them a read needs, and how they run on a batch."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -77,25 +77,25 @@ class Derive:
         return cast_column(self.formula.evaluate(batch, origins), self.field, self.field.type)
 
 
-Step: TypeAlias = Keep | Derive
+Clause: TypeAlias = Keep | Derive
 
 
 def find_needs(
-    steps: Sequence[Step], wanted: Collection[str] | None
-) -> tuple[list[Step], set[str] | None]:
-    """Returns the steps that must run to give some columns, and the stored columns that they read.
+    clauses: Sequence[Clause], wanted: Collection[str] | None
+) -> tuple[list[Clause], set[str] | None]:
+    """Returns the clauses that give some columns, and the stored columns that they read.
 
     In both `wanted` and the result, None stands for all columns.
     """
-    needed: list[Step] = []
+    needed: list[Clause] = []
     names = None if wanted is None else set(wanted)
-    for step in reversed(steps):
-        if isinstance(step, Derive) and names is not None:
-            if step.field.name not in names:
+    for clause in reversed(clauses):
+        if isinstance(clause, Derive) and names is not None:
+            if clause.field.name not in names:
                 continue
-            names.remove(step.field.name)
-        needed.append(step)
-        inputs = step.formula.inputs
+            names.remove(clause.field.name)
+        needed.append(clause)
+        inputs = clause.formula.inputs
         if names is None or inputs is None:
             names = None
         else:
@@ -103,31 +103,31 @@ def find_needs(
     return needed[::-1], names
 
 
-def derive_schema(schema: pa.Schema, steps: Sequence[Step]) -> pa.Schema:
-    """Returns the schema that batches have after the steps."""
-    derived = {step.field.name: step.field for step in steps if isinstance(step, Derive)}
+def derive_schema(schema: pa.Schema, clauses: Sequence[Clause]) -> pa.Schema:
+    """Returns the schema that batches have after the clauses."""
+    derived = {clause.field.name: clause.field for clause in clauses if isinstance(clause, Derive)}
     if not derived:
         return schema
     fields = {field.name: field for field in schema} | derived
     return pa.schema(fields.values(), schema.metadata)
 
 
-def run_steps(
-    steps: Sequence[Step], batch: pa.RecordBatch, origins: Origins
+def run_clauses(
+    clauses: Sequence[Clause], batch: pa.RecordBatch, origins: Origins
 ) -> tuple[pa.RecordBatch, Int64s]:
     """Returns the shaped batch, and the number that each of its rows had in the given one."""
     kept = np.arange(len(batch), dtype=np.int64)
     columns = _Columns(batch)
-    for step in steps:
+    for clause in clauses:
         if not len(kept):  # so that no user's function meets an empty batch
-            schema = derive_schema(batch.schema, steps)
+            schema = derive_schema(batch.schema, clauses)
             return pa.RecordBatch.from_pylist([], schema), kept
-        inputs = columns.to_batch(step.formula.inputs)
+        inputs = columns.to_batch(clause.formula.inputs)
         with translate_rows(kept.__getitem__):
-            if isinstance(step, Derive):
-                columns.set(step.field, step.compute(inputs, origins))
+            if isinstance(clause, Derive):
+                columns.set(clause.field, clause.compute(inputs, origins))
                 continue
-            values = step.formula.evaluate(inputs, origins)
+            values = clause.formula.evaluate(inputs, origins)
         rows = np.flatnonzero(values.fill_null(False).to_numpy(zero_copy_only=False))
         batch = columns.to_batch()
         batch = batch.take(rows) if batch.num_columns else make_batch([], batch.schema, len(rows))

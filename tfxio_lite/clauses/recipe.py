@@ -8,6 +8,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Derive, Origins
+from tfxio_lite.clauses.marks import get_mark
+from tfxio_lite.clauses.origins import FilePath, RecordNumber
 from tfxio_lite.encoding.casts import cast_column, make_null_column
 from tfxio_lite.encoding.columns import flatten_lists, make_batch, strip_list_types
 from tfxio_lite.encoding.decimals import is_long_decimal
@@ -15,9 +18,6 @@ from tfxio_lite.encoding.layouts import expand_column_views
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.encoding.unwrapping import restore_column
 from tfxio_lite.errors import DataError, SchemaError, quote
-from tfxio_lite.steps.marks import get_mark
-from tfxio_lite.steps.origins import FilePath, RecordNumber
-from tfxio_lite.steps.step import Derive, Origins
 
 _NO_ORIGINS = Origins((), np.empty(0, np.int64), np.empty(0, np.int64))
 _REMEDY = "pass batches that this source gave, or leave its tensors out with Project"
@@ -30,12 +30,12 @@ class Work(NamedTuple):
     """What it takes to give some columns.
 
     Attributes:
-        stored: The stored columns that the steps read, in the source's order.
-        steps: The steps whose columns are needed, each with whether the rows hold that already.
+        stored: The stored columns that the clauses read, in the source's order.
+        clauses: The clauses whose columns are needed, each with whether the rows hold that already.
     """
 
     stored: list[str]
-    steps: list[tuple[Derive, bool]]
+    clauses: list[tuple[Derive, bool]]
 
 
 @dataclass(frozen=True)
@@ -46,24 +46,24 @@ class Recipe:
         stored: The stored columns, as batches have them.
         layout: The same, with the files' types in its metadata even under a TFMD schema.
         singles: Those that a TFMD schema gives one value at most.
-        steps: The steps that derive columns.
+        clauses: The clauses that derive columns.
         replaced: The derived columns that have a stored one's name. Without a mark, such a column
             is taken for the stored one. Any other derived column is taken as it is given.
         disputed: The columns that the parts of a mix derive differently, with the marks that show
-            them to be finished. The steps do not tell how to make those.
+            them to be finished. The clauses do not tell how to make those.
     """
 
     stored: pa.Schema
     layout: pa.Schema
     singles: frozenset[str] = frozenset()
-    steps: tuple[Derive, ...] = ()
+    clauses: tuple[Derive, ...] = ()
     replaced: frozenset[str] = frozenset()
     disputed: Mapping[str, frozenset[bytes]] = field(default_factory=dict)
 
     @cached_property
     def derived_fields(self) -> dict[str, pa.Field]:
-        """By name, the field of the last step that derives each column."""
-        return {step.field.name: step.field for step in self.steps}
+        """By name, the field of the last clause that derives each column."""
+        return {clause.field.name: clause.field for clause in self.clauses}
 
     def is_derived(self, name: str) -> bool:
         return name in self.derived_fields or name in self.disputed
@@ -71,35 +71,35 @@ class Recipe:
     def plan(self, wanted: Iterable[str], given: pa.Schema) -> Work:
         """Returns the work that gives the wanted derived columns, from rows of a schema."""
         needed = {name for name in wanted if name not in self.disputed}
-        steps = []
-        for index, step in reversed(list(enumerate(self.steps))):
-            if step.field.name not in needed:
+        clauses = []
+        for index, clause in reversed(list(enumerate(self.clauses))):
+            if clause.field.name not in needed:
                 continue
-            needed.remove(step.field.name)
-            is_given = self._is_given(step, given)
-            steps.append((step, is_given))
+            needed.remove(clause.field.name)
+            is_given = self._is_given(clause, given)
+            clauses.append((clause, is_given))
             if is_given:
                 continue
-            if step.formula.inputs is None:
-                needed.update(self.stored.names, (each.field.name for each in self.steps[:index]))
+            if clause.formula.inputs is None:
+                needed.update(self.stored.names, (each.field.name for each in self.clauses[:index]))
             else:
-                needed.update(step.formula.inputs)
-        return Work([name for name in self.stored.names if name in needed], steps[::-1])
+                needed.update(clause.formula.inputs)
+        return Work([name for name in self.stored.names if name in needed], clauses[::-1])
 
-    def _is_given(self, step: Derive, given: pa.Schema) -> bool:
-        name = step.field.name
+    def _is_given(self, clause: Derive, given: pa.Schema) -> bool:
+        name = clause.field.name
         if (own := _find_field(given, name)) is None:
             return False
         if get_mark(own) in self._marks[name]:
-            return get_mark(own) == get_mark(step.field)
-        return name not in self.replaced and step.field is self.derived_fields[name]
+            return get_mark(own) == get_mark(clause.field)
+        return name not in self.replaced and clause.field is self.derived_fields[name]
 
     @cached_property
     def _marks(self) -> dict[str, set[bytes | None]]:
-        """By column, the marks that the steps give it."""
+        """By column, the marks that the clauses give it."""
         marks: dict[str, set[bytes | None]] = {}
-        for step in self.steps:
-            marks.setdefault(step.field.name, set()).add(get_mark(step.field))
+        for clause in self.clauses:
+            marks.setdefault(clause.field.name, set()).add(get_mark(clause.field))
         return marks
 
     def check_disputed(self, wanted: Iterable[str], given: pa.Schema) -> None:
@@ -119,13 +119,13 @@ class Recipe:
         column that cannot be had is an error only once something is known to need it.
         """
         outcomes = {name: self._take_stored(batch, name) for name in work.stored}
-        for step, is_given in work.steps:
-            name = step.field.name
+        for clause, is_given in work.clauses:
+            name = clause.field.name
             try:
                 if is_given:
-                    outcomes[name] = step.field, _conform(batch, step.field, step.field)
+                    outcomes[name] = clause.field, _conform(batch, clause.field, clause.field)
                 else:
-                    outcomes[name] = step.field, self._compute(step, outcomes, len(batch))
+                    outcomes[name] = clause.field, self._compute(clause, outcomes, len(batch))
             except Exception as error:
                 outcomes[name] = error
         return _to_batch([outcomes[name] for name in wanted], len(batch))
@@ -147,40 +147,40 @@ class Recipe:
         except (DataError, SchemaError) as error:
             return error
 
-    def _compute(self, step: Derive, outcomes: Mapping[str, _Outcome], num_rows: int) -> pa.Array:
-        name, inputs = quote(step.field.name), step.formula.inputs
-        if isinstance(step.formula, FilePath | RecordNumber):
+    def _compute(self, clause: Derive, outcomes: Mapping[str, _Outcome], num_rows: int) -> pa.Array:
+        name, inputs = quote(clause.field.name), clause.formula.inputs
+        if isinstance(clause.formula, FilePath | RecordNumber):
             raise SchemaError(
                 f"column {name} comes from WithOrigin, and only rows that are read from files have "
                 f"an origin; give its values, {_REMEDY}"
             )
         if inputs is None:
-            return self._call_function(step, outcomes, num_rows)
+            return self._call_function(clause, outcomes, num_rows)
         batch = _to_batch([outcomes[each] for each in inputs], num_rows)
         try:
-            return step.compute(batch, _NO_ORIGINS)
+            return clause.compute(batch, _NO_ORIGINS)
         except pa.ArrowInvalid as error:  # in the cast to the types that the files have
             features = " or ".join(map(quote, inputs))
             reason = f"column {name} cannot be derived, as a value of {features} does not fit"
             raise DataError(f"{reason}: {error}") from None
 
     def _call_function(
-        self, step: Derive, outcomes: Mapping[str, _Outcome], num_rows: int
+        self, clause: Derive, outcomes: Mapping[str, _Outcome], num_rows: int
     ) -> pa.Array:
         if not num_rows:  # no user's function meets an empty batch
-            return make_null_column(0, step.field.type)
+            return make_null_column(0, clause.field.type)
         ordered = dict.fromkeys([*self.stored.names, *self.derived_fields])
         found = {name: outcomes[name] for name in ordered if name in outcomes}
         lacking = {name: each for name, each in found.items() if isinstance(each, Exception)}
         batch = _to_batch([each for name, each in found.items() if name not in lacking], num_rows)
         try:
-            return step.compute(batch, _NO_ORIGINS)
+            return clause.compute(batch, _NO_ORIGINS)
         except LookupError as error:
             if not lacking:
                 raise
             reasons = ". ".join(f"{quote(name)}: {each}" for name, each in lacking.items())
             raise SchemaError(
-                f"the function of column {quote(step.field.name)} failed with {error!r}, and it "
+                f"the function of column {quote(clause.field.name)} failed with {error!r}, and it "
                 f"was not given these columns. {reasons[:1000]}"
             ) from error
 

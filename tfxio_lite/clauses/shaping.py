@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Clause, Derive, Keep, derive_schema, find_needs
 from tfxio_lite.encoding.columns import Path, prune_fields
 from tfxio_lite.formats.interface import Reader
 from tfxio_lite.formats.tables.format import extend
 from tfxio_lite.formats.tables.table_reader import TableReader
-from tfxio_lite.steps.step import Derive, Keep, Step, derive_schema, find_needs
 
 
 @dataclass(frozen=True)
 class Test:
-    """The steps that decide which rows stay, and a reader of just the columns that they need."""
+    """The clauses that decide which rows stay, and a reader of just the columns that they need."""
 
     reader: Reader
-    steps: Sequence[Step]
+    clauses: Sequence[Clause]
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,15 @@ class Shaping:
         reader: Decodes the columns that are handed out, and those that `derived` need.
         scanner: Reads the fragments, with the columns of both `reader` and `test`.
         schema: The schema of every batch, or None if each has its own.
-        derived: The steps that add the wanted columns.
-        paths: The columns that stay after those steps; None is all.
+        derived: The clauses that add the wanted columns.
+        paths: The columns that stay after those clauses; None is all.
         test: What drops rows, if anything does.
     """
 
     reader: Reader
     scanner: Reader
     schema: pa.Schema | None
-    derived: Sequence[Step] = ()
+    derived: Sequence[Clause] = ()
     paths: Sequence[Path] | None = None
     test: Test | None = None
 
@@ -54,10 +54,10 @@ class Shaping:
         return Shaping(reader, reader, reader.schema)
 
 
-def plan_shaping(whole: Reader, steps: Sequence[Step], paths: Sequence[Path] | None) -> Shaping:
-    """Returns how to read the columns at `paths`, or all for None, after the steps."""
-    derivable = [step for step in steps if isinstance(step, Derive)]
-    names = {step.field.name for step in derivable}
+def plan_shaping(whole: Reader, clauses: Sequence[Clause], paths: Sequence[Path] | None) -> Shaping:
+    """Returns how to read the columns at `paths`, or all for None, after the clauses."""
+    derivable = [clause for clause in clauses if isinstance(clause, Derive)]
+    names = {clause.field.name for clause in derivable}
     wanted = None if paths is None else [path[0] for path in paths if path[0] in names]
     derived, inputs = find_needs(derivable, wanted)
     decoded = None
@@ -68,10 +68,10 @@ def plan_shaping(whole: Reader, steps: Sequence[Step], paths: Sequence[Path] | N
     if derived and schema is not None:
         schema = derive_schema(schema, derived)
         schema = schema if paths is None else pa.schema(prune_fields(schema, paths))
-    keeps = [index for index, step in enumerate(steps) if isinstance(step, Keep)]
+    keeps = [index for index, clause in enumerate(clauses) if isinstance(clause, Keep)]
     if not keeps:
         return Shaping(reader, reader, schema, derived, paths)
-    testing, inputs = find_needs(steps[: keeps[-1] + 1], ())
+    testing, inputs = find_needs(clauses[: keeps[-1] + 1], ())
     tested = None if inputs is None else _to_paths(inputs)
     scanner = _select(whole, None if decoded is None or tested is None else decoded + tested)
     return Shaping(reader, scanner, schema, derived, paths, Test(_select(whole, tested), testing))

@@ -12,9 +12,9 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Origins
 from tfxio_lite.errors import mark_row
 from tfxio_lite.hashing import digest
-from tfxio_lite.steps.step import Origins
 
 _PLAIN = str | bytes | int | float | None
 _MOST_DEPTH = 2  # of functions that a function calls or wraps

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.steps.step import Origins
+from tfxio_lite.clauses.clause import Origins
 from tfxio_lite.storage.files import get_slice
 
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
+from tfxio_lite.clauses.masks import RowMask
 from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
-from tfxio_lite.steps.masks import RowMask
 from tfxio_lite.testing import check_tfxio
 
 from support.records import example, ids, schema_of, write_tfrecord

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from tfxio_lite.clauses.clause import Formula
+from tfxio_lite.clauses.expressions import Expression
 from tfxio_lite.encoding.columns import DERIVED
 from tfxio_lite.hashing import digest
-from tfxio_lite.steps.expressions import Expression
-from tfxio_lite.steps.step import Formula
 
 
 def get_mark(field: pa.Field | None) -> bytes | None:

@@ -11,14 +11,14 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.clauses.clause import Origins
+from tfxio_lite.clauses.large_sets import SplitExpression, split_large_sets
 from tfxio_lite.encoding.casts import find_first_failure
 from tfxio_lite.encoding.columns import is_list, make_lists, make_structs, split_lists
 from tfxio_lite.encoding.joining import cast_to_schema
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.encoding.unwrapping import restore_column, take_single_values
 from tfxio_lite.errors import DataError, SchemaError, describe_unknown
-from tfxio_lite.steps.large_sets import SplitExpression, split_large_sets
-from tfxio_lite.steps.step import Origins
 
 # pyarrow has no call that lists an expression's columns, but its error names one that is missing.
 _MISSING = re.compile(

@@ -16,10 +16,10 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.clauses.expressions import compute
+from tfxio_lite.clauses.large_sets import SetTest, SplitExpression
 from tfxio_lite.encoding.types import is_text
 from tfxio_lite.formats.bounds import Bounds
-from tfxio_lite.steps.expressions import compute
-from tfxio_lite.steps.large_sets import SetTest, SplitExpression
 
 _MOST_COMBINATIONS = 27  # of the columns' cases; past this, each column is tried by itself
 # Against a range, Arrow takes a NaN constant for the greatest number, and some casts for exact.

@@ -11,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfxio_lite as tl
+from tfxio_lite.clauses.large_sets import SplitExpression
+from tfxio_lite.clauses.pruning import may_match
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.parquet.footers import has_sound_statistics
@@ -18,8 +20,6 @@ from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.formats.tables.arrow import ArrowFormat
 from tfxio_lite.formats.tables.folder_columns import with_partitions
 from tfxio_lite.formats.tables.format import extend
-from tfxio_lite.steps.large_sets import SplitExpression
-from tfxio_lite.steps.pruning import may_match
 from tfxio_lite.storage.listing import FileSet
 
 x = pc.field("x")

@@ -1,1 +1,0 @@
-"""Steps that choose rows and add columns."""
