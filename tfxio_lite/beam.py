@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from tfxio_lite.api.file_tfxio import FileTFXIO
+from tfxio_lite.api.file_tfxio import FileTFXIO, with_source
 from tfxio_lite.api.tfxio import TFXIO
 from tfxio_lite.frameworks.beam.fit_transforms import fit_batches, list_passes
 from tfxio_lite.frameworks.beam.statistics_combiner import StatisticsFn
 from tfxio_lite.frameworks.beam.store import beam
 from tfxio_lite.frameworks.beam.write_transform import Write
-from tfxio_lite.sources.access import get_limits
+from tfxio_lite.sources.access import get_file_source, get_limits
+from tfxio_lite.transforms.windows.padding import PaddedTracks, with_mask
+from tfxio_lite.transforms.windows.step_columns import MASK
 
 __all__ = ["Fit", "StatisticsFn", "Write"]
 
@@ -50,4 +52,8 @@ class Fit(beam.PTransform):  # type: ignore[misc, name-defined]
             return fit_batches(start | io.BeamSource(), *job)
         columns = {path[0] for fitting in list_passes(*job) for path in fitting.list_paths()}
         read = io.BeamSource(projections=sorted(columns)) if columns else beam.Create([])
+        if columns and (padded := PaddedTracks.of(source := get_file_source(io))):
+            whole = with_source(io, with_mask(source))
+            read = whole.BeamSource(projections=sorted(columns | {MASK}))
+            read |= beam.Map(lambda batch: padded.drop_padding(batch))
         return fit_batches(start | read, *job)

@@ -72,6 +72,30 @@ def test_pngs_with_every_filter_equal_pillows(tmp_path, channels):
             read_all(open_rows(tmp_path, features, {"x": pngs[0]}, {"x": bad}))
 
 
+def test_resizing_blends_no_labels(tmp_path):
+    mask = image(None, None, 1)
+    mask["image"]["useColormap"] = True
+    io = open_rows(
+        tmp_path, {"m": mask}, {"m": encode(Image.fromarray(np.uint8([[0, 5], [5, 0]])))}
+    )
+    found = read_all(io.WithTensors({"m": tl.image("m", (4, 4), dtype="int64")}))["m"]
+    assert (found.dtype, found.shape) == (np.int64, (1, 4, 4, 1))
+    assert found[0, 0, :, 0].tolist() == [0, 0, 5, 5]
+
+
+def test_an_expression_takes_a_bool_for_that_or_for_a_number(tmp_path):
+    features = {
+        "id": tensor("int64"),
+        "ok": tensor("bool"),
+        "s": sequence(record(end=tensor("bool"))),
+    }
+    io = open_rows(tmp_path, features, *({"id": n, "ok": n, "s/end": [0, 1]} for n in range(2)))
+    for test in pc.field("ok"), ~~pc.field("ok"), pc.field("ok") == 1:
+        assert list_ids(io.Filter(test)) == [1]
+        assert list_ids(io.Windows("s", 1).Filter(test)) == [1, 1]
+    assert list_ids(io.Windows("s", 1).Filter(~pc.field("s/end"))) == [0, 1]
+
+
 def test_the_old_form(tmp_path):
     def connector(name, content):
         return {"type": f"tensorflow_datasets.core.features.{name}", "content": content}
@@ -228,6 +252,9 @@ def test_what_trainers_and_converters_leave_in_the_folder_is_no_data(tmp_path):
     (tmp_path / "sample-train.tfrecord-00000-of-00001").unlink()
     assert list_ids(tl.open(tmp_path, split="train")) == [0, 1]
     assert tl.open(tmp_path, format="parquet").ArrowSchema().names == ["data"]
+    pq.write_table(records[:1], tmp_path / "sample-train.parquet-00000-of-00001")
+    with pytest.raises(tl.DataError, match="lists 2 rows in this shard, but it has 1"):
+        tl.open(tmp_path).NumRows()
 
 
 def test_the_other_tools_take_such_a_source(tmp_path):
@@ -288,6 +315,12 @@ def test_a_slice_reads_only_its_files_and_knows_its_length(splits):
         [9],
         [0],
     ]
+
+
+def test_all_is_the_splits_in_their_stated_order(splits):
+    assert list_ids(tl.open(splits, split="test[:1]+all")) == [100, *range(40), *range(100, 105)]
+    with pytest.raises(TypeError, match="one string"):
+        tl.open(splits, split=["train", "test"])
 
 
 def test_slices_are_rows_in_every_way(splits):

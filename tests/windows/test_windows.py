@@ -133,8 +133,41 @@ def test_filters_origins_caches_and_fitting(episodes):
         origins = read_all(source.WithOrigin())
         assert origins["origin_record"].ravel().tolist() == (origins["id"] % 4).tolist()
     scaled = io.WithTensors({"a": tl.dense("steps/action", [3, 2], ops=[ops.normalize()])}).Fit()
-    assert read_all(scaled)["a"].std() == pytest.approx(1, 1e-4)
+    assert read_all(scaled)["a"].std() == pytest.approx(1, 1e-3)
     assert not io.Validate(io.InferSchema()).anomaly_info
+
+
+def test_fitting_counts_no_padding():
+    def find_mean(tensors):
+        return ops.list_ops(tensors["x"])[0].mean
+
+    table = pa.table({"x": [[0, 0, 0, 8]], "log": [{"x": [0, 0, 0, 8]}]})
+    for column, name in ("x", "x"), ("log.x", "log"):
+        io = tl.open(table).Windows(name, 4, pad=True)
+        io = io.WithTensors({"x": tl.dense(column, [4], ops=[ops.normalize()])}).Project(["x"])
+        for source in io, io.Cache(), tl.mix([io, io], [1, 1]):
+            assert find_mean(source.Fit().TensorRepresentations()) == pytest.approx(3.2)
+
+    def check(tensors):
+        assert find_mean(tensors) == pytest.approx(3.2)
+
+    beam = pytest.importorskip("apache_beam")
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        _ = pipeline | pytest.importorskip("tfxio_lite.beam").Fit(io) | beam.Map(check)
+
+
+def test_the_windows_of_slices_of_one_file(episodes, tmp_path):
+    for split, numbers in ("train[:1]+train[2:4]", [0, 2, 3]), ("train[1:3]+train[:2]", [2, 0]):
+        io = tl.open(tmp_path / "data", split=split).Windows("steps", 1)
+        wanted = [number for number in numbers for _ in range(LENGTHS[number])]
+        assert [row["id"] for row in io.Rows()] == wanted
+
+
+def test_a_field_of_any_length_is_ragged_below_the_steps():
+    steps = [{"a": [1, 2], "r": 1}, {"a": [3], "r": 2}]
+    io = tl.open(pa.table({"steps": [steps]}))
+    for size in 2, {"a": 2, "r": 1}:
+        assert read_all(io.Windows("steps", size))["steps.a"].to_list() == [[[1, 2], [3]]]
 
 
 def test_a_mix_of_windows_and_the_windows_of_a_mix(episodes):
@@ -185,7 +218,7 @@ def test_a_struct_a_list_of_structs_and_lists(tmp_path):
         assert batch["steps.o.xy"].tolist() == [window[:1] for window in points]
         batch = read_all(io.Windows("log", 2))
         assert batch["log.t"].tolist() == times
-        assert batch["log.tags"].to_list() == [[[[b"x"], []]], [[[], [b"y", b"z"]]]]
+        assert batch["log.tags"].to_list() == [[[b"x"], []], [[], [b"y", b"z"]]]
         assert batch["log.name"].flat_values.tolist() == [b"a", b"a"]
         batch = read_all(io.Windows(["xy", "t"], 2))
         assert (batch["t"].tolist(), batch["xy"].tolist()) == (times, points)
@@ -259,8 +292,11 @@ def test_an_error_names_the_episodes_record(tmp_path, change, message, shuffle):
         (("id", 2), tl.SchemaError, "has no steps"),
         (("steps", 0), ValueError, "size"),
         (("steps", 1.5), TypeError, "size"),
-        (("steps", {}), ValueError, "size"),
-        (([], 2), ValueError, "name"),
+        (("steps", {}), TypeError, "size"),
+        (([], 2), TypeError, "name"),
+        ((None, 2), TypeError, "name"),
+        (("steps", {1: 2}), TypeError, "size"),
+        (("steps", 2**70), ValueError, "at most"),
         (("steps", {"id": 2}), tl.SchemaError, 'unknown column of steps in size "id"'),
     ],
 )

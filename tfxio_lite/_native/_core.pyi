@@ -85,7 +85,7 @@ def find_parquet_pages(column: _Bytes, /) -> list[ParquetPage] | None: ...
 def decode_parquet_strings(
     pages: list[ParquetPage], bodies: Sequence[_Bytes], num_rows: int, is_nullable: bool, /
 ) -> Batch | None: ...
-def gather(spans: NDArray[np.int64], batch_size: int, may_borrow: bool, /) -> list[Batch]:
+def gather(spans: NDArray[np.int64], batch_size: int, borrow: bool) -> list[Batch]:
     """Batches of the rows of TableChunks, which must all have the same columns."""
 
 class AvroKind(enum.Enum):

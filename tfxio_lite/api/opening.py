@@ -89,8 +89,10 @@ def open(
         raise ValueError(describe_unknown("format", format, list_formats()))
     screen = DataScreen(_get_added_suffixes(format))
     found = FileSet(cast(Files, files), filesystem, screen=screen)
-    if split == "all" and (names := tfds_layout.list_splits(found.listed)) and "all" not in names:
-        split = "+".join(names)
+    if not isinstance(split, str | None):
+        raise TypeError(f'split is one string, such as "train" or "train+test", not {split!r}')
+    if split is not None:
+        split = "+".join(_expand_all(term, found) for term in split.split("+"))
     if split is None or is_plain_name(split):
         return _open_split(found, split, schema, format, reader_options)
     terms, infers = parse_split(split), asks_to_infer(schema)
@@ -100,6 +102,12 @@ def open(
     }
     joined = join_slices(terms, {name: get_file_source(io) for name, io in opened.items()})
     return with_source(opened[terms[0].name], add_schema(joined, schema) if infers else joined)
+
+
+def _expand_all(term: str, found: FileSet) -> str:
+    """In a folder of TensorFlow Datasets, "all" is the sum of the splits."""
+    names = tfds_layout.list_splits(found.listed) if term.strip() == "all" else []
+    return "+".join(names) if names and "all" not in names else term
 
 
 def _open_split(

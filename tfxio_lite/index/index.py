@@ -9,7 +9,7 @@ from tfxio_lite.formats.interface import Fragment, Reader, Size
 from tfxio_lite.pool import map_on_threads
 from tfxio_lite.progress import show_progress
 from tfxio_lite.storage import cache
-from tfxio_lite.storage.files import File
+from tfxio_lite.storage.files import File, get_folders, get_slice
 from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, is_any_remote
 
 T = TypeVar("T")
@@ -51,9 +51,11 @@ class Index:
 
     def remember(self, file: int, what: object, build: cache.Build) -> Sequence[bytes]:
         """Returns what `build` finds out about a file, from the user's cache if it is there."""
-        key = self.reader.index_key
-        version = None if key is None else cache.find_version(self.files[file])
-        return list(cache.remember(version and (_VERSION, version, key, what), build))
+        key, own = self.reader.index_key, self.files[file]
+        version = None if key is None else cache.find_version(own)
+        # A filter may rest on the folders, and one file may be listed for several slices.
+        place = [name for name in get_folders(own) if "=" in name], get_slice(own)
+        return list(cache.remember(version and (_VERSION, version, place, key, what), build))
 
     def remember_json(self, file: int, what: object, find: Callable[[], object]) -> Any:
         if self.reader.indexed:  # its metadata is as quick to read as the cache

@@ -28,7 +28,7 @@ from tfxio_lite.scan.arithmetic import RowRange, find_shard, spread_evenly
 from tfxio_lite.scan.fragments import FragmentReader, Portion
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
-from tfxio_lite.storage.files import File, get_folders, get_slice
+from tfxio_lite.storage.files import File, get_slice
 
 ReadChunks: TypeAlias = Callable[[SpareThreads], Generator[TracedChunk, None, None]]
 
@@ -159,8 +159,8 @@ class Catalog:
             self._masks.by_file[file] = RowMask.of_run(get_slice(self.files[file]), count)
         if test and file not in self._masks.by_file:
             build = partial(self._test_file, file)
-            what = describe_test(test), get_folders(self.files[file]), get_slice(self.files[file])
-            bits, num_rows = self.index.remember(file, what, build) if what[0] else build()
+            what = describe_test(test)
+            bits, num_rows = self.index.remember(file, what, build) if what else build()
             self._masks.by_file[file] = RowMask(bits, int(num_rows))
         return self._masks.by_file[file] if test else None
 

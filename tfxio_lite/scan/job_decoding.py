@@ -69,7 +69,7 @@ class FileDecoder:
         if not self.shaping.derived:
             return self.shaping.reader.decode_natively(self._make_chunk(job), batch_size)
         table = self._exporter.export(self.decode_whole(job))
-        return _core.gather(table.make_spans(), batch_size, False)
+        return _core.gather(table.make_spans(), batch_size, borrow=False)
 
     def decode_whole(self, job: TracedChunk) -> pa.RecordBatch:
         """Returns a job's rows as one batch, so that a formula runs once for all of them."""

@@ -70,7 +70,7 @@ class Mixture:
                 batch = self.parts[index].decoder.decode_whole(own)
                 tables.append(self._exporter.export(cast_to_schema(batch, self.schema)))
             spans[rows] = tables[-1].make_spans()
-        return _core.gather(spans, batch_size, False)
+        return _core.gather(spans, batch_size, borrow=False)
 
 
 Scannable: TypeAlias = Catalog | Mixture

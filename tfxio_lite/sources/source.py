@@ -3,6 +3,7 @@
 import copy
 from collections import ChainMap
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -17,7 +18,13 @@ from tfxio_lite.clauses.expressions import Expression, bind
 from tfxio_lite.clauses.masks import Masks
 from tfxio_lite.clauses.recipe import Recipe
 from tfxio_lite.clauses.shaping import Shaping, plan_shaping
-from tfxio_lite.encoding.columns import Path, find_leaves, is_pandas_index, prune_fields
+from tfxio_lite.encoding.columns import (
+    SOURCE_TYPE,
+    Path,
+    find_leaves,
+    is_pandas_index,
+    prune_fields,
+)
 from tfxio_lite.encoding.joining import limit_features
 from tfxio_lite.encoding.plain import PlainColumns
 from tfxio_lite.encoding.tfmd import to_arrow_schema
@@ -371,10 +378,24 @@ class Source:
     def bind(self, expression: pc.Expression) -> Expression:
         """Checks an expression against the columns that a next clause can use."""
 
+        stored = {} if self.features is None else self.features.by_name
+        features = {name: each for name, each in stored.items() if name not in self.derived_fields}
+
         def is_single(name: str) -> bool:
+            if name in features:
+                return not (features[name].lengths or features[name].shape)
             return name in self.singles and name not in self.derived_fields
 
-        return bind(expression, self.find_fields(), is_single)
+        fields = self.find_fields()
+        flags = {
+            name: fields[name].with_metadata({**(fields[name].metadata or {}), SOURCE_TYPE: "bool"})
+            for name, each in features.items()
+            if name in fields and (each.dtype, each.encoding) == ("bool", "none")
+        }
+        if flags:  # an Example holds them as integers, and an expression may take them for either
+            with suppress(SchemaError):
+                return bind(expression, {**fields, **flags}, is_single)
+        return bind(expression, fields, is_single)
 
     def read_once(self, max_rows: int | None = None) -> Generator[pa.RecordBatch, None, None]:
         """Returns all rows in order, or the first `max_rows`, in batches of a handy size."""
@@ -432,8 +453,10 @@ class Source:
         if tensor.frames is None:
             tensor = tensor._replace(frames=self._find_frames(tensor.paths[0]))
         feature = self.features and self.features.by_name.get(tensor.paths[0][0])
-        if feature and feature.encoding == "image" and feature.dtype != "uint8":
-            tensor = tensor._replace(pixel_type=feature.dtype, channels=feature.shape[-1] or 1)
+        if feature and feature.encoding == "image" and not tensor.keeps_size:
+            if feature.dtype != "uint8" or feature.has_label_pixels:
+                tensor = tensor._replace(pixel_type=feature.dtype, channels=feature.shape[-1] or 1)
+            tensor = tensor._replace(has_label_pixels=feature.has_label_pixels)
         return to_representation(tensor)
 
     def _find_frames(self, path: Path) -> Frames | None:

@@ -37,6 +37,7 @@ class Feature:
         sequence: The name of the outermost of those.
         shape: That of one of its items.
         encoding: How an item is stored: "bytes", "zlib", "image", or "none" for a list of values.
+        has_label_pixels: Whether it is an image whose values are classes.
         refusal: Why its tensor cannot be made, if it cannot.
     """
 
@@ -49,6 +50,7 @@ class Feature:
     encoding: str = "none"
     is_optional: bool = False
     num_classes: int | None = None
+    has_label_pixels: bool = False
     refusal: str | None = None
 
 
@@ -194,6 +196,7 @@ def _make_feature(kind: str | None, fields: _Json, above: Feature) -> Feature | 
             dtype=fields.get("dtype") or "uint8",
             shape=shape or (None, None, 3),
             encoding="image",
+            has_label_pixels=kind == "LabeledImage" or bool(fields.get("usecolormap")),
             num_classes=int(count) if kind == "LabeledImage" else None,
         )
     if kind in ("Tensor", "Scalar", "Audio"):

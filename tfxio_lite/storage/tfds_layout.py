@@ -65,9 +65,11 @@ def find_splits(files: Sequence[File]) -> dict[File, str]:
 
 
 def list_splits(files: Sequence[File]) -> list[str]:
-    """Returns the splits of a folder that has a dataset_info.json."""
-    has_info = any(file.name == _INFO for file in files)
-    return sorted(set(find_splits(files).values())) if has_info else []
+    """Returns the splits of a folder that has a dataset_info.json, in the order that it has."""
+    infos = [file for file in files if file.name == _INFO]
+    stated = list(_read_splits(infos[-1], infos[-1].path)) if infos else []
+    found = sorted(set(find_splits(files).values())) if infos else []
+    return [name for name in dict.fromkeys(stated + found) if name in found]
 
 
 def find_latest(folders: Collection[str]) -> str | None:
@@ -79,32 +81,40 @@ def find_latest(folders: Collection[str]) -> str | None:
 
 
 def read_counts(files: Sequence[File]) -> Counts:
-    splits: dict[tuple[str, str, int], dict[int, int]] = {}
+    splits: dict[tuple[str, str, str, int], dict[int, int]] = {}
     for index, file in enumerate(files):
-        if (shard := _SHARD.fullmatch(file.name)) and shard["container"] == "tfrecord":
-            key = os.path.dirname(file.path), shard["stem"].partition("-")[2], int(shard["total"])
+        if shard := _SHARD.fullmatch(file.name):
+            split, total = shard["stem"].partition("-")[2], int(shard["total"])
+            key = os.path.dirname(file.path), split, shard["container"], total
             splits.setdefault(key, {})[int(shard["index"])] = index
     counts = Counts({}, {})
-    for (folder, split, total), indices in splits.items():
+    for (folder, split, container, total), indices in splits.items():
         shards = [files[index] for index in indices.values()]
-        lengths, num_bytes = _read_split(shards[0], join_path(folder, _INFO), split)
+        lengths, num_bytes = _read_splits(shards[0], join_path(folder, _INFO)).get(split, ([], 0))
         # Only a whole split's size can show that its counts still hold.
         if len(lengths) == total and sorted(indices) == list(range(total)):
             size = sum(shard.size for shard in shards)
             fits = num_bytes in (0, size, size - _FRAME_BYTES * sum(lengths))  # with frames, or not
-            found = counts.sure if fits and min(lengths) >= 0 else counts.doubtful
+            is_sure = fits and min(lengths) >= 0 and container == "tfrecord"
+            found = counts.sure if is_sure else counts.doubtful
             found.update((index, lengths[number]) for number, index in indices.items())
     return counts
 
 
-def _read_split(shard: File, path: str, split: str) -> tuple[list[int], int]:
-    """Returns the number of rows in each of a split's shards and their bytes, or nothing."""
+def _read_splits(neighbour: File, path: str) -> dict[str, tuple[list[int], int]]:
+    """Returns for each split the number of rows in its shards, and their bytes."""
     try:
-        with stat_file(get_store(shard), path).open() as stream:
-            info: dict[str, Any] = {each["name"]: each for each in json.load(stream)["splits"]}
-        return list(map(int, info[split]["shardLengths"])), int(info[split].get("numBytes", 0))
-    except (OSError, ValueError, LookupError, TypeError):  # the files can be counted instead
-        return [], 0
+        with stat_file(get_store(neighbour), path).open() as stream:
+            splits: list[dict[str, Any]] = json.load(stream)["splits"]
+        return {
+            each["name"]: (
+                list(map(int, each.get("shardLengths", []))),
+                int(each.get("numBytes", 0)),
+            )
+            for each in splits
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # files can be counted
+        return {}
 
 
 def check_count(file: File, found: int, listed: int) -> None:

@@ -309,10 +309,11 @@ def _compile_ragged(
         inner.insert(0, partitions.pop())
     _check_size(values, inner)
     has_int32_splits = tensor.row_splits_dtype == "int32"
-    native = _core.TensorPlan(_core.Layout.RAGGED, [column.compile() for column in columns], inner)
+    plans = [column.compile(tensor.num_joined) for column in columns]
+    native = _core.TensorPlan(_core.Layout.RAGGED, plans, inner)
     native.partitions = partitions
     native.int32_splits = has_int32_splits
-    rank = values.depth + len(partitions)
+    rank = values.depth - tensor.num_joined + len(partitions)
     splits_dtype = np.int32 if has_int32_splits else np.int64
     spec = Spec("ragged", dtype, (*[None] * rank, *inner), rank, splits_dtype)
     return _Layout(spec, native)

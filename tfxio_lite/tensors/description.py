@@ -48,12 +48,15 @@ class Description(NamedTuple):
         ops: What changes each value, in order.
         members: The tensors that a stack joins, or that any other kind crosses, in place of paths.
         sequence: Ragged tensors with the same name here must have equally long rows.
+        num_joined: How many of a ragged tensor's outermost structs are one for each row, and so
+            add no dimension.
         is_regular: Whether each row of a ragged tensor is an array, of a shape of its own.
         crop: This and the rest are an image's; see `image`.
         frames: The dimensions of a row's images, with None for a ragged one. None is one image,
             unless the source knows of more.
         keeps_size: Whether an image must be stored in the size of `shape`, and so is not resized.
-        pixel_type: "uint16" or "float32", if the pixels are stored and given as such.
+        pixel_type: The dtype of pixels that are given as they are stored, and take no ops.
+        has_label_pixels: Whether those are classes, which resizing must not blend.
     """
 
     kind: Literal[
@@ -85,6 +88,7 @@ class Description(NamedTuple):
     members: tuple["Description", ...] = ()
     reason: str | None = None
     sequence: str | None = None
+    num_joined: int = 0
     is_regular: bool = False
     crop: Literal["center", "random"] | None = None
     flip: bool = False
@@ -94,6 +98,7 @@ class Description(NamedTuple):
     view: int = 0
     keeps_size: bool = False
     pixel_type: str | None = None
+    has_label_pixels: bool = False
 
     @property
     def is_random(self) -> bool:

@@ -130,6 +130,8 @@ def list_extensions(tensor: Description) -> list[str]:
         found.append("padding")
     if tensor.sequence is not None or tensor.is_regular:
         found.append("a shape from features.json")
+    if tensor.num_joined:
+        found.append("the windows of a struct")
     if tensor.dtype is not None:
         found.append("dtype=")
     if tensor.decode is not None:

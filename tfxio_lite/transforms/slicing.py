@@ -85,15 +85,15 @@ def join_slices(terms: Sequence[Term], splits: Mapping[str, Source]) -> Source:
                 f"the split {quote(name)} is not read as {quote(terms[0].name)} is; open each by "
                 "itself, and mix them"
             )
-    pieces = [piece for term in terms for piece in _cut_files(term, splits[term.name])]
-    if not pieces:
+    parts = [part for term in terms for part in _cut_files(term, splits[term.name])]
+    if not parts:
         raise ValueError("the slice of the split has no rows")
-    files = [file for file, _ in pieces]
+    files = [file for file, _ in parts]
     listings = [source.files for source in splits.values() if source.files]
     chosen = [(file.path, get_slice(file)) for file in files]
     listed = listings[0].join(listings[1:], partial(_pick_files, chosen))
     joined = replace(first, files=listed, findings=Findings())
-    counts = {at: count for at, (_, count) in enumerate(pieces) if count is not None}
+    counts = {at: count for at, (_, count) in enumerate(parts) if count is not None}
     if len(counts) == len(files) and joined.config.trusts_stored_counts:
         joined.findings.index = Index(files, joined.whole_reader, counts)
     if not any(map(get_slice, files)):
@@ -108,14 +108,14 @@ def _cut_files(term: Term, split: Source) -> list[tuple[File, int | None]]:
         return [(file, catalog.index.counts.get(at)) for at, file in enumerate(catalog.files)]
     counts = catalog.counts()
     rows, before = term.find_rows(counts), 0
-    pieces: list[tuple[File, int | None]] = []
+    parts: list[tuple[File, int | None]] = []
     for file, count in zip(catalog.files, counts, strict=True):
         start, stop = max(rows.start - before, 0), min(rows.stop - before, count)
         before += count
         if start < stop:
             bounds = start, stop if stop < count else UNBOUNDED  # skipped records have numbers too
-            pieces.append((file if stop - start == count else with_slice(file, bounds), count))
-    return pieces
+            parts.append((file if stop - start == count else with_slice(file, bounds), count))
+    return parts
 
 
 def _pick_files(

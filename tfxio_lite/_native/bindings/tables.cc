@@ -72,20 +72,23 @@ void BindTables(nb::module_& m) {
     return nb::make_tuple(ToNumpy<int64_t>(std::move(ends), {count}), stray_quote);
   });
 
-  m.def("gather", [](const Spans& spans, size_t batch_size, bool may_borrow) {
-    if (batch_size == 0) throw nb::value_error("batch_size must be positive");
-    std::vector<ExportedBatch> batches;
-    {
-      nb::gil_scoped_release unlocked;
-      for (size_t first = 0; first < spans.shape(0); first += batch_size) {
-        const size_t count = std::min(batch_size, spans.shape(0) - first);
-        batches.push_back(Gather(View(spans) + first, count, may_borrow));
-      }
-    }
-    nb::list list;
-    for (ExportedBatch& batch : batches) list.append(std::move(batch));
-    return list;
-  });
+  m.def(
+      "gather",
+      [](const Spans& spans, size_t batch_size, bool may_borrow) {
+        if (batch_size == 0) throw nb::value_error("batch_size must be positive");
+        std::vector<ExportedBatch> batches;
+        {
+          nb::gil_scoped_release unlocked;
+          for (size_t first = 0; first < spans.shape(0); first += batch_size) {
+            const size_t count = std::min(batch_size, spans.shape(0) - first);
+            batches.push_back(Gather(View(spans) + first, count, may_borrow));
+          }
+        }
+        nb::list list;
+        for (ExportedBatch& batch : batches) list.append(std::move(batch));
+        return list;
+      },
+      nb::arg("spans"), nb::arg("batch_size"), nb::arg("borrow"));
 }
 
 }  // namespace tfxio

@@ -159,12 +159,12 @@ class TableReader:
 
     def decode(self, chunk: Chunk, batch_size: int) -> list[pa.RecordBatch]:
         """Returns compact batches. The values of rows that were read together are not copied."""
-        batches = _core.gather(chunk.spans, batch_size, True)
+        batches = _core.gather(chunk.spans, batch_size, borrow=True)
         return [import_batch(batch, self.schema) for batch in batches]
 
     def decode_natively(self, chunk: Chunk, batch_size: int) -> list[_core.Batch]:
         """Like `decode`, but the batches stay in the core, and own all their memory."""
-        return _core.gather(chunk.spans, batch_size, False)
+        return _core.gather(chunk.spans, batch_size, borrow=False)
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Casts rows in a file's own types to `schema`."""

@@ -63,13 +63,20 @@ def _decode_16_bits(image: EncodedImage) -> NDArray[np.uint16] | None:
     return None
 
 
-def resize_as_stored(pixels: NDArray[Any], box: Box, height: int, width: int) -> NDArray[Any]:
-    """Returns a part of such pixels in another size and the same type, as `resize` filters it."""
-    if box == (0, 0, height, width) and pixels.shape[:2] == (height, width):
+def resize_as_stored(
+    pixels: NDArray[Any], box: Box, size: tuple[int, int], *, blends: bool
+) -> NDArray[Any]:
+    """Returns a part of such pixels in another size and the same type.
+
+    Args:
+        blends: Whether to filter as `EncodedImage.resize` does, or to take the nearest pixel.
+    """
+    if box == (0, 0, *size) and pixels.shape[:2] == size:
         return pixels
     corners = box.left, box.top, box.left + box.width, box.top + box.height
+    method = pillow.Resampling.BILINEAR if blends else pillow.Resampling.NEAREST
     planes = [
-        pillow.fromarray(plane).resize((width, height), pillow.Resampling.BILINEAR, corners)
+        pillow.fromarray(plane).resize(size[::-1], method, corners)
         for plane in np.moveaxis(pixels, 2, 0).astype(np.float32, order="C")
     ]
     resized = np.stack(planes, axis=2)

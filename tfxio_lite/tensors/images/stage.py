@@ -54,11 +54,16 @@ class ImageStage:
         self._column = column
         self.table = np.stack([_convert_levels(tensor, column, c) for c in range(tensor.channels)])
         self._keeps_values = self.table.dtype == np.uint8 and not tensor.ops
-        if tensor.pixel_type and (tensor.ops or tensor.dtype or tensor.kind == "pixel_counts"):
+        dtype = (
+            np.dtype(tensor.dtype or tensor.pixel_type) if tensor.pixel_type else self.table.dtype
+        )
+        if tensor.pixel_type and (tensor.ops or not np.can_cast(tensor.pixel_type, dtype)):
             raise column.refuse(
-                f"holds images of {tensor.pixel_type}, which take no ops or dtype; use Map for that"
+                f"holds depths or labels of {tensor.pixel_type}, which take no ops, and only a "
+                "dtype that holds all such values; use Map to change them"
             )
-        dtype = np.dtype(tensor.pixel_type or self.table.dtype)
+        if tensor.pixel_type and tensor.kind == "pixel_counts":
+            raise column.refuse("holds depths or labels, which Fit does not count")
         shape, frames = self._arrange(*(tensor.shape or (None, None))), tensor.frames or ()
         if tensor.kind == "pixel_counts":
             self.spec = Spec("dense", np.dtype(np.float64), self.table.shape)
@@ -155,7 +160,9 @@ class ImageStage:
         box, is_flipped = choose_crop(tensor, image.height, image.width, seed)
         if tensor.keeps_size or tensor.pixel_type:
             stored = self._as_stored.decode_as_stored(image, tensor.channels, tensor.pixel_type)
-            pixels = self._as_stored.resize_as_stored(stored, box, *size)
+            pixels = self._as_stored.resize_as_stored(
+                stored, box, size, blends=not tensor.has_label_pixels
+            )
             pixels = pixels[:, ::-1] if is_flipped else pixels
             out[...] = np.moveaxis(pixels, 2, 0) if tensor.channels_first else pixels
             return

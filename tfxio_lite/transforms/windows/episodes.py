@@ -1,6 +1,5 @@
 """Reads a file's episodes as steps, and keeps the number of steps of each in the index."""
 
-from collections import deque
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -33,15 +32,15 @@ from tfxio_lite.index.index import Index
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
-from tfxio_lite.storage.files import File, get_folders, get_slice, with_record_finder
-from tfxio_lite.transforms.windows.step_columns import Piece
+from tfxio_lite.storage.files import File, with_record_finder
+from tfxio_lite.transforms.windows.step_columns import Track
 
 
 class EpisodeBatch(NamedTuple):
     """Some episodes.
 
     Attributes:
-        arrays: By a piece's path, a row for each step, or for each episode if it has no steps.
+        arrays: By a track's path, a row for each step, or for each episode if it has no steps.
         num_steps: Of each episode.
         records: Each episode's number in its file.
     """
@@ -74,7 +73,7 @@ class Episodes:
         reader: That source's, before any projection.
         clauses: Its filters and derived columns.
         schema: Its columns that are read.
-        pieces: Those columns' pieces. The first one has steps.
+        tracks: Those columns' tracks. The first one has steps.
         turned: See `WindowColumns`.
         key: Plain data that decides all of the above, or None if a user's code does.
         whole: If this is a projection, what it is of. That counts the steps, for all projections.
@@ -83,20 +82,22 @@ class Episodes:
     reader: Reader
     clauses: Sequence[Clause]
     schema: pa.Schema
-    pieces: Sequence[Piece]
+    tracks: Sequence[Track]
     turned: frozenset[Path]
     key: object | None
     whole: "Episodes | None" = None
     _known: _KnownFiles = field(default_factory=_KnownFiles)
 
-    def select(self, leaves: Sequence[Path], counted_by: Path) -> "Episodes":
+    def select(self, leaves: Sequence[Path]) -> "Episodes":
         """Returns episodes of these leaves, and of one more whose steps count if they have none."""
-        pieces = [p for p in self.pieces if any(leaf[: len(p.path)] == p.path for leaf in leaves)]
-        if not any(piece.size for piece in pieces):
-            return self.select([counted_by, *leaves], counted_by)
-        pieces.sort(key=lambda piece: not piece.size)
+        tracks = [t for t in self.tracks if any(leaf[: len(t.path)] == t.path for leaf in leaves)]
+        if not any(track.size for track in tracks):
+            first = self.tracks[0].path
+            counted = next(leaf for leaf in list_leaves(self.schema) if leaf[: len(first)] == first)
+            return self.select([counted, *leaves])
+        tracks.sort(key=lambda track: not track.size)
         schema = pa.schema(prune_fields(self.schema, leaves))
-        return replace(self, schema=schema, pieces=pieces, whole=self.whole or self)
+        return replace(self, schema=schema, tracks=tracks, whole=self.whole or self)
 
     @cached_property
     def _shaping(self) -> Shaping:
@@ -134,10 +135,10 @@ class Episodes:
                 for chunk in filter(len, chunks):
                     found = self._decode(catalog, chunk)
                     num_left -= len(chunk)
-                    # An episode can be large, and its record would be held beside its steps.
+                    # An episode can be large, so its record must not be held beside its steps.
                     del chunk
                     if not num_left:
-                        deque(chunks, maxlen=0)
+                        list(chunks)  # a reader holds its last record until it has come to its end
                     yield found
 
     def _decode(self, catalog: Catalog, chunk: TracedChunk) -> EpisodeBatch:
@@ -147,21 +148,21 @@ class Episodes:
         return EpisodeBatch(arrays, num_steps, chunk.find_origins(catalog.files).records)
 
     def _cut_steps(self, batch: pa.RecordBatch) -> tuple[dict[Path, pa.Array], Int64s]:
-        arrays = {piece.path: self._find_piece(batch, piece.path) for piece in self.pieces}
-        first, expected = self.pieces[0], None
-        for piece in self.pieces:
-            if piece.size:
-                splits, items = split_lists(arrays[piece.path])
+        arrays = {track.path: self._find_track(batch, track.path) for track in self.tracks}
+        first, expected = self.tracks[0], None
+        for track in self.tracks:
+            if track.size:
+                splits, items = split_lists(arrays[track.path])
                 counts = np.diff(splits)
-                expected = counts // piece.width if expected is None else expected
-                if (is_wrong := counts != expected * piece.width).any():
+                expected = counts // track.width if expected is None else expected
+                if (is_wrong := counts != expected * track.width).any():
                     row = int(is_wrong.argmax())
-                    raise _refuse_steps(row, piece, counts[row], first, expected[row])
-                arrays[piece.path] = pa.FixedSizeListArray.from_arrays(items, piece.width)
+                    raise _refuse_steps(row, track, counts[row], first, expected[row])
+                arrays[track.path] = pa.FixedSizeListArray.from_arrays(items, track.width)
         assert expected is not None
         return arrays, expected
 
-    def _find_piece(self, batch: pa.RecordBatch, path: Path) -> pa.Array:
+    def _find_track(self, batch: pa.RecordBatch, path: Path) -> pa.Array:
         array = batch[path[0]]
         for depth, name in enumerate(path[1:], 1):
             if path[:depth] in self.turned:
@@ -181,7 +182,7 @@ class Episodes:
 
         def load() -> EpisodeTable:
             build = partial(self._measure, file)
-            what = "episodes", self.key, get_folders(file), get_slice(file)
+            what = "episodes", self.key
             (table,) = build() if self.key is None else index.remember(0, what, build)
             return EpisodeTable(*np.frombuffer(table, np.int64).reshape(3, -1))
 
@@ -190,8 +191,8 @@ class Episodes:
     def _measure(self, file: File) -> list[bytes]:
         tables = [np.empty((3, 0), np.int64)]
         for arrays, num_steps, records in self.read(file):
-            own = make_spans([arrays[p.path] for p in self.pieces if not p.size], len(records))[0]
-            steps = make_spans([arrays[p.path] for p in self.pieces if p.size], num_steps.sum())[0]
+            own = make_spans([arrays[t.path] for t in self.tracks if not t.size], len(records))[0]
+            steps = make_spans([arrays[t.path] for t in self.tracks if t.size], num_steps.sum())[0]
             before = np.concatenate([[0], steps[:, 1].cumsum()])[np.append(0, num_steps.cumsum())]
             tables.append(np.stack([num_steps, own[:, 1] + np.diff(before), records]))
         return [np.concatenate(tables, axis=1).tobytes()]
@@ -208,12 +209,12 @@ def list_leaves(schema: pa.Schema) -> list[Path]:
     return [path for path, _ in find_leaves(schema)]
 
 
-def _refuse_steps(row: int, piece: Piece, count: int, first: Piece, expected: int) -> DataError:
-    name, other = ".".join(piece.path), ".".join(first.path)
-    reason = f"has {count // piece.width} steps, but {quote(other)} has {expected}"
-    if count % piece.width:
-        reason = f"has {count} values, which do not make steps of {piece.width}"
-    elif count and expected and not max(count, expected) % min(count, expected):
+def _refuse_steps(row: int, track: Track, count: int, first: Track, expected: int) -> DataError:
+    name, other = ".".join(track.path), ".".join(first.path)
+    reason = f"has {count // track.width} steps, but {quote(other)} has {expected}"
+    if count % track.width:
+        reason = f"has {count} values, which do not make steps of {track.width}"
+    elif expected and count > expected and not count % expected and track.width == 1:
         reason += (
             ". If a step holds several values, first say how many, as with "
             "WithTensors({name: ragged(column, [7])})"

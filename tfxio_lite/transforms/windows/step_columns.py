@@ -25,11 +25,11 @@ MASK = "window_mask"
 Shape: TypeAlias = tuple[int, ...]
 
 
-class Piece(NamedTuple):
+class Track(NamedTuple):
     """A column, or a field of a struct, that is cut into windows or repeated as a whole.
 
     Attributes:
-        size: The steps in a window. 0 is for a piece that has no steps, and is repeated.
+        size: The steps in a window. 0 is for a track that has no steps, and is repeated.
         width: How many items of its outermost list make one step.
     """
 
@@ -39,10 +39,19 @@ class Piece(NamedTuple):
 
 
 class Leaf(NamedTuple):
-    """The size of some values' windows, and the shape of each step if that is known."""
+    """Some values that have steps.
+
+    Attributes:
+        size: The steps in their windows.
+        step_shape: The shape of their values in one step, if that is known.
+        is_flat: Whether the steps are their only level of lists.
+        num_holders: How many structs above their track are in lists of one.
+    """
 
     size: int
     step_shape: Shape | None
+    is_flat: bool
+    num_holders: int
 
 
 @dataclass
@@ -61,7 +70,7 @@ class WindowColumns:
     sizes: Mapping[str, int]
     is_single: Callable[[Path], bool]
     find_step_shape: Callable[[Path, Path], Shape | None]
-    pieces: list[Piece] = field(default_factory=list)
+    tracks: list[Track] = field(default_factory=list)
     leaves: dict[Path, Leaf] = field(default_factory=dict)
     turned: set[Path] = field(default_factory=set)
 
@@ -74,7 +83,9 @@ class WindowColumns:
             if not any(is_below(column, name) for column in columns):
                 raise SchemaError(describe_unknown("column or prefix", name, columns))
             if not any(is_below(column, name) for column in stepped):
-                raise SchemaError(f"{quote(name)} holds no lists, so it has no steps")
+                raise SchemaError(
+                    f"{quote(name)} has no steps of its own; name the lists that are steps"
+                )
         for name in filter(None, self.sizes):
             if not any(self._fits(column, name) for column in stepped):
                 raise SchemaError(describe_unknown("column of steps in size", name, stepped))
@@ -85,34 +96,44 @@ class WindowColumns:
             fields.append(pa.field(MASK, pa.large_list(pa.int64()), metadata=metadata))
         return pa.schema(fields)
 
-    def _plan_field(self, field: pa.Field, path: Path) -> pa.Field:
+    def _plan_field(self, field: pa.Field, path: Path, num_holders: int = 0) -> pa.Field:
+        """Plans a holder, a track that repeats, or one with steps.
+
+        A holder is a struct that each row has once, with tracks for fields.
+        """
         dotted = ".".join(path)
         item, depth = strip_list_types(field.type)
         is_named = any(is_below(dotted, name) for name in self.names)
-        is_one_struct = pa.types.is_struct(item) and (not depth or self.is_single(path))
-        if is_one_struct and (is_named or any(is_below(name, dotted) for name in self.names)):
-            children = [self._plan_field(child, (*path, child.name)) for child in item]
-            return _with_shape(field.with_type(wrap_in_lists(pa.struct(children), depth)), ())
-        if not (is_named and depth) or self.is_single(path):
-            self.pieces.append(Piece(path))
+        leads_to_name = is_named or any(is_below(name, dotted) for name in self.names)
+        is_single = not depth or self.is_single(path)
+        if pa.types.is_struct(item) and is_single and leads_to_name:
+            fields = [self._plan_field(f, (*path, f.name), num_holders + depth) for f in item]
+            return _with_shape(field.with_type(wrap_in_lists(pa.struct(fields), depth)), ())
+        if is_single or not is_named:
+            self.tracks.append(Track(path))
             return _drop_keys(field, [DERIVED])
-        if len(self._list_sizes(field, path)) == 1 or depth > 1:
-            return self._plan_steps(field, path, path)
-        self.turned.add(path)
-        lists = (child.with_type(pa.large_list(child.type)) for child in item)
-        children = [self._plan_steps(child, (*path, child.name), path) for child in lists]
-        return _with_shape(field.with_type(pa.large_list(pa.struct(children))), ())
+        if depth == 1 and len(self._list_sizes(field, path)) > 1:
+            return self._turn(field, path, num_holders)
+        return self._plan_steps(field, path, path, num_holders)
 
-    def _plan_steps(self, field: pa.Field, path: Path, stored: Path) -> pa.Field:
-        """Plans a piece whose outermost lists are steps. Episodes have those at `stored`."""
+    def _turn(self, field: pa.Field, path: Path, num_holders: int) -> pa.Field:
+        """Plans a list of structs as a holder of lists, so that those can differ in length."""
+        self.turned.add(path)
+        lists = (f.with_type(pa.large_list(f.type)) for f in strip_list_types(field.type)[0])
+        fields = [self._plan_steps(f, (*path, f.name), path, num_holders + 1) for f in lists]
+        return _with_shape(field.with_type(pa.large_list(pa.struct(fields))), ())
+
+    def _plan_steps(self, field: pa.Field, path: Path, stored: Path, num_holders: int) -> pa.Field:
+        """Plans a track whose outermost lists are steps. Episodes have those at `stored`."""
         size, *others = self._list_sizes(field, path)
         if others:
             raise SchemaError(f"the fields of {quote('.'.join(path))} must all have one size")
-        for leaf, _ in find_leaves([field], path[:-1]):
-            self.leaves[leaf] = Leaf(size, self.find_step_shape(leaf, stored))
         item, depth = strip_list_types(field.type)
+        for leaf, _ in find_leaves([field], path[:-1]):
+            is_flat = depth == 1 and leaf == path
+            self.leaves[leaf] = Leaf(size, self.find_step_shape(leaf, stored), is_flat, num_holders)
         step = () if pa.types.is_struct(item) else self.leaves[path].step_shape
-        self.pieces.append(Piece(path, size, math.prod(step or ()) if depth == 1 else 1))
+        self.tracks.append(Track(path, size, math.prod(step or ()) if depth == 1 else 1))
         if step is None or (pa.types.is_struct(item) and depth > 1):
             return _drop_keys(field, [DERIVED, SOURCE_SHAPE])
         return _with_shape(field, (size, *step))

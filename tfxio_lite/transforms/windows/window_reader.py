@@ -30,7 +30,7 @@ from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.scan.arithmetic import expand_ranges
 from tfxio_lite.storage.files import File
 from tfxio_lite.transforms.windows.episodes import Episodes, list_leaves, make_spans
-from tfxio_lite.transforms.windows.step_columns import MASK, Piece
+from tfxio_lite.transforms.windows.step_columns import MASK, Track
 
 _SPAN_BYTES = 16
 _WINDOW_BYTES = 96  # that a window and its step take, besides their values
@@ -73,20 +73,18 @@ class WindowRows:
 class WindowReader:
     """Reads the windows of episodes. `Reader` describes its methods.
 
-    The pieces of one size are a table of the core, with a row for each step. A chunk's span points
+    The tracks of one size are a table of the core, with a row for each step. A chunk's span points
     at a row of integers: for each such table the address of the span of the window's first step,
     and then the window's length. So a shuffle moves 16 bytes for a window, whatever it holds.
 
     Attributes:
         layout: The columns of the windows.
-        counted_by: The leaf that is read for its number of steps, if no other has any.
         description: Plain data that decides which windows the episodes have.
     """
 
     episodes: Episodes
     slide: Slide
     layout: pa.Schema
-    counted_by: Path
     description: object
     indexed = False
 
@@ -106,7 +104,7 @@ class WindowReader:
         layout = pa.schema(prune_fields(self.layout, paths))
         leaves = [leaf for leaf in list_leaves(layout) if leaf != (MASK,) or not self.slide.pad]
         whole = self.episodes.whole or self.episodes
-        return replace(self, layout=layout, episodes=whole.select(leaves, self.counted_by))
+        return replace(self, layout=layout, episodes=whole.select(leaves))
 
     def find_records(self, file: File, windows: Int64s) -> Int64s:
         """Returns the record of the episode that each of some windows of a file is from."""
@@ -163,19 +161,19 @@ class WindowReader:
         steps = np.unique(expand_ranges(starts, lengths))
         episodes, places = np.unique(rows.episodes[indices], return_inverse=True)
         arrays = {
-            piece.path: rows.arrays[piece.path].take(steps if piece.size else episodes)
-            for pieces in self._tables.values()
-            for piece in pieces
+            track.path: rows.arrays[track.path].take(steps if track.size else episodes)
+            for tracks in self._tables.values()
+            for track in tracks
         }
         return WindowRows(arrays, places, steps.searchsorted(starts), lengths)
 
     @cached_property
-    def _tables(self) -> dict[int, list[Piece]]:
-        """The pieces of `layout`, by their size."""
-        leaves, tables = list_leaves(self.layout), dict[int, list[Piece]]()
-        for piece in self.episodes.pieces:
-            if any(leaf[: len(piece.path)] == piece.path for leaf in leaves):
-                tables.setdefault(piece.size, []).append(piece)
+    def _tables(self) -> dict[int, list[Track]]:
+        """The tracks of `layout`, by their size."""
+        leaves, tables = list_leaves(self.layout), dict[int, list[Track]]()
+        for track in self.episodes.tracks:
+            if any(leaf[: len(track.path)] == track.path for leaf in leaves):
+                tables.setdefault(track.size, []).append(track)
         return tables
 
     def make_chunk(self, rows: WindowRows, start: int, stop: int) -> Chunk:
@@ -185,8 +183,8 @@ class WindowReader:
         places[:, -1] = lengths
         num_bytes = np.full(len(places), self.slide.size, np.int64)
         owners: list[object] = [places]
-        for at, (size, pieces) in enumerate(self._tables.items()):
-            arrays = [_prune(rows.arrays[p.path], self._types[p.path]) for p in pieces]
+        for at, (size, tracks) in enumerate(self._tables.items()):
+            arrays = [_prune(rows.arrays[t.path], self._types[t.path]) for t in tracks]
             spans, table = make_spans(arrays, len(arrays[0]))
             firsts = (rows.starts if size else rows.episodes)[start:stop]
             places[:, at] = spans.ctypes.data + _SPAN_BYTES * firsts
@@ -201,30 +199,30 @@ class WindowReader:
     def decode_natively(self, chunk: Chunk, batch_size: int) -> list[_core.Batch]:
         places = _load(chunk.spans[:, 0], len(self._tables) + 1)
         lengths, arrays = places[:, -1:], {}
-        for at, (size, pieces) in enumerate(self._tables.items()):
+        for at, (size, tracks) in enumerate(self._tables.items()):
             steps = np.minimum(np.arange(max(size, 1)), lengths - 1)  # the last one repeats
             spans = _load((places[:, at : at + 1] + _SPAN_BYTES * steps).ravel(), 2)
-            schema = pa.schema((str(n), self._types[p.path]) for n, p in enumerate(pieces))
-            gathered = import_batch(_core.gather(spans, len(spans), False)[0], schema)
-            for piece, column in zip(pieces, gathered.columns, strict=True):
-                arrays[piece.path] = _join_steps(column, size) if size else column
+            schema = pa.schema((str(n), self._types[t.path]) for n, t in enumerate(tracks))
+            gathered = import_batch(_core.gather(spans, len(spans), borrow=False)[0], schema)
+            for track, column in zip(tracks, gathered.columns, strict=True):
+                arrays[track.path] = _join_steps(column, size) if size else column
         if self.slide.pad and MASK in self.layout.names:
             is_real = (np.arange(self.slide.size) < lengths).astype(np.int64)
             splits = np.arange(len(places) + 1) * self.slide.size
             arrays[MASK,] = make_lists(splits, pa.array(is_real.ravel()))
         columns = [_assemble(field, (field.name,), arrays, len(places)) for field in self.layout]
         table = export_batch(make_batch(columns, self.layout, len(places)))
-        return _core.gather(table.make_spans(), batch_size, False)
+        return _core.gather(table.make_spans(), batch_size, borrow=False)
 
     @cached_property
     def _types(self) -> dict[Path, pa.DataType]:
-        """The type of each piece in `layout`."""
+        """The type of each track in `layout`."""
         types = {}
-        for piece in itertools.chain(*self._tables.values()):
+        for track in itertools.chain(*self._tables.values()):
             fields = self.layout
-            for name in piece.path:
-                types[piece.path] = fields.field(name).type
-                fields = strip_list_types(types[piece.path])[0]
+            for name in track.path:
+                types[track.path] = fields.field(name).type
+                fields = strip_list_types(types[track.path])[0]
         return types
 
 
@@ -249,7 +247,7 @@ def _join_steps(steps: pa.Array, size: int) -> pa.Array:
 def _assemble(
     field: pa.Field, path: Path, arrays: Mapping[Path, pa.Array], num_rows: int
 ) -> pa.Array:
-    """Returns a piece, or else the one struct for each row that holds some."""
+    """Returns a track, or else the one struct for each row that holds some."""
     if path in arrays:
         return arrays[path]
     struct, depth = strip_list_types(field.type)

@@ -29,7 +29,7 @@ from tfxio_lite.storage.files import File, with_record_finder
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.tensors.builders import dense, to_path
 from tfxio_lite.tensors.description import Description
-from tfxio_lite.tensors.proto_form import Representation, describe, to_representation
+from tfxio_lite.tensors.proto_form import describe, to_representation
 from tfxio_lite.tensors.representations import from_arrow
 from tfxio_lite.transforms.caching.row_cache import describe_options
 from tfxio_lite.transforms.damage import get_skips
@@ -41,7 +41,7 @@ from tfxio_lite.transforms.windows.window_tensors import find_flat_shapes, fit_t
 
 StepNames: TypeAlias = str | Sequence[str | Sequence[str]]
 
-_MOST_SIZE = 2**31 - 1
+_MOST_STEPS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class WindowsConfig(ReaderConfig):
             "windows",
             tuple(rows),
             self.reader.episodes.key,
-            self.reader.episodes.pieces,
+            self.reader.episodes.tracks,
             self.reader.slide,
         )
 
@@ -85,53 +85,64 @@ def make_windows(
     """Returns the source whose rows are the windows of this one's."""
     if get_episodes(source):
         raise SchemaError("these rows are windows already; call Windows once, on the episodes")
-    names = [name] if isinstance(name, str) else [".".join(to_path(each)) for each in name]
-    sizes = {key: check_integer("size", each, 1) for key, each in _to_sizes(size).items()}
-    if not (names and sizes) or max(sizes.values()) > _MOST_SIZE:
-        raise ValueError(f"Windows needs a name, and a size of at most {_MOST_SIZE}")
+    names, sizes = _check_names(name), _check_sizes(size)
     if pad not in (False, True):
         raise TypeError(f"pad must be True or False, not {pad!r}")
-    slide = Slide(max(sizes.values()), check_integer("stride", stride, 1), bool(pad))
-
+    slide = Slide(max(sizes.values()), _check_length("stride", stride), bool(pad))
     known = _EpisodeColumns(source)
     columns = WindowColumns(names, sizes, known.is_single, known.find_step_shape)
     layout = columns.plan(known.schema, has_mask=slide.pad)
-    # The steps of the first piece count the others, and those of numbers are the quickest to read.
-    pieces = sorted(columns.pieces, key=lambda piece: (not piece.size, known.is_heavy(piece.path)))
-    counted_by = next(
-        leaf for leaf in columns.leaves if leaf[: len(pieces[0].path)] == pieces[0].path
-    )
-    options = describe_options(source)
-    key = options and (
-        options,
-        list_leaves(known.schema),
-        [(p.path, p.width, p.size > 0) for p in pieces],
-    )
-    episodes = Episodes(*source.open_reader(), known.schema, pieces, frozenset(columns.turned), key)
-    reader = WindowReader(episodes, slide, layout, counted_by, sorted(names))
+    reader = WindowReader(_plan_episodes(known, columns), slide, layout, sorted(names))
 
-    is_flat = {leaf: known.count_levels(leaf) == 1 for leaf in columns.leaves}
-    stated: dict[str, Representation] = {}
-    chosen: dict[str, Representation] = {}
-    for tensor_name, tensor in known.tensors.items():
-        fitted = to_representation(fit_to_windows(tensor, columns.leaves, is_flat))
-        (chosen if tensor_name in source.chosen_tensors else stated)[tensor_name] = fitted
+    tensors = {
+        name: to_representation(fit_to_windows(tensor, columns.leaves))
+        for name, tensor in known.tensors.items()
+    }
     if slide.pad:
-        stated[MASK] = dense(MASK, [slide.size], dtype="bool")
+        tensors[MASK] = dense(MASK, [slide.size], dtype="bool")
+    # A later WithTensors replaces the stated tensors of its columns, but not the chosen ones.
     return Source(
         source.files,
         WindowsConfig(source, reader),
         limits=source.limits,
-        stated_tensors=stated,
+        stated_tensors={n: t for n, t in tensors.items() if n not in source.chosen_tensors},
+        chosen_tensors={n: t for n, t in tensors.items() if n in source.chosen_tensors},
         features=source.features,
-        chosen_tensors=chosen,
         image_skips=get_skips(source),
         vocabularies=source.vocabularies,
     )
 
 
-def _to_sizes(size: int | Mapping[str, int]) -> Mapping[str, int]:
-    return size if isinstance(size, Mapping) else {"": size}
+def _check_names(name: StepNames) -> list[str]:
+    names = [name] if isinstance(name, str) else name
+    if not isinstance(names, Sequence) or not names:
+        raise TypeError(f"Windows takes a name, or a list of one or more columns, not {name!r}")
+    return [".".join(to_path(each)) for each in names]
+
+
+def _check_sizes(size: int | Mapping[str, int]) -> dict[str, int]:
+    """One size for all columns gets an empty name."""
+    sizes = size if isinstance(size, Mapping) else {"": size}
+    if not sizes or not all(isinstance(key, str) for key in sizes):
+        raise TypeError(f"size is a number, or a dict of one or more by column, not {size!r}")
+    return {key: _check_length("size", each) for key, each in sizes.items()}
+
+
+def _check_length(argument: str, steps: int) -> int:
+    if (checked := check_integer(argument, steps, 1)) > _MOST_STEPS:
+        raise ValueError(f"{argument} must be at most {_MOST_STEPS}, not {checked}")
+    return checked
+
+
+def _plan_episodes(known: "_EpisodeColumns", columns: WindowColumns) -> Episodes:
+    """The first track's steps count the others', so it is one that is quick to read."""
+    tracks = sorted(columns.tracks, key=lambda track: (not track.size, known.is_heavy(track.path)))
+    key = None
+    if options := describe_options(known.source):
+        widths = [(track.path, track.width) for track in tracks if track.size]
+        key = options, list_leaves(known.schema), widths
+    reader, clauses = known.source.open_reader()
+    return Episodes(reader, clauses, known.schema, tracks, frozenset(columns.turned), key)
 
 
 @dataclass(frozen=True)
@@ -183,12 +194,6 @@ class _EpisodeColumns:
             parent = strip_list_types(fields[-1].type)[0]
         return fields
 
-    def count_levels(self, leaf: Path) -> int:
-        """Returns the levels of lists above some values, but for those of single structs."""
-        paths = (leaf[: at + 1] for at in range(len(leaf)))
-        fields = zip(paths, self._list_fields(leaf), strict=True)
-        return sum(strip_list_types(f.type)[1] for path, f in fields if not self.is_single(path))
-
     def is_heavy(self, path: Path) -> bool:
         item = strip_list_types(self._list_fields(path)[-1].type)[0]
         return item == pa.large_binary() or path[0] in self.source.derived_names
@@ -232,7 +237,8 @@ def _find_declared_sizes(schema: schema_pb2.Schema, path: Path) -> list[int]:
         feature = next(each for each in features if each.name == name)
         features = feature.struct_domain.feature
     if feature.HasField("shape"):
-        return [dim.size for dim in feature.shape.dim] or [1] if path[0] == SEQUENCE else []
+        is_of_a_step = path[0] == SEQUENCE  # any other shape is that of a whole row
+        return ([dim.size for dim in feature.shape.dim] or [1]) if is_of_a_step else []
     levels = feature.value_counts.value_count[1:]
     return [level.max if level.min == level.max else 0 for level in levels]
 

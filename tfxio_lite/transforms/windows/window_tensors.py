@@ -26,36 +26,37 @@ def _get_inner_shape(tensor: Description) -> Shape | None:
     return sizes if len(sizes) == len(inner) and tensor.kind != "sparse" else None
 
 
-def fit_to_windows(
-    tensor: Description, leaves: Mapping[Path, Leaf], is_flat: Mapping[Path, bool]
-) -> Description:
-    """Returns a tensor with a leading dimension of its window's size, dense if it can be.
-
-    Args:
-        is_flat: For each of the leaves, whether it has just one level of lists.
-    """
-    if tensor.members:
-        members = (
-            m if m.kind in ("ragged", "sparse") else fit_to_windows(m, leaves, is_flat)
-            for m in tensor.members
-        )
+def fit_to_windows(tensor: Description, leaves: Mapping[Path, Leaf]) -> Description:
+    """Returns a tensor with a leading dimension of its window's size, dense if it can be."""
+    if tensor.members:  # of a stack or a cross, whose ragged ones must stay so
+        members = [
+            member if member.kind in ("ragged", "sparse") else fit_to_windows(member, leaves)
+            for member in tensor.members
+        ]
         return tensor._replace(members=tuple(members))
-    below = [
-        path for path in leaves if tensor.paths and path[: len(tensor.paths[0])] == tensor.paths[0]
-    ]
-    if not below:
+    if (leaf := _find_leaf(tensor, leaves)) is None:
         return tensor
-    size, step_shape = leaves[below[0]]
     tensor = tensor._replace(sequence=None)
     if tensor.kind == "image":
         return tensor._replace(frames=None)  # which the windows' columns now state
     if tensor.kind in ("dense", "padded", "mask"):
-        return tensor._replace(shape=(size, *tensor.shape[1:])) if tensor.shape else tensor
-    if len(tensor.paths) > 1 or step_shape is None or tensor.kind == "refused":
-        return tensor
-    if tensor.decode is not None or (tensor.partitions and not is_flat[below[0]]):
-        if not is_flat[below[0]]:
-            return tensor
-        step_shape = _get_inner_shape(tensor) or ()
-    shape = (size, *step_shape)
+        return tensor._replace(shape=(leaf.size, *tensor.shape[1:])) if tensor.shape else tensor
+    if (step_shape := _choose_step_shape(tensor, leaf)) is None:
+        return tensor._replace(num_joined=leaf.num_holders if tensor.kind == "ragged" else 0)
+    shape = (leaf.size, *step_shape)
     return tensor._replace(kind="dense", shape=shape, partitions=(), row_splits_dtype=None)
+
+
+def _find_leaf(tensor: Description, leaves: Mapping[Path, Leaf]) -> Leaf | None:
+    """An image's path may end above its leaf, at Hugging Face's struct."""
+    own = tensor.paths[0] if tensor.paths else None
+    return next((leaf for path, leaf in leaves.items() if own and path[: len(own)] == own), None)
+
+
+def _choose_step_shape(tensor: Description, leaf: Leaf) -> Shape | None:
+    """Returns the shape of a step of a ragged or sparse tensor, or None if it may vary."""
+    if len(tensor.paths) > 1:
+        return None
+    if tensor.decode is not None:
+        return (_get_inner_shape(tensor) or ()) if leaf.is_flat else None
+    return None if tensor.partitions and not leaf.is_flat else leaf.step_shape

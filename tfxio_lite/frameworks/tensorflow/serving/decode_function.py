@@ -73,7 +73,7 @@ def _check_column(column: TensorColumn, tensor: CompiledTensor, config: ReaderCo
         )
     if tensor.image and (tensor.description.pixel_type or tensor.description.channels == 2):
         raise column.refuse(
-            "holds images that are not grey, RGB or RGBA in 8 bits, which only a TensorAdapter "
+            "holds depths, labels or images of two channels, which only a TensorAdapter "
             f"serves; {_LEAVE_OUT.removeprefix('or ')}"
         )
     most_levels = 2 if is_sequence(column.path) else 1
