@@ -10,34 +10,23 @@ nav:
       - Installing: installing.md
       - Tutorial: tutorial.md
   - Guides:
-      - Training with the Loader: loader.md
-      - Keras and tf.data: keras.md
-      - PyTorch: pytorch.md
-      - JAX: jax.md
-      - Tensors: tensors.md
-      - Features for a model: features.md
-      - Images and your own functions: images.md
+      - Tables and recommenders: tables.md
+      - Images: images.md
       - TensorFlow Datasets and robots: tfds.md
-      - Filtering, splitting and mixing: rows.md
-      - Caching and indexing rows: caching.md
+      - TFX: tfx.md
+  - Tasks:
+      - Training: training.md
+      - Keras, PyTorch and JAX: frameworks.md
+      - Filtering, splitting, mixing and caching: rows.md
       - Serving: serving.md
-      - TFX pipelines: tfx.md
       - Analysis: analysis.md
-      - Large data: engines.md
-      - Remote files: remote-files.md
-      - Writing: writing.md
-      - Coming from tfx-bsl: from-tfx-bsl.md
+      - Beam, Ray and Spark: engines.md
   - Reference:
       - API: api.md
-      - Batches and their options: training.md
-      - Order, resuming and memory: order.md
-      - Command line: command-line.md
-      - Files: files.md
+      - Tensors: tensors.md
       - Formats: formats.md
-      - CSV: csv.md
-      - Avro: avro.md
-      - Protos: protos.md
-      - Graph decoders: graph-decoders.md
+      - Files and writing: files.md
+      - Order, resuming and memory: order.md
       - Guarantees: guarantees.md
       - Performance: performance.md
   - Contributing:
