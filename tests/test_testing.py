@@ -17,6 +17,10 @@ from tfxio_lite.testing import check_tfxio
 from support.records import example, schema_of, sequence_example, write_tfrecord
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+BUILT_IN_NAMES = [
+    *("example", "sequence_example", "elwc"),
+    *("parquet", "csv", "avro", "jsonl", "text", "arrow", "images", "tar"),
+]
 ROWS = [{"id": i, "tags": ["a", "b"][: i % 2 + 1]} for i in range(23)]
 
 
@@ -107,3 +111,14 @@ def test_an_entry_point_adds_a_format_and_takes_its_options(tmp_path, monkeypatc
         check_tfxio(tl.open(tmp_path, format="counting", drift=1), frameworks=[])
     with pytest.raises(ValueError, match=r'unknown format "countin".*"counting"'):
         tl.open(tmp_path, format="countin")
+
+
+@pytest.mark.parametrize("name", BUILT_IN_NAMES)
+def test_the_name_of_a_built_in_format_is_refused(tmp_path, monkeypatch, name):
+    with pytest.raises(ValueError, match=f"'{name}' is the name of a built-in format; give Own"):
+        tl.register_format(type("Own", (Counting,), {"name": name}))
+
+    point = metadata.EntryPoint(name, "my_package:Own", registry.ENTRY_POINT_GROUP)
+    monkeypatch.setattr(registry, "_find_entry_points", lambda: {name: point})
+    with pytest.raises(ValueError, match="give the entry point my_package:Own another"):
+        tl.open(tmp_path, format=name)

@@ -203,7 +203,7 @@ def test_a_long_line_passes_the_limit(source):
 
 
 class Own(tl.Format):
-    name = "jsonl"
+    name = "own_jsonl"
     suffixes = (".jsonl",)
 
     def schema(self, file):
@@ -214,12 +214,13 @@ class Own(tl.Format):
 
 
 @pytest.mark.parametrize("by_entry_point", [False, True])
-def test_a_program_s_own_format_wins(source, monkeypatch, by_entry_point):
+def test_a_program_s_own_format_keeps_its_suffix(source, monkeypatch, by_entry_point):
     monkeypatch.setattr(registry, "_registered", dict(registry._registered))
     if by_entry_point:
-        point = metadata.EntryPoint("jsonl", f"{__name__}:Own", registry.ENTRY_POINT_GROUP)
-        monkeypatch.setattr(registry, "_find_entry_points", lambda: {"jsonl": point})
+        point = metadata.EntryPoint(Own.name, f"{__name__}:Own", registry.ENTRY_POINT_GROUP)
+        monkeypatch.setattr(registry, "_find_entry_points", lambda: {Own.name: point})
     else:
         tl.register_format(Own)
-    for format in None, "jsonl":
+    for format in None, "own_jsonl":
         assert source('{"a": 1}\n', format=format).ToTable().to_pydict() == {"own": [[7]]}
+    assert source('{"a": 1}\n', format="jsonl").ToTable().to_pydict() == {"a": [[1]]}

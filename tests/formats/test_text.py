@@ -2,11 +2,9 @@
 
 import gzip
 
-import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.formats import registry
 from tfxio_lite.testing import check_tfxio
 
 from support.records import schema_of
@@ -118,20 +116,3 @@ def test_a_bad_line_is_named(source):
     assert source(b"\xff\n", encoding="bytes").ToTable().to_pydict() == {"text": [[b"\xff"]]}
     with pytest.raises(tl.DataError, match=r"record 1: .*max_record_bytes"):
         source("a\n" + "b" * 99 + "\n", limits=tl.Limits(max_record_bytes=50)).ToTable()
-
-
-class Own(tl.Format):
-    name = "text"
-
-    def schema(self, file):
-        return pa.schema({"text": pa.string()})
-
-    def read(self, fragment, columns):
-        yield pa.record_batch({"text": ["own"]})
-
-
-@pytest.mark.parametrize("format", [None, "text"])
-def test_a_program_s_own_format_wins(source, monkeypatch, format):
-    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
-    tl.register_format(Own)
-    assert read(source("Some words.\n", format=format)) == ["own"]

@@ -10,7 +10,7 @@ from tfxio_lite.api.file_tfxio import FileTFXIO
 from tfxio_lite.api.schemas import SchemaLike, add_schema
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.detection import DataScreen, is_companion
-from tfxio_lite.formats.registry import find_by_suffix, is_added, register_built_in
+from tfxio_lite.formats.registry import find_by_suffix, register_built_in
 from tfxio_lite.formats.tables.image_folders import ImageConfig, ImageFormat
 from tfxio_lite.hashing import digest
 from tfxio_lite.limits import Limits
@@ -56,7 +56,7 @@ class ImagesTFXIO(FileTFXIO):
 def holds_images(matches: Sequence[Match]) -> bool:
     """Returns whether the data are images. Raises a DataError if other data are with them."""
     images = [file for match in matches for file in match.files if is_image(file.path)]
-    if not images or is_added(ImageFormat.name) or find_by_suffix(images[0].name):
+    if not images or find_by_suffix(images[0].name):
         return False
     others = [
         file

@@ -20,7 +20,7 @@ from tfxio_lite.errors import DataError, describe_unknown
 from tfxio_lite.formats.detection import DataScreen, detect_format
 from tfxio_lite.formats.records.containers import PARQUET_COLUMN
 from tfxio_lite.formats.records.skipping import SkipLedger
-from tfxio_lite.formats.registry import find_format, is_added, list_formats
+from tfxio_lite.formats.registry import find_format, list_formats
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
@@ -135,8 +135,7 @@ def _open_split(
             format = "example"
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
-    has_records = format in _RECORD_FORMATS and not is_added(str(format))
-    if not has_records:
+    if format not in _RECORD_FORMATS:
         on_corrupt = reader_options.pop("on_corrupt", "error")
         return _with_on_corrupt(
             _construct(found, format, tfmd or schema, reader_options), on_corrupt
@@ -229,7 +228,8 @@ def _get_added_suffixes(format: str | Format | None) -> tuple[str, ...] | None:
     """Returns the suffixes of a user's format, or None for any other."""
     if isinstance(format, Format):
         return tuple(format.suffixes)
-    return list_formats()[format].suffixes if isinstance(format, str) and is_added(format) else None
+    entry = find_format(format) if isinstance(format, str) else None
+    return entry.suffixes if entry and not entry.built_in else None
 
 
 def _construct(

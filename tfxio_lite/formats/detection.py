@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.records import first_records, tfrecord
 from tfxio_lite.formats.records.array_record import MAGIC, ArrayRecords
-from tfxio_lite.formats.registry import find_by_magic, find_by_suffix, is_added, list_formats
+from tfxio_lite.formats.registry import find_by_magic, find_by_suffix, list_formats
 from tfxio_lite.formats.tables.prose import have_equal_delimiters, is_corpus
 from tfxio_lite.formats.tables.text import TextFormat
 from tfxio_lite.formats.text_files import CONTROL_BYTE, is_zlib
@@ -24,6 +24,8 @@ from tfxio_lite.storage.listing import Match
 _TFRECORD = "TFRecord"
 _ARRAY_RECORD = "ArrayRecord"
 _CONTAINERS = (_TFRECORD, _ARRAY_RECORD)
+# Like the containers, these are known only by their content, so no user's suffix overrules it.
+_WITHOUT_SUFFIX = ("parquet", "avro")
 _JSON_ARRAY = "a JSON array"
 _POINTER = "a Git LFS pointer"
 
@@ -254,7 +256,7 @@ def _identify(file: File) -> _Content:
     if not CONTROL_BYTE.search(start):
         return _identify_text(file, start.decode("utf-8-sig", "replace"))
     by_magic, by_suffix = find_by_magic(start), find_by_suffix(file.name)
-    if is_added(by_suffix) and by_magic not in ("parquet", "avro"):  # none can take these over
+    if by_suffix and not list_formats()[by_suffix].built_in and by_magic not in _WITHOUT_SUFFIX:
         return _Content(by_suffix)
     if _TAR_HEADER.match(start):  # it starts with a member's name, which may be any magic
         return _Content("tar")
@@ -268,7 +270,7 @@ def _identify_text(file: File, text: str) -> _Content:
     suffix, by_suffix = _get_suffix(file), find_by_suffix(file.name)
     if re.match(r"version https://\S+/spec/v1\r?\n(ext-.*\n)*oid sha256:", text):
         return _Content(_POINTER)
-    if by_suffix and (suffix != "json" or is_added(by_suffix)):
+    if by_suffix:
         return _Content(by_suffix, lines=lines)
     if re.match(r"\s*\[\s*[{\[]", text):
         return _Content(_JSON_ARRAY)
@@ -276,6 +278,6 @@ def _identify_text(file: File, text: str) -> _Content:
         is_rows = len(lines) > 1 and lines[0].rstrip().endswith("}") and lines[1].startswith("{")
         return _Content("jsonl", is_rows, lines)
     if not re.match(r"\s*[^\s{\[<].*[\r\n]", text):
-        return _Content(by_suffix or _HINTS.get(suffix), is_sure=False, lines=lines)
+        return _Content(_HINTS.get(suffix), is_sure=False, lines=lines)
     is_table = have_equal_delimiters(lines)
     return _Content("csv" if is_table else _HINTS.get(suffix, "csv"), is_table, lines)

@@ -1,6 +1,6 @@
 """Every format that `open` knows by name: the built-in ones, and those that users add.
 
-A built-in format's entry comes from the `@register_built_in` on its class in `sources/`.
+A built-in format's entry comes from the `@register_built_in` on its class in `api/`.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class FormatEntry(NamedTuple):
 
     constructor: type[Any]  # a subclass of Format, or the source class of a built-in format
     suffixes: tuple[str, ...] = ()  # of file names
-    magic: bytes | tuple[bytes, ...] | None = None  # what its files start with
+    magic: bytes | None = None  # what its files start with
     built_in: bool = False
 
 
@@ -39,7 +39,7 @@ def register_format(format: _FormatClass) -> _FormatClass:
 
     Raises:
         TypeError: If it is not such a class.
-        ValueError: If its name is example, sequence_example, parquet, csv or avro.
+        ValueError: If its name is that of a built-in format, such as "csv" or "jsonl".
 
     Example:
         @tfxio_lite.register_format
@@ -49,14 +49,13 @@ def register_format(format: _FormatClass) -> _FormatClass:
     """
     if not (isinstance(format, type) and issubclass(format, Format) and format.name):
         raise TypeError(f"expected a subclass of Format that has a `name`, not {format!r}")
-    if _is_reserved(format.name):
-        raise ValueError(f"{format.name!r} is the name of a built-in format")
+    _check_name(format.name, format.__qualname__)
     _registered[format.name] = FormatEntry(format, tuple(format.suffixes))
     return format
 
 
 def register_built_in(
-    name: str, suffixes: tuple[str, ...] = (), magic: bytes | tuple[bytes, ...] | None = None
+    name: str, suffixes: tuple[str, ...] = (), magic: bytes | None = None
 ) -> Callable[[_Class], _Class]:
     """Returns a decorator that registers the source class of a built-in format."""
 
@@ -69,36 +68,17 @@ def register_built_in(
 
 def list_formats() -> dict[str, FormatEntry]:
     """Returns all formats by name. This imports the packages that declare one."""
-    declared = {name: point.load() for name, point in _find_entry_points().items()}
-    entries = {name: FormatEntry(each, tuple(each.suffixes)) for name, each in declared.items()}
-    # A package's format replaces a built-in Format of its name, as a registered one does.
-    kept = {
-        name: entry
-        for name, entry in _registered.items()
-        if name not in entries or not entry.built_in or _is_reserved(name)
-    }
-    return entries | kept
+    declared = {}
+    for name, point in _find_entry_points().items():
+        _check_name(name, f"the entry point {point.value}")
+        format = point.load()
+        declared[name] = FormatEntry(format, tuple(format.suffixes))
+    return declared | _registered
 
 
 def find_format(name: str) -> FormatEntry | None:
     """Returns the format of this name. Packages are imported only if one declares it."""
-    if name in _find_entry_points() and not _is_reserved(name):
-        return list_formats()[name]
-    return _registered.get(name)
-
-
-def is_added(name: str | None) -> bool:
-    """Returns whether a name is that of a user's or a package's format."""
-    entry = find_format(name) if name else None
-    return entry is not None and not entry.built_in
-
-
-def _is_reserved(name: str) -> bool:
-    """Tells whether no added format may have this name.
-
-    The other built-in names are free, as programs may have registered their own before we had them.
-    """
-    return name in ("example", "sequence_example", "parquet", "csv", "avro")
+    return list_formats()[name] if name in _find_entry_points() else _registered.get(name)
 
 
 def find_by_magic(head: bytes) -> str | None:
@@ -115,6 +95,11 @@ def find_by_suffix(file_name: str) -> str | None:
         if file_name.lower().endswith(entry.suffixes):
             return name
     return None
+
+
+def _check_name(name: str, owner: str) -> None:
+    if name in _registered and _registered[name].built_in:
+        raise ValueError(f"{name!r} is the name of a built-in format; give {owner} another")
 
 
 @cache
