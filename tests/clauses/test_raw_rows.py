@@ -1,7 +1,9 @@
 """A source's adapter derives columns for raw rows, and never twice."""
 
 import pickle
+from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -124,6 +126,33 @@ def test_a_mix_derives_what_its_sources_agree_on(doubled):
         for raw in {"x": 4}, TABLE.to_batches()[0]:
             with pytest.raises(tl.SchemaError, match="TensorAdapter of one of the sources"):
                 convert(unlike, raw, "x")
+
+
+@dataclass
+class Scale:
+    factor: object
+
+    def __call__(self, batch):
+        return np.array(column(batch, "x")) * self.factor
+
+
+def make_line(slope, intercept):
+    return lambda batch: [slope * x + intercept for x in column(batch, "x")]
+
+
+def mix_derived(*functions):
+    return tl.mix([tl.open(TABLE).WithColumns({"y": each}) for each in functions], [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("make", "first", "second"),
+    [(make_line, (2, 3), (3, 2)), (Scale, [2], [3]), (Scale, np.array([[2]]), np.array([[3]]))],
+)
+def test_a_mix_tells_functions_apart_by_their_values(make, first, second):
+    expected = 11 if make is make_line else 8
+    assert convert(mix_derived(make(*first), make(*first)), {"x": 4}, "y") == [[expected]]
+    with pytest.raises(tl.SchemaError, match="TensorAdapter of one of the sources"):
+        convert(mix_derived(make(*first), make(*second)), {"x": 4}, "y")
 
 
 def test_stored_rows_have_no_mark(tmp_path, doubled):

@@ -1,4 +1,9 @@
-"""A user's function of a batch, as a formula."""
+"""A user's function of a batch, as a formula.
+
+Python cannot tell whether two functions are the same, so this module alone looks into their code.
+`_outline` is thorough, and keeps two functions from being mixed up. `_describe` is coarser, and
+stays the same from one version of Python to the next, as saved positions need.
+"""
 
 import datetime
 import functools
@@ -18,6 +23,7 @@ from tfxio_lite.hashing import digest
 
 _PLAIN = str | bytes | int | float | None
 _MOST_DEPTH = 2  # of functions that a function calls or wraps
+_SAMPLED_VALUES = 2**12  # of an array, which may be a huge mapped file
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,12 @@ class Function:
         """Its outline is added, so that two functions that are both version 1 still differ."""
         if version is None:
             return self
-        return Function(self.function, self.is_mask, (version, digest(_outline(self.function))))
+        outline = _outline(self.function, most_values=None)
+        return Function(self.function, self.is_mask, (version, digest(outline)))
+
+    def find_outline(self) -> object:
+        """Returns plain data that tells it from the program's other functions."""
+        return self.identity or _outline(self.function, most_values=_SAMPLED_VALUES)
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
         return self.call(batch)
@@ -72,7 +83,7 @@ class Function:
         return _load, (cloudpickle.dumps(self.function), self.is_mask, self.identity)
 
 
-def _load(function: bytes, is_mask: bool, identity: object = None) -> Function:
+def _load(function: bytes, is_mask: bool, identity: object) -> Function:
     return Function(pickle.loads(function), is_mask, identity)
 
 
@@ -86,41 +97,42 @@ def _to_array(result: object) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _outline(value: object, depth: int = 0) -> object:
+def _outline(value: object, most_values: int | None, depth: int = 0) -> object:
     """Returns a function's code, and which plain values and functions it has under which names.
 
-    Only the version vouches that a function is the same. This keeps two from being mixed up.
+    Of each array it looks at no more than `most_values`, or for None at all.
     """
     if isinstance(value, _PLAIN | np.generic | datetime.date | range):
         return repr(value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return value.dtype.str, value.shape, zlib.crc32(value.tobytes())
+        sample = value.flat[:: value.size // most_values + 1] if most_values else value
+        return value.dtype.str, value.shape, zlib.crc32(sample.tobytes())
     if isinstance(value, tuple | frozenset):
-        items = [_outline(item, depth) for item in value]
+        items = [_outline(item, most_values, depth) for item in value]
         return items if isinstance(value, tuple) else sorted(items, key=repr)
     if isinstance(value, CodeType):
-        return value.co_code.hex(), value.co_names, _outline(value.co_consts, depth)
+        return value.co_code.hex(), value.co_names, _outline(value.co_consts, most_values, depth)
     if depth > _MOST_DEPTH or not callable(value) or isinstance(value, type):
         return type(value).__qualname__
-    parts: dict[str, object] = {}
+    held: dict[str, object] = {}
     if isinstance(value, functools.partial):
-        parts = {**value.keywords, "": (value.func, value.args)}
+        held = {**value.keywords, "": (value.func, value.args)}
     elif isinstance(value, FunctionType):
         names = [name for code in _list_codes(value.__code__) for name in code.co_names]
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = {name: value.__globals__.get(name) for name in names} | (value.__kwdefaults__ or {})
-        parts[""] = value.__code__, value.__defaults__, *cells
+        held = {name: value.__globals__.get(name) for name in names} | (value.__kwdefaults__ or {})
+        held[""] = value.__code__, value.__defaults__, *cells
     else:  # an object's method, or an object that can be called
         owner = getattr(value, "__self__", value)
-        parts = {**getattr(owner, "__dict__", {})} if depth < 2 else {}
-        parts[""] = getattr(value, "__func__", type(value).__call__)
-    return [(name, _outline(parts[name], depth + 1)) for name in sorted(parts)]
+        held = {**getattr(owner, "__dict__", {})} if depth < _MOST_DEPTH else {}
+        held[""] = getattr(value, "__func__", type(value).__call__)
+    return [(name, _outline(held[name], most_values, depth + 1)) for name in sorted(held)]
 
 
 def _describe(value: object) -> object:
-    """Returns a function's names, constants and plain captured values, for saved positions.
+    """Returns a function's names, constants and plain captured values, but not its bytecode.
 
-    Its bytecode is left out, since that changes with Python's version.
+    Saved positions rest on the result; "gzip-function" in tests/stored/samples.py holds it.
     """
     if isinstance(value, _PLAIN):
         return value

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from tfxio_lite.clauses.clause import Formula
 from tfxio_lite.clauses.expressions import Expression
+from tfxio_lite.clauses.functions import Function
 from tfxio_lite.encoding.columns import DERIVED
 from tfxio_lite.hashing import digest
 
@@ -58,9 +59,10 @@ def make_mark(formula: Formula, field: pa.Field, derived: Mapping[str, pa.Field]
     """
     if isinstance(formula, Expression):
         what: object = formula.checksum or (str(formula.expression), formula.inputs)
+    elif isinstance(formula, Function):
+        what = formula.find_outline()  # it may change with Python's version, but no mark is stored
     else:
-        code = getattr(getattr(formula, "function", None), "__code__", None)
-        what = formula.describe(), code and code.co_code  # no mark is stored, so Python's may show
+        what = formula.describe()
     names = derived if formula.inputs is None else formula.inputs
     inputs = [get_mark(derived.get(name)) for name in names]
     return digest((field.name, str(field.type), what, inputs)).encode()
