@@ -15,7 +15,7 @@ from tfxio_lite.clauses.large_sets import SplitExpression
 from tfxio_lite.clauses.pruning import may_match
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.interface import Fragment
-from tfxio_lite.formats.parquet.footers import has_sound_statistics
+from tfxio_lite.formats.parquet.footer_bounds import has_sound_statistics
 from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.formats.tables.arrow import ArrowFormat
 from tfxio_lite.formats.tables.folder_columns import with_partitions

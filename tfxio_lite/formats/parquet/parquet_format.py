@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,12 +14,12 @@ import pyarrow.parquet as pq
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.interface import Fragment, Size
-from tfxio_lite.formats.parquet.footer_bounds import find_bounded_leaves, read_bounds
-from tfxio_lite.formats.parquet.footers import (
-    can_read_statistics,
-    read_footer,
-    remember_far_leaves,
+from tfxio_lite.formats.parquet.footer_bounds import (
+    find_bounded_leaves,
+    has_sound_statistics,
+    read_bounds,
 )
+from tfxio_lite.formats.parquet.footers import find_once, read_footer
 from tfxio_lite.formats.parquet.int96 import mend_times, read_far_times
 from tfxio_lite.formats.parquet.leaves import Selection, select_leaves
 from tfxio_lite.formats.parquet.sizes import (
@@ -88,8 +89,9 @@ class ParquetFormat(ExtendedFormat):
         ]
 
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
-        with _open(fragment.file) as source:
-            parquet = _OpenFile(fragment.file, source)
+        file = fragment.file
+        with _open(file) as source:
+            parquet = _OpenFile(file, source)
             footer = parquet.footer
             groups = range(footer.num_row_groups)[fragment.start : fragment.stop]
             groups_with_rows = [index for index in groups if footer.row_group(index).num_rows]
@@ -99,7 +101,7 @@ class ParquetFormat(ExtendedFormat):
         return {
             field.name: bounds
             for number, field in fields.items()
-            if can_read_statistics(fragment.file, number)
+            if find_once(file, ("sound", number), partial(has_sound_statistics, footer, number))
             and (bounds := read_bounds(footer, groups_with_rows, number, field.type))
         }
 
@@ -157,7 +159,7 @@ class _OpenFile:
         if not selection.times:
             return self.schema
         units = find_int96_units(self.footer, self.schema, selection)
-        far = remember_far_leaves(self._file, lambda: self._find_far_leaves(selection, units))
+        far = find_once(self._file, "far leaves", lambda: self._find_far_leaves(selection, units))
         return restore_units(self.footer, self.schema, units, far)
 
     def _find_far_leaves(self, selection: Selection, units: dict[int, str | None]) -> set[int]:

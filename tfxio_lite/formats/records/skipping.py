@@ -2,8 +2,13 @@
 
 They are left out as a file is read, before rows are counted or ordered, so that batches stay full
 and shards and resuming stay exact. That costs a second decoding of every record.
+
+`Skipping` reads, and adds to a `SkipLedger`, which users see as `Skipped`. After a damaged frame it
+must find the next one, and a payload may hold valid frames itself. So the damaged frame's own
+length is used wherever it can be confirmed, and a search for the next header is the last resort.
 """
 
+import itertools
 import operator
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -28,8 +33,8 @@ from tfxio_lite.formats.records.tfrecord import (
 )
 from tfxio_lite.limits import Limits
 
-Decode = Callable[[Records, int], object]
-_TRIED_ROWS = 1024
+_TRIED_ROWS = 1024  # are decoded at a time, to find those that fail
+_LENGTH_BYTES = 8  # at the start of a frame's header
 
 
 class Skipped(NamedTuple):
@@ -60,11 +65,11 @@ class SkipLedger:
             raise ValueError(describe_unknown("on_corrupt", on_corrupt, ["error", "skip"]))
         return SkipLedger() if on_corrupt == "skip" else None
 
-    def add(self, error: DataError, position: int, size: int) -> None:
-        """Counts a damaged record of `size` bytes. `position` tells it from its file's others."""
+    def add(self, error: DataError, offset: int, size: int) -> None:
+        """Counts a damaged record of `size` bytes. `offset` tells it from its file's others."""
         file = error.file or ""
         error = error.with_traceback(None)
-        self._sizes.setdefault(file, {})[position] = size
+        self._sizes.setdefault(file, {})[offset] = size
         if self._first.setdefault(file, error) is error:
             others = "in this file" if file else "of these"
             warnings.warn(f"{error}; skipping it, and any damaged record {others}", stacklevel=2)
@@ -85,10 +90,13 @@ def add_up(ledgers: Iterable[SkipLedger]) -> Skipped:
         for file, found in ledger.list_sizes():
             sizes.setdefault(file, {}).update(found)
     counts = {file: len(sizes[file]) for file in sorted(sizes)}
-    return Skipped(sum(counts.values()), sum(sum(s.values()) for s in sizes.values()), counts)
+    num_bytes = sum(sum(found.values()) for found in sizes.values())
+    return Skipped(sum(counts.values()), num_bytes, counts)
 
 
 class _Place(NamedTuple):
+    """Where a record is: its file's path, its number, and the offset of its frame."""
+
     file: str
     record: int
     offset: int
@@ -104,10 +112,16 @@ class SoundRecords(Records):
 
 @dataclass(frozen=True)
 class Skipping:
-    """Reads a fragment without its damaged records."""
+    """Reads a fragment without its damaged records.
+
+    Attributes:
+        ledger: Counts what is left out.
+        decode: Takes records and a batch size. It decodes all columns, so that a projection has
+            the same rows. With None, only damaged frames are left out.
+    """
 
     ledger: SkipLedger
-    decode: Decode | None  # of all columns, so that a projection has the same rows
+    decode: Callable[[Records, int], object] | None
 
     def read(
         self, fragment: Fragment, limits: Limits, chunk_bytes: int
@@ -121,7 +135,7 @@ class Skipping:
                     if (records := frames.next_records()) is None:
                         return
                 except DamagedDataError as error:
-                    pass_fault(frames, limits.max_record_bytes)
+                    _skip_fault(frames, limits.max_record_bytes)
                     frames.record += 1
                     self.ledger.add(error, offset, frames.offset - offset)
                 else:
@@ -148,51 +162,51 @@ class Skipping:
         if self.decode is None:
             return
         starts = range(0, len(records), _TRIED_ROWS)
-        runs = [(start, min(start + _TRIED_ROWS, len(records))) for start in starts]
-        while runs:
-            start, stop = runs.pop()
+        untried = [(start, min(start + _TRIED_ROWS, len(records))) for start in starts]
+        while untried:
+            start, stop = untried.pop()
             try:
                 with translate_rows(partial(operator.add, start)):
                     self.decode(records.slice(start, stop), stop - start)
             except DataError as error:
                 row = error.row or start  # not always the first at fault
                 if stop - start > 1:
-                    parts = (start, row), (row, row + 1), (row + 1, stop)
-                    runs += [(a, b) for a, b in parts if a < b]
+                    thirds = (start, row), (row, row + 1), (row + 1, stop)
+                    untried += [(first, end) for first, end in thirds if first < end]
                 elif isinstance(error, DamagedDataError):
                     yield row, error
 
 
-def pass_fault(frames: Frames, max_length: int) -> None:
+def _skip_fault(frames: Frames, max_length: int) -> None:
     """Moves a cursor that stands at a fault on to the next frame, or to the end."""
     if not _fill_to(frames, HEADER_BYTES):
         frames.advance(len(frames.held))
         return
     header = bytes(frames.held[:HEADER_BYTES])
     if starts_with_frame(header):
-        _pass_damaged_payload(frames, int.from_bytes(header[:8], "little"), max_length)
+        _skip_damaged_payload(frames, _read_length(header), max_length)
     else:
-        _pass_damaged_header(frames, _guess_length(header), max_length)
+        _skip_damaged_header(frames, _guess_length(header), max_length)
 
 
-def _pass_damaged_header(frames: Frames, length: int, max_length: int) -> None:
+def _skip_damaged_header(frames: Frames, length: int, max_length: int) -> None:
     size = length + FRAME_BYTES
     if length <= max_length and _fill_to(frames, size) and _is_payload_whole(frames, length):
         frames.advance(size)
     else:
-        _search(frames, 1)
+        _skip_to_header(frames, 1)
 
 
-def _pass_damaged_payload(frames: Frames, length: int, max_length: int) -> None:
+def _skip_damaged_payload(frames: Frames, length: int, max_length: int) -> None:
     size = length + FRAME_BYTES
     if length > max_length:
-        _search(frames, HEADER_BYTES)
+        _skip_to_header(frames, HEADER_BYTES)
     elif not _fill_to(frames, size + HEADER_BYTES):
         frames.advance(min(size, len(frames.held)))
     elif starts_with_frame(bytes(frames.held[size : size + HEADER_BYTES])):
         frames.advance(size)
     else:  # bytes were lost or added, as when a write is torn
-        _search(frames, HEADER_BYTES)
+        _skip_to_header(frames, HEADER_BYTES)
 
 
 def _fill_to(frames: Frames, size: int) -> bool:
@@ -204,17 +218,24 @@ def _fill_to(frames: Frames, size: int) -> bool:
 
 def _guess_length(header: bytes) -> int:
     """Returns the stated length, or the one that passes the CRC check with one byte changed."""
-    changed = (header[:at] + bytes([b]) + header[at + 1 :] for at in range(8) for b in range(256))
-    return int.from_bytes(next(filter(starts_with_frame, changed), header)[:8], "little")
+    for at, byte in itertools.product(range(_LENGTH_BYTES), range(256)):
+        changed = header[:at] + bytes([byte]) + header[at + 1 :]
+        if starts_with_frame(changed):
+            return _read_length(changed)
+    return _read_length(header)
+
+
+def _read_length(header: bytes) -> int:
+    return int.from_bytes(header[:_LENGTH_BYTES], "little")
 
 
 def _is_payload_whole(frames: Frames, length: int) -> bool:
-    stop = HEADER_BYTES + length
-    masked = _core.mask_crc(_core.crc32c(frames.held[HEADER_BYTES:stop]))
-    return masked == int.from_bytes(bytes(frames.held[stop : stop + 4]), "little")
+    payload = frames.held[HEADER_BYTES : HEADER_BYTES + length]
+    footer = frames.held[HEADER_BYTES + length : FRAME_BYTES + length]
+    return _core.mask_crc(_core.crc32c(payload)) == int.from_bytes(bytes(footer), "little")
 
 
-def _search(frames: Frames, start: int) -> None:
+def _skip_to_header(frames: Frames, start: int) -> None:
     """Moves the cursor to the first valid header from `start` bytes on, or to the end."""
     frames.advance(start)
     while _fill_to(frames, HEADER_BYTES):

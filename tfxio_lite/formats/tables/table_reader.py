@@ -1,6 +1,6 @@
 """The Reader of every Format: gives its tables the common encoding."""
 
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import BinaryIO
@@ -16,26 +16,19 @@ from tfxio_lite.encoding.columns import (
     prune_fields,
 )
 from tfxio_lite.encoding.native import TableExporter, import_batch
-from tfxio_lite.encoding.shapes import with_stated_shapes
-from tfxio_lite.encoding.types import encode_fields, without_metadata
-from tfxio_lite.encoding.unify import unify_file_schemas
+from tfxio_lite.encoding.types import without_metadata
 from tfxio_lite.errors import DataError, errors_name_file
 from tfxio_lite.formats.bounds import Bounds
 from tfxio_lite.formats.chunk import Chunk
 from tfxio_lite.formats.interface import Block, Fragment, Size
 from tfxio_lite.formats.tables.format import Format, extend
-from tfxio_lite.formats.tables.table_schemas import complete_schema, refuse_other_tables
+from tfxio_lite.formats.tables.table_schemas import find_table_schema
 from tfxio_lite.formats.text_files import open_text
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
-from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, map_files
 
-_TEXT_BLOCK_FACTOR = 4
-_NEVER_EMPTY = (
-    *(".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc"),
-    *(".tar", ".tgz", ".tar.gz"),
-)
+_TEXT_BLOCK_FACTOR = 4  # saved positions rest on it
 
 
 @dataclass(frozen=True)
@@ -51,13 +44,8 @@ class TableReader:
         format: Format, files: Sequence[File], declared: pa.Schema | None, limits: Limits
     ) -> "TableReader":
         """Returns a reader of the `declared` schema, or else of the columns of all the files."""
-        _refuse_emptied(files)
-        files = [file for file in files if file.size]
-        if declared is None:
-            fields = list(_read_fields(format, files, limits))
-            refuse_other_tables(files, dict(fields))
-            return TableReader(format, unify_file_schemas(fields), declared=False)
-        return TableReader(format, complete_schema(declared, format, files, limits), declared=True)
+        layout = find_table_schema(format, files, declared, limits)
+        return TableReader(format, layout, declared=declared is not None)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -190,32 +178,3 @@ def _drop_spare_entries(rows: pa.RecordBatch) -> pa.RecordBatch:
             column = rows[index].dictionary_decode()
             rows = rows.set_column(index, field.with_type(column.type), column)
     return rows
-
-
-def _refuse_emptied(files: Sequence[File]) -> None:
-    """These formats have a header even without rows. Hive's empty files have no suffix."""
-    for file in files:
-        if not file.size and file.name.lower().endswith(_NEVER_EMPTY):
-            raise DataError(
-                "the file has no bytes, not even its format's header, so it was cut or is not "
-                "written yet; restore it, or choose the other files with a list or a glob",
-                file=file.path,
-            )
-
-
-def _read_fields(
-    format: Format, files: Sequence[File], limits: Limits
-) -> Iterator[tuple[str, list[pa.Field]]]:
-    """Yields the path and encoded fields of each file whose schema differs from the one before."""
-
-    def read_schema(file: File) -> pa.Schema:
-        with errors_name_file(file.path):
-            return with_stated_shapes(format.schema(file)).remove_metadata()
-
-    previous = None
-    schemas = map_files(read_schema, files, REQUESTS if format.indexed else DOWNLOADS)
-    for file, schema in zip(files, schemas, strict=True):
-        with errors_name_file(file.path):
-            if previous is None or not schema.equals(previous, check_metadata=True):
-                yield file.path, encode_fields(schema, limits)
-        previous = schema

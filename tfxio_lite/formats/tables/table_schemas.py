@@ -1,4 +1,8 @@
-"""Checks that files are one table, and finds in them what a TFMD schema leaves open."""
+"""Finds the one encoded schema in which all the files of a table are read.
+
+Without a TFMD schema it has the columns of all files, which must look like one table. With one it
+has that schema's features, and the files settle only what the schema leaves open.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +18,7 @@ from tfxio_lite.encoding.columns import (
     strip_list_types,
     wrap_in_lists,
 )
+from tfxio_lite.encoding.shapes import with_stated_shapes
 from tfxio_lite.encoding.types import declared_fields, encode_fields, get_source_type
 from tfxio_lite.encoding.unify import unify_file_schemas
 from tfxio_lite.errors import DataError, SchemaError, errors_name_file, quote
@@ -25,12 +30,92 @@ from tfxio_lite.storage.overlap import DOWNLOADS, REQUESTS, map_files
 from tfxio_lite.storage.partitions import find_listed_values
 
 _NUMBER = re.compile(r"[a-f-]*\d[\da-f-]*")  # or a date, or a UUID
+_UNNAMED = re.compile(r"unnamed_\d+")  # a column that a CSV header gives no name
+_NEVER_EMPTY = (
+    *(".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc"),
+    *(".tar", ".tgz", ".tar.gz"),
+)
 
 
-def complete_schema(
+def find_table_schema(
+    format: Format, files: Sequence[File], declared: pa.Schema | None, limits: Limits
+) -> pa.Schema:
+    """Returns the encoded schema, with the files' types in its metadata.
+
+    Args:
+        declared: The Arrow form of the TFMD schema, if there is one.
+    """
+    _refuse_emptied(files)
+    files = [file for file in files if file.size]
+    if declared is not None:
+        return _complete_schema(declared, format, files, limits)
+    fields = list(_read_distinct_fields(format, files, limits))
+    _refuse_other_tables(files, dict(fields))
+    return unify_file_schemas(fields)
+
+
+def _refuse_emptied(files: Sequence[File]) -> None:
+    """These formats have a header even without rows. Hive's empty files have no suffix."""
+    for file in files:
+        if not file.size and file.name.lower().endswith(_NEVER_EMPTY):
+            raise DataError(
+                "the file has no bytes, not even its format's header, so it was cut or is not "
+                "written yet; restore it, or choose the other files with a list or a glob",
+                file=file.path,
+            )
+
+
+def _read_distinct_fields(
+    format: Format, files: Sequence[File], limits: Limits
+) -> Iterator[tuple[str, list[pa.Field]]]:
+    """Yields the path and encoded fields of each file whose schema differs from the one before."""
+
+    def read_schema(file: File) -> pa.Schema:
+        with errors_name_file(file.path):
+            return with_stated_shapes(format.schema(file)).remove_metadata()
+
+    previous = None
+    schemas = map_files(read_schema, files, REQUESTS if format.indexed else DOWNLOADS)
+    for file, schema in zip(files, schemas, strict=True):
+        with errors_name_file(file.path):
+            if previous is None or not schema.equals(previous, check_metadata=True):
+                yield file.path, encode_fields(schema, limits)
+        previous = schema
+
+
+def _refuse_other_tables(files: Sequence[File], fields: Mapping[str, list[pa.Field]]) -> None:
+    """Raises a DataError for a file that would only add rows of nulls to the files before it.
+
+    In their folder it must share a column with them. It must share most of its own and of theirs in
+    another folder, or if a name has a split, as X_train.csv, y_train.csv and train.csv do.
+
+    Args:
+        fields: By path, those of each file that has others than the file before it.
+    """
+    known: set[str] = set()
+    seen = set()
+    for file in files:
+        own = [field.name for field in fields.get(file.path, [])]
+        names = {name for name in own if not (is_pandas_index(name) or _UNNAMED.fullmatch(name))}
+        names -= find_listed_values(file).keys()
+        folder = _NUMBER.sub("", "/".join(name for name in get_folders(file) if "=" not in name))
+        series = folder, _NUMBER.sub("", file.name) if find_keyword(file.name) else ""
+        fewest = 1 if series in seen else max(len(names), len(known)) // 2 + 1
+        if names and known and len(names & known) < fewest:
+            raise DataError(
+                f"this seems to be another table than {files[0].path}, as they share "
+                f"{len(names & known)} of its {len(names)} columns; choose one table's files with "
+                "a glob, or pass a schema to read them as one",
+                file=file.path,
+            )
+        known |= names
+        seen.add(series)
+
+
+def _complete_schema(
     declared: pa.Schema, format: Format, files: Sequence[File], limits: Limits
 ) -> pa.Schema:
-    """Returns the layout that the files are read in, given the Arrow form of a TFMD schema.
+    """Returns a TFMD schema's fields, with what only the files can say of them.
 
     The first file is enough, unless a number may be a time, or a feature has no type. Those get
     the type that they would have without a schema.
@@ -40,16 +125,16 @@ def complete_schema(
         SchemaError: If neither the schema nor a file gives a feature a type.
     """
     names = set(declared.names)
-    first = _read_fields(format, files[0], names, limits) if files else []
-    layout = declared_fields(declared, first)
+    first = _read_named_fields(format, files[0], names, limits) if files else []
+    completed = declared_fields(declared, first)
     untyped = {path for path, leaf in find_leaves(declared) if _get_item_type(leaf) == pa.null()}
-    numbers = {path for path, leaf in find_leaves(layout) if _may_hold_times(leaf)} - untyped
+    numbers = {path for path, leaf in find_leaves(completed) if _may_hold_times(leaf)} - untyped
     if not untyped and not numbers:
-        return pa.schema(layout)
+        return pa.schema(completed)
 
     def read_unless_damaged(file: File) -> list[pa.Field]:
         with suppress(DataError):  # it is raised again when the file's rows are read
-            return _read_fields(format, file, names, limits)
+            return _read_named_fields(format, file, names, limits)
         return []
 
     others = map_files(read_unless_damaged, files[1:], REQUESTS if format.indexed else DOWNLOADS)
@@ -60,19 +145,21 @@ def complete_schema(
     )
     # An untyped feature keeps the first type that it is given, and any feature the last source
     # type. Both must be the unified ones, so `first`, which has the other features, goes between.
-    layout = list(declared)
+    completed = list(declared)
     for fields in unified, first, unified:
-        layout = declared_fields(layout, fields)
-    for path, leaf in find_leaves(layout):
+        completed = declared_fields(completed, fields)
+    for path, leaf in find_leaves(completed):
         if _get_item_type(leaf) == pa.null() and get_source_type(leaf) is None:
             raise SchemaError(
                 f"feature {quote('.'.join(path))} has no type, and no file has its column; "
                 "give it INT, FLOAT, BYTES or STRUCT"
             )
-    return pa.schema(layout)
+    return pa.schema(completed)
 
 
-def _read_fields(format: Format, file: File, names: set[str], limits: Limits) -> list[pa.Field]:
+def _read_named_fields(
+    format: Format, file: File, names: set[str], limits: Limits
+) -> list[pa.Field]:
     with errors_name_file(file.path):
         return encode_fields((f for f in format.schema(file) if f.name in names), limits)
 
@@ -108,32 +195,3 @@ def _keep_undecided(
             )
         elif path in numbers and pa.types.is_temporal(source):
             yield field
-
-
-def refuse_other_tables(files: Sequence[File], fields: Mapping[str, list[pa.Field]]) -> None:
-    """Raises a DataError for a file that would only add rows of nulls to the files before it.
-
-    In their folder it must share a column with them. It must share most of its own and of theirs in
-    another folder, or if a name has a split, as X_train.csv, y_train.csv and train.csv do.
-
-    Args:
-        fields: By path, those of each file that has others than the file before it.
-    """
-    known: set[str] = set()
-    seen = set()
-    for file in files:
-        own = [field.name for field in fields.get(file.path, [])]
-        names = {n for n in own if not (is_pandas_index(n) or re.fullmatch(r"unnamed_\d+", n))}
-        names -= find_listed_values(file).keys()
-        folder = _NUMBER.sub("", "/".join(name for name in get_folders(file) if "=" not in name))
-        series = folder, _NUMBER.sub("", file.name) if find_keyword(file.name) else ""
-        fewest = 1 if series in seen else max(len(names), len(known)) // 2 + 1
-        if names and known and len(names & known) < fewest:
-            raise DataError(
-                f"this seems to be another table than {files[0].path}, as they share "
-                f"{len(names & known)} of its {len(names)} columns; choose one table's files with "
-                "a glob, or pass a schema to read them as one",
-                file=file.path,
-            )
-        known |= names
-        seen.add(series)
