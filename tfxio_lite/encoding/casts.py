@@ -19,7 +19,7 @@ from tfxio_lite.encoding.columns import (
     make_splits,
     make_structs,
     null_mask,
-    split_lists,
+    split_lists_or_maps,
 )
 from tfxio_lite.encoding.types import get_source_type, is_text, plain
 from tfxio_lite.errors import DataError, quote, translate_rows
@@ -67,10 +67,7 @@ def _cast_level(
 def _split_as_lists(array: pa.Array) -> tuple[Int64s, pa.Array]:
     """Returns row splits and items, where a scalar counts as a list of one."""
     if is_list(array.type):
-        splits, items = split_lists(array)
-        if pa.types.is_map(array.type):
-            items = pa.StructArray.from_arrays(items.flatten(), ["key", "value"])
-        return splits, items
+        return split_lists_or_maps(array)
     if array.null_count:
         return make_splits(~null_mask(array)), array.drop_null()
     return _make_unit_splits(len(array)), array

@@ -162,6 +162,14 @@ def split_lists(array: pa.Array) -> tuple[Int64s, pa.Array]:
     return make_splits(array.value_lengths().fill_null(0).to_numpy()), items
 
 
+def split_lists_or_maps(array: pa.Array) -> tuple[Int64s, pa.Array]:
+    """Like `split_lists`, but a map's entries get the fields `key` and `value`, as encoded."""
+    splits, items = split_lists(array)
+    if pa.types.is_map(array.type):
+        items = pa.StructArray.from_arrays(items.flatten(), ["key", "value"])
+    return splits, items
+
+
 def flatten_lists(array: pa.Array) -> tuple[Int64s, pa.Array]:
     """Returns row splits and the values below all levels of lists, if there are any."""
     splits = np.arange(len(array) + 1, dtype=np.int64)

@@ -7,7 +7,7 @@ refers to, so its size and its bytes say little about its own rows.
 import pyarrow as pa
 
 from tfxio_lite.encoding.casts import to_plain_array
-from tfxio_lite.encoding.columns import is_list, list_fields, make_lists, split_lists
+from tfxio_lite.encoding.columns import is_list, list_fields, make_lists, split_lists_or_maps
 
 _VIEWS = (pa.string_view(), pa.binary_view())
 _WRAPPERS = (pa.DictionaryType, pa.RunEndEncodedType, pa.BaseExtensionType)
@@ -50,7 +50,7 @@ def _is_simple(type_: pa.DataType) -> bool:
         return True
     if isinstance(type_, _WRAPPERS + _LIST_VIEWS) or type_ in _VIEWS:
         return False
-    return all(_is_simple(type_.field(index).type) for index in range(type_.num_fields))
+    return all(_is_simple(field.type) for field in list_fields(type_))
 
 
 def _expand(array: pa.Array) -> pa.Array:
@@ -69,8 +69,6 @@ def _expand(array: pa.Array) -> pa.Array:
         items = _expand(array.values.slice(array.offset * size, len(array) * size))
         return pa.FixedSizeListArray.from_arrays(items, size, mask=array.is_null())
     if is_list(type_):
-        splits, items = split_lists(array)
-        if isinstance(type_, pa.MapType):
-            items = pa.StructArray.from_arrays(items.flatten(), ["key", "value"])
+        splits, items = split_lists_or_maps(array)
         return make_lists(splits, _expand(items), array)
     return to_plain_array(array)

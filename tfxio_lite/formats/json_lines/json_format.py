@@ -24,6 +24,7 @@ from tfxio_lite.formats.json_lines.json_parsing import (
     parse_with_python,
 )
 from tfxio_lite.formats.json_lines.json_types import Declared, Survey, choose_columns, is_settled
+from tfxio_lite.formats.tables.folder_columns import find_folder_values
 from tfxio_lite.formats.tables.lines import LineFormat, Lines
 from tfxio_lite.formats.tables.table_config import TableConfig, list_table_files
 from tfxio_lite.formats.tables.table_reader import TableReader
@@ -34,7 +35,6 @@ from tfxio_lite.pool import OrderedMap, Pool
 from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import FileSet
-from tfxio_lite.storage.partitions import find_declared_values, find_listed_values
 
 _PARSED_BYTES = 2**21  # at a time; more falls out of the processor's cache between the checks
 _SURVEYED_BYTES = 2**20
@@ -177,7 +177,7 @@ class JsonLinesFormat(LineFormat):
 
 def _find_folder_keys(file: File, names: frozenset[str]) -> frozenset[str]:
     """Returns those of the names that a file's `key=value` folders have a value for."""
-    return names.intersection(find_declared_values(file, names) | find_listed_values(file))
+    return names.intersection(find_folder_values(file, names))
 
 
 @dataclass(frozen=True)

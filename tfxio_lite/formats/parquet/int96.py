@@ -24,6 +24,7 @@ from tfxio_lite.encoding.columns import (
     make_structs,
     null_mask,
     split_lists,
+    split_lists_or_maps,
 )
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.formats.parquet.leaves import Selection
@@ -142,9 +143,7 @@ def mend_times(
 def _mend_column(array: pa.Array, leaves: Iterator[FarTimes | None], name: str) -> pa.Array:
     array = to_plain_array(array)
     if is_list(array.type):
-        splits, items = split_lists(array)
-        if pa.types.is_map(array.type):
-            items = pa.StructArray.from_arrays(items.flatten(), ["key", "value"])
+        splits, items = split_lists_or_maps(array)
         return make_lists(splits, _mend_column(items, leaves, name), array)
     if pa.types.is_struct(array.type):
         children = [_mend_column(child, leaves, name) for child in array.flatten()]

@@ -42,7 +42,7 @@ _BAND_BYTES = 2**21  # encoded, for each thread
 _ONE_BAND_BYTES = 2**24  # encoded; below this, joining bands costs more than it saves
 _LEAST_OWN_ROWS = 2**13  # in a smaller row group, `read_strings` costs more Python than it saves
 _COLUMN_BUFFER_BYTES = 2**14
-_FOOTER_SHARE = 0.1  # the most that workers spend on fetching the footer again, by file size
+_FOOTER_FRACTION = 0.1  # of a file's size: the most that workers spend on fetching the footer again
 _LEAST_FOOTER_BYTES = 2**16  # pyarrow reads so many to find it
 _CAN_BUFFER = not pa.__version__.startswith("18.")  # that version fails on some pages if it does
 
@@ -80,13 +80,8 @@ class ParquetFormat(ExtendedFormat):
         if not groups or not is_downloaded(file):
             return groups
         footer_bytes = read_footer(file).serialized_size + _LEAST_FOOTER_BYTES
-        most_runs = max(int(file.size * _FOOTER_SHARE / footer_bytes), 1)
-        length = math.ceil(len(groups) / most_runs)
-        runs = [groups[start : start + length] for start in range(0, len(groups), length)]
-        return [
-            replace(run[0], num_rows=sum(group.num_rows or 0 for group in run), stop=run[-1].stop)
-            for run in runs
-        ]
+        most_fragments = max(int(file.size * _FOOTER_FRACTION / footer_bytes), 1)
+        return join_groups(groups, math.ceil(len(groups) / most_fragments))
 
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
         file = fragment.file
@@ -115,6 +110,16 @@ class ParquetFormat(ExtendedFormat):
                 for chunk in parquet.read_group(index, selection, threads):
                     _check_unchanged(fragment.file, source)
                     yield chunk
+
+
+def join_groups(groups: Sequence[Fragment], count: int) -> list[Fragment]:
+    """Returns fragments of `count` of a file's row groups each. The last may have fewer."""
+    fragments = []
+    for start in range(0, len(groups), count):
+        joined = groups[start : start + count]
+        num_rows = sum(group.num_rows or 0 for group in joined)
+        fragments.append(replace(joined[0], num_rows=num_rows, stop=joined[-1].stop))
+    return fragments
 
 
 class _NumberedFile(pq.ParquetFile):  # type: ignore[misc]

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tfxio_lite.errors import DataError, errors_name_file
 from tfxio_lite.formats.interface import Block, Fragment, Size
-from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
+from tfxio_lite.formats.parquet.parquet_format import ParquetFormat, join_groups
 from tfxio_lite.formats.records.array_record import MAGIC, ArrayRecords
 from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.threads import SpareThreads
@@ -48,13 +48,7 @@ class ParquetRecords:
         """Joins row groups, as these have only 100 rows each."""
         with errors_name_file(file.path):
             groups = ParquetFormat().split(file)
-        length = max(fragment_bytes * len(groups) // file.size, 1)
-        runs = [groups[start : start + length] for start in range(0, len(groups), length)]
-        counts = [sum(group.num_rows or 0 for group in run) for run in runs]
-        return [
-            Fragment(file, run[0].first_row, count, run[0].start, run[-1].stop)
-            for run, count in zip(runs, counts, strict=True)
-        ]
+        return join_groups(groups, max(fragment_bytes * len(groups) // file.size, 1))
 
     def cut(self, file: File, block_bytes: int) -> None:
         return None
@@ -63,8 +57,8 @@ class ParquetRecords:
         file = fragments[0].file
         with errors_name_file(file.path):
             groups = ParquetFormat().measure(ParquetFormat().split(file))
-        runs = [groups[each.start : each.stop] for each in fragments]
-        return [Size(sum(size.num_bytes for size in run), run[0].open_bytes) for run in runs]
+        joined = [groups[each.start : each.stop] for each in fragments]
+        return [Size(sum(size.num_bytes for size in own), own[0].open_bytes) for own in joined]
 
     def read(self, fragment: Fragment, threads: SpareThreads) -> Iterator[Records]:
         held: list[pa.Array] = []

@@ -17,7 +17,7 @@ from tfxio_lite.storage.partitions import find_declared_values, find_listed_valu
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # "007" stays text
 
 
-def _find_values(file: File, declared: frozenset[str]) -> dict[str, str | None]:
+def find_folder_values(file: File, declared: frozenset[str]) -> dict[str, str | None]:
     """Returns the keys and values that the names of a file's folders give it."""
     return find_declared_values(file, declared) | find_listed_values(file)
 
@@ -39,7 +39,7 @@ def with_partitions(
         return _Partitioned(format, key_types, logged.partition_keys, logged.schema)
     types: dict[str, pa.DataType] = {}
     for file in files:
-        for key, value in _find_values(file, declared).items():
+        for key, value in find_folder_values(file, declared).items():
             if value is None or _INTEGER.fullmatch(value):
                 types.setdefault(key, pa.int64())
             else:
@@ -74,7 +74,7 @@ class _Partitioned(ExtendedFormat):
         own = self._format.schema(file)
         if self._logged:
             return pa.schema(own.field(f.name) if f.name in own.names else f for f in self._logged)
-        values = _find_values(file, self._declared)
+        values = find_folder_values(file, self._declared)
         keys = [pa.field(key, self._types[key]) for key in values if key not in own.names]
         return pa.schema([*own, *keys], own.metadata)
 
@@ -92,7 +92,7 @@ class _Partitioned(ExtendedFormat):
 
     def find_bounds(self, fragment: Fragment, names: Collection[str]) -> dict[str, Bounds]:
         bounds = extend(self._format).find_bounds(fragment, names)
-        values = _find_values(fragment.file, self._declared)
+        values = find_folder_values(fragment.file, self._declared)
         if keys := values.keys() & names & self._types.keys():
             for key in keys.difference(self._format.schema(fragment.file).names):
                 bounds[key] = Bounds.of_constant(self._parse(key, values[key]))
@@ -101,7 +101,7 @@ class _Partitioned(ExtendedFormat):
     def read_with_threads(
         self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
-        values = _find_values(fragment.file, self._declared)
+        values = find_folder_values(fragment.file, self._declared)
         keys = {key: value for key, value in values.items() if (key,) in columns}
         for batch in extend(self._format).read_with_threads(fragment, columns, threads):
             for key, text in keys.items():
