@@ -1,4 +1,4 @@
-"""Saved positions rest on where pieces end, so that must not depend on where a file is kept."""
+"""Saved positions rest on where chunks end, so that must not depend on where a file is kept."""
 
 import io
 
@@ -19,6 +19,6 @@ def test_a_local_file_is_cut_as_any_stream_is(tmp_path_factory, lines, size):
     path = tmp_path_factory.getbasetemp() / "lines.txt"
     path.write_bytes(text)
     with path.open("rb") as stream:
-        pieces = list(read_lines(stream, None, size, Limits()))
-    assert pieces == list(read_lines(io.BytesIO(text), None, size, Limits()))
-    assert b"".join(pieces).splitlines() == text.splitlines()
+        chunks = list(read_lines(stream, None, size, Limits()))
+    assert chunks == list(read_lines(io.BytesIO(text), None, size, Limits()))
+    assert b"".join(chunks).splitlines() == text.splitlines()

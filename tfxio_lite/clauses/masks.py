@@ -15,7 +15,7 @@ from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.record_reader import RecordReader
 
-_RUN_ROWS = 2**12
+_STRIDE = 2**12  # the kept rows are counted ahead at every multiple of this
 
 
 class RowMask:
@@ -24,33 +24,34 @@ class RowMask:
     def __init__(self, bits: bytes, num_rows: int) -> None:
         self.bits = bits
         self.num_rows = num_rows
-        counts = [len(self.list_kept(at, at + _RUN_ROWS)) for at in range(0, num_rows, _RUN_ROWS)]
-        self._before = make_splits(np.array(counts, np.int64))  # kept rows before each run
+        counts = [len(self.list_kept(at, at + _STRIDE)) for at in range(0, num_rows, _STRIDE)]
+        self._before = make_splits(np.array(counts, np.int64))  # kept rows before each stride
         self.count = int(self._before[-1])
 
     @staticmethod
     def of_run(bounds: tuple[int, int] | None, num_rows: int) -> "RowMask":
         """Returns the mask of the rows from a start to a stop, or for None of all."""
         is_kept = np.zeros(num_rows, np.bool_)
-        is_kept[slice(*bounds or [None])] = True
+        start, stop = bounds or (0, num_rows)
+        is_kept[start:stop] = True
         return RowMask(np.packbits(is_kept).tobytes(), num_rows)
 
     def list_kept(self, start: int, stop: int) -> Int64s:
-        """Returns the kept rows of a range, counted from its start."""
+        """Returns the kept rows from `start` to `stop`, counted from `start`."""
         bits = np.unpackbits(np.frombuffer(self.bits[start // 8 : (stop + 7) // 8], np.uint8))
         return np.flatnonzero(bits[start % 8 : start % 8 + stop - start])
 
     def count_before(self, row: int) -> int:
-        run = min(row // _RUN_ROWS, len(self._before) - 1)
-        return int(self._before[run]) + len(self.list_kept(run * _RUN_ROWS, row))
+        strides = min(row // _STRIDE, len(self._before) - 1)
+        return int(self._before[strides]) + len(self.list_kept(strides * _STRIDE, row))
 
     def find_row(self, index: int) -> int:
         """Returns the kept row that has `index` kept ones before it, or else the file's end."""
         if index >= self.count:
             return self.num_rows
-        run = int(np.searchsorted(self._before, index, side="right")) - 1
-        start = run * _RUN_ROWS
-        return start + int(self.list_kept(start, start + _RUN_ROWS)[index - self._before[run]])
+        strides = int(np.searchsorted(self._before, index, side="right")) - 1
+        start = strides * _STRIDE
+        return start + int(self.list_kept(start, start + _STRIDE)[index - self._before[strides]])
 
 
 @dataclass

@@ -15,9 +15,9 @@ class FilePath:
     inputs = ()
 
     def evaluate(self, batch: pa.RecordBatch, origins: Origins) -> pa.Array:
-        indices, slots = np.unique(origins.file_indices, return_inverse=True)
+        indices, of_rows = np.unique(origins.file_indices, return_inverse=True)
         paths = [origins.files[index].path.encode(errors="surrogateescape") for index in indices]
-        return pa.array(paths, pa.large_binary()).take(slots)
+        return pa.array(paths, pa.large_binary()).take(of_rows)
 
     def describe(self) -> object:
         return "file"

@@ -140,7 +140,7 @@ def _cast_leaves(array: pa.Array, target: pa.DataType, field: pa.Field, name: st
     try:
         return _cast_values(array, target, unit)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        index = find_first_failure(array, lambda part: _cast_values(part, target, unit))
+        index = find_first_failure(array, lambda some: _cast_values(some, target, unit))
         misfit = array.slice(index, 1).cast(pa.string())[0] if is_time else array[index]
         raise DataError(
             f"column {quote(name)} holds the {array.type} {misfit.as_py()!r:.60}, "

@@ -37,11 +37,11 @@ def concat(batches: Iterable[pa.RecordBatch], *, limits: Limits | None = None) -
         batch = tfxio_lite.concat(io.RecordBatches())
     """
     given = [batches] if isinstance(batches, pa.RecordBatch) else batches
-    parts = list(limit_features(given, limits or Limits(), joining=True))
-    schema = unify_schemas(part.schema for part in parts)
+    checked = list(limit_features(given, limits or Limits(), joining=True))
+    schema = unify_schemas(batch.schema for batch in checked)
     if not schema.names:
-        return make_batch([], schema, sum(part.num_rows for part in parts))
-    whole = join_batches([cast_to_schema(part, schema) for part in parts])
+        return make_batch([], schema, sum(batch.num_rows for batch in checked))
+    whole = join_batches([cast_to_schema(batch, schema) for batch in checked])
     return make_batch(whole.columns, schema, whole.num_rows)
 
 

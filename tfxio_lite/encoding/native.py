@@ -36,8 +36,8 @@ def to_strings(values: pa.Array) -> tuple[NDArray[np.uint8], Int64s]:
 
 def from_strings(data: NDArray[Any], offsets: NDArray[Any], type_: pa.DataType) -> pa.Array:
     """Returns the values that `to_strings` took apart, with no copy."""
-    parts = [offsets, data] if type_ == pa.large_binary() else [data]
-    return pa.Array.from_buffers(type_, len(offsets) - 1, [None, *map(pa.py_buffer, parts)])
+    buffers = [offsets, data] if type_ == pa.large_binary() else [data]
+    return pa.Array.from_buffers(type_, len(offsets) - 1, [None, *map(pa.py_buffer, buffers)])
 
 
 class _Plan(NamedTuple):

@@ -21,7 +21,7 @@ RAW = "bytes"  # the value of encoding= that leaves bytes as they are
 ENCODING_REMEDY = f'pass encoding="..." to name its encoding, or encoding="{RAW}" to keep its bytes'
 
 _DOS_END_OF_FILE = b"\x1a"
-_FIRST_PIECE_BYTES = 2**17  # so that a header, and the first rows, come quickly
+_FIRST_CHUNK_BYTES = 2**17  # so that a header, and the first rows, come quickly
 _TAIL_BYTES = 2**13
 _TRIED_BYTES = 2**10
 _BLOCK_TYPE_BITS = 0b110  # of deflate; 0 is a stored block, whose length zlib checks
@@ -51,34 +51,34 @@ def is_transcoded(encoding: str | None) -> bool:
 
 
 def read_lines(
-    stream: BinaryIO, encoding: str | None, piece_bytes: int, limits: Limits
+    stream: BinaryIO, encoding: str | None, chunk_bytes: int, limits: Limits
 ) -> Iterator[bytes]:
-    """Yields a stream's text in pieces of whole lines. The last line is given a line break.
+    """Yields a stream's text in chunks of whole lines. The last line is given a line break.
 
     Text in another encoding becomes UTF-8. Any other is unchanged, with its byte-order mark, and is
     left for `check_utf8`, which may run on another thread.
     """
-    sizes = itertools.chain([min(piece_bytes, _FIRST_PIECE_BYTES)], itertools.repeat(piece_bytes))
+    sizes = itertools.chain([min(chunk_bytes, _FIRST_CHUNK_BYTES)], itertools.repeat(chunk_bytes))
     is_local = isinstance(getattr(stream, "raw", None), io.FileIO)
-    may_look_ahead = is_local and piece_bytes > _TAIL_BYTES and not is_transcoded(encoding)
+    may_look_ahead = is_local and chunk_bytes > _TAIL_BYTES and not is_transcoded(encoding)
     reads = _read_to_line_ends(stream, sizes) if may_look_ahead else map(stream.read, sizes)
-    pieces: Iterator[bytes] = itertools.takewhile(len, reads)
+    chunks: Iterator[bytes] = itertools.takewhile(len, reads)
     if encoding and is_transcoded(encoding):
-        pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+        chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
     rest = bytearray()
     try:
-        for piece in pieces:
+        for chunk in chunks:
             # A carriage return at the very end may be half of a line break.
-            end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            if end == len(piece) > 0 and not rest:
-                yield piece
+            end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+            if end == len(chunk) > 0 and not rest:
+                yield chunk
             elif end:
-                lines = b"".join([rest, memoryview(piece)[:end]])
-                rest = bytearray(piece[end:])
-                del piece  # or each open file would hold its text twice
+                lines = b"".join([rest, memoryview(chunk)[:end]])
+                rest = bytearray(chunk[end:])
+                del chunk  # or each open file would hold its text twice
                 yield lines
             else:
-                rest += piece
+                rest += chunk
             if len(rest) > limits.max_record_bytes + len(codecs.BOM_UTF8):
                 raise DataError(
                     f"a line is longer than {describe_limit(limits, 'max_record_bytes')}"
@@ -91,7 +91,7 @@ def read_lines(
 
 
 def _read_to_line_ends(stream: BinaryIO, sizes: Iterator[int]) -> Iterator[bytes]:
-    """Looks where a piece's last whole line ends before reading it, which spares a copy."""
+    """Looks where a chunk's last whole line ends before reading it, which spares a copy."""
     for stop in itertools.accumulate(sizes, initial=stream.tell()):
         if (start := stream.tell()) < stop:
             at = stream.seek(max(stop - _TAIL_BYTES, start))

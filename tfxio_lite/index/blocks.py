@@ -74,12 +74,12 @@ def find_edges(index: Index, file: int, block_bytes: int) -> tuple[Int64s, Int64
     view = table.notes and index.find_once(
         ("view", file), partial(_open_view, table, index, spacing)
     )
-    step = len(rows)  # the whole file
+    stride = len(rows)  # the whole file
     if view:
         index.findings["table", file] = replace(table, file=view)
         least = 0 if view is table.file else _POINTS_PER_BLOCK * spacing
-        step = max(round(least * len(rows) / max(view.size, 1)), 1)
-    edges = [*range(0, len(rows) - 1, step), len(rows) - 1]
+        stride = max(round(least * len(rows) / max(view.size, 1)), 1)
+    edges = [*range(0, len(rows) - 1, stride), len(rows) - 1]
     return rows[edges], bytes_before[edges]
 
 

@@ -16,6 +16,7 @@ from tfxio_lite.storage.memory_store import MemoryStore
 _SAMPLED_FILES = 3
 _SAMPLED_FRAGMENTS = 16  # of each, if its metadata has no sizes
 _STORED_BYTES = 2**18  # of each, to see how far it inflates
+_READ_BYTES = 2**16  # at a time
 _BLOCK_BYTES = 2**20  # of each, to see its rows
 _STREAM_OPEN_BYTES = 2**22  # an inflater, and a chunk
 
@@ -88,8 +89,8 @@ def _inflate(index: Index, number: int) -> tuple[int, int, bool]:
     with suppress(BrokenStream, DataError), index.reader.open(cut) as stream:
         if stream.seekable():
             return len(start), len(start), False
-        while piece := stream.read(2**16):
-            inflated += len(piece)
+        while data := stream.read(_READ_BYTES):
+            inflated += len(data)
     return len(start), inflated, True
 
 
@@ -109,7 +110,7 @@ def _sample(index: Index, number: int) -> tuple[int, int, int, int]:
         fragments, sizes = fragments[:: len(fragments) // _SAMPLED_FRAGMENTS + 1], []
         with suppress(DataError):  # perhaps in a column that nobody reads
             sizes = list(map(index.reader.sample, fragments))
-    share = index.count(number) / max(sum(each.num_rows or 0 for each in fragments), 1)
+    scale = index.count(number) / max(sum(each.num_rows or 0 for each in fragments), 1)
     inflated = int(file.size * estimate_inflation(index).ratio)
-    num_bytes = int(sum(size.num_bytes for size in sizes) * share)
+    num_bytes = int(sum(size.num_bytes for size in sizes) * scale)
     return index.count(number), inflated, num_bytes, max((s.open_bytes for s in sizes), default=0)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.formats.avro.avro_types import parse_schema
 from tfxio_lite.formats.avro.block_decoding import BlockDecoder, make_decoder
-from tfxio_lite.formats.avro.container import Block, Header, read_blocks, read_header
+from tfxio_lite.formats.avro.container import AvroBlock, Header, read_blocks, read_header
 from tfxio_lite.formats.interface import Fragment
 from tfxio_lite.formats.tables.format import ExtendedFormat
 from tfxio_lite.formats.threads import SpareThreads
@@ -49,7 +49,7 @@ class AvroFormat(ExtendedFormat):
         """Returns the fragments of `split`, unless finding them would download the file."""
         if not is_downloaded(file):
             return self.split(file)
-        blocks: list[Block] = []
+        blocks: list[AvroBlock] = []
         for block in read_blocks(Fragment(file), self._limits, with_data=False):
             if block.start < len(blocks) * LARGE_PART_BYTES:
                 return [Fragment(file)]  # blocks are too small to fetch only their headers
@@ -71,7 +71,7 @@ class AvroFormat(ExtendedFormat):
             return
         decoder = self._make_decoder(fragment.file, columns)
 
-        def start_job(blocks: list[Block]) -> Iterator[pa.RecordBatch]:
+        def start_job(blocks: list[AvroBlock]) -> Iterator[pa.RecordBatch]:
             # Most jobs are one batch. The rest of a huge one is decoded as it is taken.
             batches = decoder.decode(blocks, batch_rows=2 * _JOB_ROWS, batch_bytes=_BATCH_BYTES)
             return chain(list(islice(batches, _JOB_BATCHES)), batches)
@@ -80,8 +80,10 @@ class AvroFormat(ExtendedFormat):
         with closing(threads.map(start_job, jobs)) as started:
             yield from chain.from_iterable(started)
 
-    def _cut_jobs(self, fragment: Fragment, job_bytes: int) -> Generator[list[Block], None, None]:
-        job: list[Block] = []
+    def _cut_jobs(
+        self, fragment: Fragment, job_bytes: int
+    ) -> Generator[list[AvroBlock], None, None]:
+        job: list[AvroBlock] = []
         with closing(read_blocks(fragment, self._limits, with_data=True)) as blocks:
             for block in blocks:
                 job.append(block)
@@ -102,7 +104,7 @@ def _read_header(file: File) -> Header:
         return read_header(stream, file.size)
 
 
-def _group_blocks(file: File, blocks: Iterable[Block]) -> list[Fragment]:
+def _group_blocks(file: File, blocks: Iterable[AvroBlock]) -> list[Fragment]:
     fragments: list[Fragment] = []
     for block in blocks:
         first_row, start = block.first_row, block.start

@@ -11,7 +11,7 @@ from tfxio_lite.encoding.columns import Path
 from tfxio_lite.encoding.native import import_batch
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.formats.avro.avro_types import RECURSION_DEPTH, parse_schema, select_fields
-from tfxio_lite.formats.avro.container import Block, decompress_block
+from tfxio_lite.formats.avro.container import AvroBlock, decompress_block
 from tfxio_lite.limits import Limits, describe_limit
 
 _CELLS_FOR_AN_ITEM = 64  # an item that takes no bytes can be a record of many nulls
@@ -36,7 +36,7 @@ class BlockDecoder:
     limits: Limits
 
     def decode(
-        self, blocks: Iterable[Block], *, batch_rows: int, batch_bytes: int
+        self, blocks: Iterable[AvroBlock], *, batch_rows: int, batch_bytes: int
     ) -> Iterator[pa.RecordBatch]:
         """Yields the blocks' rows, and decompresses no more of them than the next batch needs.
 

@@ -31,7 +31,7 @@ class Header(NamedTuple):
     sync: bytes
 
 
-class Block(NamedTuple):
+class AvroBlock(NamedTuple):
     """Avro's unit of compression. `start` and `stop` are byte offsets in the file."""
 
     first_row: int
@@ -108,7 +108,7 @@ def read_header(stream: BinaryIO, file_size: int) -> Header:
 
 def read_blocks(
     fragment: Fragment, limits: Limits, *, with_data: bool
-) -> Generator[Block, None, None]:
+) -> Generator[AvroBlock, None, None]:
     """Yields a fragment's blocks. Without `with_data`, only their framing is read and checked."""
     file = fragment.file
     stop = file.size if fragment.stop is None else fragment.stop
@@ -137,7 +137,7 @@ def _add_buffer(stream: BinaryIO) -> BinaryIO:
 
 def _read_block(
     cursor: _Cursor, first_row: int, sync: bytes, limits: Limits, *, with_data: bool
-) -> Block:
+) -> AvroBlock:
     start = cursor.position
     num_rows = cursor.read_long()
     size = cursor.read_length()
@@ -151,7 +151,7 @@ def _read_block(
         cursor.skip(size)
     if cursor.read(_SYNC_BYTES) != sync:
         raise DataError("the file is cut short or damaged: a block has no sync marker")
-    return Block(first_row, num_rows, start, cursor.position, data)
+    return AvroBlock(first_row, num_rows, start, cursor.position, data)
 
 
 def _check_size(size: int, limits: Limits) -> None:
@@ -159,7 +159,7 @@ def _check_size(size: int, limits: Limits) -> None:
         raise DataError(f"a block has more bytes than {describe_limit(limits, 'max_record_bytes')}")
 
 
-def decompress_block(block: Block, codec: str, limits: Limits) -> bytes:
+def decompress_block(block: AvroBlock, codec: str, limits: Limits) -> bytes:
     """Returns the bytes of a block's rows. A DataError has the block's first record."""
     try:
         data = _CODECS[codec](block.data, limits)
@@ -195,8 +195,8 @@ def _inflate_snappy(data: bytes, limits: Limits) -> bytes:
 def _inflate_zstandard(data: bytes, limits: Limits) -> bytes:
     plain = bytearray()
     with pa.CompressedInputStream(pa.BufferReader(data), "zstd") as stream:
-        while len(plain) <= limits.max_record_bytes and (part := stream.read(2**18)):
-            plain += part
+        while len(plain) <= limits.max_record_bytes and (chunk := stream.read(2**18)):
+            plain += chunk
     return bytes(plain)
 
 

@@ -91,8 +91,8 @@ class Parser:
     @cached_property
     def _headers(self) -> set[bytes]:
         """The header without its line break, as it is and with the other use of quotes."""
-        line, mark = self.header.rstrip(b"\r\n"), self.dialect.separator
-        quoted = b'"%b"' % line.replace(mark, b'"%b"' % mark)
+        line, between = self.header.rstrip(b"\r\n"), self.dialect.separator
+        quoted = b'"%b"' % line.replace(between, b'"%b"' % between)
         return {line, line.replace(b'"', b"") if b'"' in line else quoted} if line else set()
 
     def _read_quickly(self, block: bytes, types: Types) -> pa.RecordBatch | None:
@@ -103,7 +103,7 @@ class Parser:
             return None
         with suppress(pa.ArrowInvalid):
             batch = self._read_with_arrow(block, types, "," if "," in marks else ".")
-            return None if _may_have_overflown(batch, block) else batch
+            return None if _may_have_overflowed(batch, block) else batch
         return None
 
     def _read_text(self, block: bytes, names: Collection[str]) -> pa.RecordBatch:
@@ -185,7 +185,7 @@ class Parser:
             raise
 
 
-def _may_have_overflown(batch: pa.RecordBatch, block: bytes) -> bool:
+def _may_have_overflowed(batch: pa.RecordBatch, block: bytes) -> bool:
     """Arrow makes a large float32 infinite, and a large hexadecimal number negative."""
     for column in batch.columns if len(batch) else ():
         if column.type == pa.float32() and np.isinf(np.frombuffer(column.buffers()[1], "f4")).any():

@@ -47,48 +47,48 @@ class CsvFile:
         return cache.remember(version and key, build)[0]
 
     def find_parser(self) -> Parser:
-        with errors_name_file(self.file.path), closing(self._read_lines(SAMPLE_BYTES)) as pieces:
-            return self._read_header(pieces)[0]
+        with errors_name_file(self.file.path), closing(self._read_lines(SAMPLE_BYTES)) as chunks:
+            return self._read_header(chunks)[0]
 
     def cut_rows(self, block_bytes: int | None = None) -> Generator[Rows, None, None]:
         """Yields the rows in blocks. The first quote that is in doubt takes a pass of its own."""
         size = block_bytes or BLOCK_BYTES
-        with closing(self._read_lines(size)) as pieces:
+        with closing(self._read_lines(size)) as chunks:
             with errors_name_file(self.file.path):
-                parser, start, text = self._read_header(pieces)
-            lines = itertools.chain(read_lines(io.BytesIO(text), None, size, self.limits), pieces)
+                parser, start, text = self._read_header(chunks)
+            lines = itertools.chain(read_lines(io.BytesIO(text), None, size, self.limits), chunks)
             del text  # or it would stay in memory for as long as the file is open
             yield from self._cut(self._leave_out_end(lines, parser), parser, start)
 
-    def _read_lines(self, piece_bytes: int) -> Generator[bytes, None, None]:
+    def _read_lines(self, chunk_bytes: int) -> Generator[bytes, None, None]:
         with open_text(self.file) as stream:
-            yield from read_lines(stream, self.options.encoding, piece_bytes, self.limits)
+            yield from read_lines(stream, self.options.encoding, chunk_bytes, self.limits)
 
-    def _read_header(self, pieces: Iterator[bytes]) -> tuple[Parser, int, bytes]:
+    def _read_header(self, chunks: Iterator[bytes]) -> tuple[Parser, int, bytes]:
         """Returns the parser, the number of bytes before the first row, and the next lines."""
         text, skipped, count = b"", 0, self.options.skip_header_lines
-        while len(text) <= SAMPLE_BYTES and (piece := next(pieces, b"")):
-            above = take_lines(piece, count)
-            text += piece[len(above) :]
+        while len(text) <= SAMPLE_BYTES and (chunk := next(chunks, b"")):
+            above = take_lines(chunk, count)
+            text += chunk[len(above) :]
             skipped, count = skipped + len(above), count - len(above.splitlines())
-        # The same lines decide, however large the pieces are.
+        # The same lines decide, however large the chunks are.
         start = text[: text.find(b"\n", SAMPLE_BYTES) + 1 or None]
         parser, size = find_layout(start, self.options, self.features, self.limits)
         return parser, skipped + size, text[size:]
 
-    def _leave_out_end(self, pieces: Iterable[bytes], parser: Parser) -> Iterator[bytes]:
+    def _leave_out_end(self, chunks: Iterable[bytes], parser: Parser) -> Iterator[bytes]:
         """Drops the footer, and the lines of only delimiters that spreadsheets leave at the end."""
         count = self.options.skip_footer_lines or 0
         filler = b" \r\n" + parser.dialect.separator if self.options.skip_blank_lines else b""
         before, held = b"", [b""]
-        for piece in pieces:
-            start = piece[: None if count else SAMPLE_BYTES].rstrip(filler) or piece.rstrip(filler)
+        for chunk in chunks:
+            start = chunk[: None if count else SAMPLE_BYTES].rstrip(filler) or chunk.rstrip(filler)
             if start and not parser.names:
                 raise DataError("no header was found; pass skip_header_lines= or column_names=")
             if start and (not count or len(start.splitlines()) > count):
                 yield from held
                 before, held = held[-1][-SAMPLE_BYTES:], []
-            held.append(piece)
+            held.append(chunk)
         end = _trim_end(b"".join(held), filler)
         if count:
             end = _trim_end(take_lines(end, -count), filler)
@@ -97,15 +97,15 @@ class CsvFile:
             refuse_footer(parser, lines, end)
         yield end
 
-    def _cut(self, pieces: Iterable[bytes], parser: Parser, start: int) -> Iterator[Rows]:
-        """Turns pieces of whole lines into runs of whole rows. A line break may be quoted."""
+    def _cut(self, chunks: Iterable[bytes], parser: Parser, start: int) -> Iterator[Rows]:
+        """Turns chunks of whole lines into blocks of whole rows. A line break may be quoted."""
         is_settled = len(parser.dialect.list_quotings(self.options.quoting)) == 1
         held: list[bytes] = []
         size = searched = 0  # of the held text, and of what was searched in vain for a row's end
-        for piece in itertools.chain(filter(None, pieces), [b""]):
-            held.append(piece)
-            size += len(piece)
-            if piece and size < min(2 * searched, self.limits.max_record_bytes):
+        for chunk in itertools.chain(filter(None, chunks), [b""]):
+            held.append(chunk)
+            size += len(chunk)
+            if chunk and size < min(2 * searched, self.limits.max_record_bytes):
                 continue  # searching more often would take quadratic time
             text = b"".join(held)
             if not is_settled and parser.dialect.depends_on_quoting(text):

@@ -78,8 +78,8 @@ class Dialect:
     @cached_property
     def separator(self) -> bytes:
         """The byte between the cells of what `standardize` returns."""
-        mark = " " if self.delimiter == SPACES else self.delimiter.strip(" ") or " "
-        return mark.encode() if len(mark.encode()) == 1 else _STAND_IN
+        between = " " if self.delimiter == SPACES else self.delimiter.strip(" ") or " "
+        return between.encode() if len(between.encode()) == 1 else _STAND_IN
 
     @property
     def skips_spaces(self) -> bool:
@@ -116,11 +116,12 @@ class Dialect:
     def split_cells(self, row: bytes) -> list[str]:
         """Returns one row's cells, without spaces around them. Arrow parses the data itself."""
         text = self.standardize(row).decode("utf-8-sig", "replace").rstrip("\r\n")
-        mark = self.separator.decode()
+        between = self.separator.decode()
         if self.quoting != "none" and '"' in text:
-            cell = rf'{re.escape(mark)}(?:"([^"]*(?:""[^"]*)*)")?([^{re.escape(mark)}]*)'
-            return [(a.replace('""', '"') + b).strip() for a, b in re.findall(cell, mark + text)]
-        return list(map(str.strip, text.split(mark)))
+            cell = rf'{re.escape(between)}(?:"([^"]*(?:""[^"]*)*)")?([^{re.escape(between)}]*)'
+            cells = re.findall(cell, between + text)
+            return [(quoted.replace('""', '"') + rest).strip() for quoted, rest in cells]
+        return list(map(str.strip, text.split(between)))
 
     def standardize(self, text: bytes) -> bytes:
         """Returns whole rows as Arrow reads them: one byte between cells, and quotes doubled."""

@@ -128,9 +128,14 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
         return one if one.is_even and is_filled else read(SPACES)
     if options.delimiter or width == 1:
         return read(options.delimiter or NO_DELIMITER)
-    marks = [mark for mark in (*DELIMITERS, "::") if mark != options.secondary_delimiter]
-    marks = [mark for mark in marks if mark.encode() in text]
-    tried = [read(mark if options.as_released else _pad(mark, text)) for mark in marks]
+    delimiters = [
+        delimiter for delimiter in (*DELIMITERS, "::") if delimiter != options.secondary_delimiter
+    ]
+    delimiters = [delimiter for delimiter in delimiters if delimiter.encode() in text]
+    tried = [
+        read(delimiter if options.as_released else _pad(delimiter, text))
+        for delimiter in delimiters
+    ]
     if unfinished := [each for each in tried if each.is_even and not each.lines]:
         return unfinished[0]  # its first row has a quoted cell that is longer than the text
     split = [each for each in tried if (each.width == width if width else each.has_columns())]
@@ -146,13 +151,15 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
     return split[0] if split else read(NO_DELIMITER)
 
 
-def _pad(mark: str, text: bytes) -> str:
+def _pad(delimiter: str, text: bytes) -> str:
     """Returns a delimiter with a space after it, if it has one all through the text."""
-    if mark not in ",;|" or f"{mark} ".encode() not in text:
-        return mark
+    if delimiter not in ",;|" or f"{delimiter} ".encode() not in text:
+        return delimiter
     unquoted = re.sub(rb'"[^"]*"', b'"', text)  # some writers put no space before a quote
-    following = set(re.findall(rb'[%b]([^%b"\r\n])' % (mark.encode(), mark.encode()), unquoted))
-    return f"{mark} " if following == {b" "} else mark
+    following = set(
+        re.findall(rb'[%b]([^%b"\r\n])' % (delimiter.encode(), delimiter.encode()), unquoted)
+    )
+    return f"{delimiter} " if following == {b" "} else delimiter
 
 
 def find_layout(
@@ -185,11 +192,11 @@ def find_layout(
     return parser, len(start) - len(text) + sum(map(len, sample.lines[: at + 1]))
 
 
-def _check_size(text: bytes, marks: str, limits: Limits) -> None:
+def _check_size(text: bytes, delimiters: str, limits: Limits) -> None:
     """Refuses a header that is too wide or too long, before it is cut into cells."""
     most_bytes, limit = _NAME_BYTES * limits.max_features, describe_limit(limits, "max_features")
     line = re.split(rb"[\r\n]", text[: most_bytes + 1], maxsplit=1)[0]
-    if max(line.count(mark.encode()) for mark in marks) >= limits.max_features:
+    if max(line.count(delimiter.encode()) for delimiter in delimiters) >= limits.max_features:
         raise DataError(f"the first line has more columns than {limit}")
     if len(line) > most_bytes:
         raise DataError(

@@ -38,7 +38,7 @@ from tfxio_lite.storage.listing import FileSet
 
 _PARSED_BYTES = 2**21  # at a time; more falls out of the processor's cache between the checks
 _SURVEYED_BYTES = 2**20
-_SAMPLED_BYTES = 2**17  # the same with a schema, where the first piece is often enough
+_SAMPLED_BYTES = 2**17  # the same with a schema, where the first chunk is often enough
 _SURVEYED_ROWS = 2**12  # each may have new keys, which take room in all the others
 _MOST_CELLS = 2**20  # of a batch, as even an absent value takes room
 _CODECS = ("", ".gz", ".zst", ".bz2", ".xz", ".snappy")
@@ -87,8 +87,8 @@ class JsonLinesFormat(LineFormat):
             return batch.drop_columns(absent) if absent else batch  # the folder fills them in
 
         most_rows = _MOST_CELLS // (len(list(find_leaves(schema))) + 1) + 1
-        piece_bytes = min(threads.chunk_bytes, _PARSED_BYTES)
-        return threads.map(parse, self.cut_rows(fragment, piece_bytes, most_rows))
+        chunk_bytes = min(threads.chunk_bytes, _PARSED_BYTES)
+        return threads.map(parse, self.cut_rows(fragment, chunk_bytes, most_rows))
 
     def with_columns(self, files: Sequence[File]) -> "JsonLinesFormat":
         """Returns the format for these files. It reads them all, or as far as a schema needs."""
@@ -147,9 +147,9 @@ class JsonLinesFormat(LineFormat):
 
     def _survey_file(self, file: File, threads: SpareThreads) -> bytes:
         whole, num_rows = Survey(), 0
-        piece_bytes = _SURVEYED_BYTES if self.declared is None else _SAMPLED_BYTES
-        runs = self.cut_rows(Fragment(file), piece_bytes, _SURVEYED_ROWS)
-        with closing(threads.map(self._survey_lines, runs)) as results:
+        chunk_bytes = _SURVEYED_BYTES if self.declared is None else _SAMPLED_BYTES
+        chunks = self.cut_rows(Fragment(file), chunk_bytes, _SURVEYED_ROWS)
+        with closing(threads.map(self._survey_lines, chunks)) as results:
             while not self._is_settled(whole, file):
                 with errors_name_file(file.path, num_rows):
                     if (result := next(results, None)) is None:

@@ -1,7 +1,7 @@
 """Gives the true times of INT96 timestamps, which are a Julian day and nanoseconds into it.
 
 Arrow reads them as nanoseconds, which wrap around outside 1677 to 2262. Milliseconds never wrap,
-so the two readings together give each value. But Arrow takes both parts as unsigned:
+so the two readings together give each value. But Arrow takes both numbers as unsigned:
 
 - A negative day is read 2**32 days late.
 - A negative time of day, which older versions of Arrow write before 1970, is read 2**64
@@ -86,12 +86,12 @@ def _read_leaves(
 ) -> dict[int, Int64s]:
     """Reads the leaves `numbers`, and returns the values of the `kept` ones. Nulls are 0."""
     reader = pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit=unit).reader
-    parts = {number: [np.empty(0, np.int64)] for number in kept}
+    values = {number: [np.empty(0, np.int64)] for number in kept}
     for batch in reader.iter_batches(_BATCH_ROWS, [group], numbers, False):
         for number, leaf in zip(numbers, _list_leaves(batch.to_struct_array()), strict=True):
             if number in kept:
-                parts[number].append(leaf.view(pa.int64()).fill_null(0).to_numpy())
-    return {number: np.concatenate(arrays) for number, arrays in parts.items()}
+                values[number].append(leaf.view(pa.int64()).fill_null(0).to_numpy())
+    return {number: np.concatenate(arrays) for number, arrays in values.items()}
 
 
 def _list_leaves(array: pa.Array) -> Iterator[pa.Array]:

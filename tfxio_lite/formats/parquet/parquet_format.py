@@ -37,9 +37,8 @@ from tfxio_lite.storage.files import File, get_store, has_changed, make_changed_
 from tfxio_lite.storage.overlap import is_downloaded, is_remote
 from tfxio_lite.storage.remote import allow_many_requests
 
-# A band is a run of a row group's columns that are decoded together.
-_BAND_BYTES = 2**21  # encoded, for each thread
-_ONE_BAND_BYTES = 2**24  # encoded; below this, joining bands costs more than it saves
+_THREAD_BYTES = 2**21  # encoded, of the columns that one thread decodes at a time
+_SMALL_GROUP_BYTES = 2**24  # encoded; below this, all columns are quicker to decode at once
 _LEAST_OWN_ROWS = 2**13  # in a smaller row group, `read_strings` costs more Python than it saves
 _COLUMN_BUFFER_BYTES = 2**14
 _FOOTER_FRACTION = 0.1  # of a file's size: the most that workers spend on fetching the footer again
@@ -186,7 +185,7 @@ class _OpenFile:
             self._dictionaries = plan.dictionaries
             self._reader = self._make_reader(plan.dictionaries, self._is_buffered)
         if not plan.is_whole:
-            yield from self._read_in_steps(index, selection, plan, threads)
+            yield from self._read_gradually(index, selection, plan, threads)
             return
         for batch in self._read_whole(index, selection, plan, threads).to_batches():
             yield from cut_to_size(batch, selection, measure_varying(batch, selection))
@@ -211,14 +210,14 @@ class _OpenFile:
         """Decodes all of a row group's rows. Arrow reads the columns that the core does not."""
         strings = self._read_strings(index, plan.dictionaries + plan.short_dictionaries)
         if not strings:
-            return self._read_bands(index, selection.by_column, threads)
+            return self._read_columns(index, selection.by_column, threads)
         others = [numbers for numbers in selection.by_column if numbers[0] not in strings]
-        table = self._read_bands(index, others, threads) if others else pa.table({})
+        table = self._read_columns(index, others, threads) if others else pa.table({})
         columns, names = table.columns, table.column_names
-        for position, numbers in enumerate(selection.by_column):
+        for at, numbers in enumerate(selection.by_column):
             if (batch := strings.get(numbers[0])) is not None:
-                columns.insert(position, batch.column(0))
-                names.insert(position, batch.schema.names[0])
+                columns.insert(at, batch.column(0))
+                names.insert(at, batch.schema.names[0])
         return pa.Table.from_arrays(columns, names)
 
     def _read_strings(self, index: int, numbers: list[int]) -> dict[int, pa.RecordBatch]:
@@ -232,30 +231,31 @@ class _OpenFile:
             if (batch := read_strings(self._source, self.footer, self.schema, index, number))
         }
 
-    def _read_bands(
+    def _read_columns(
         self, index: int, by_column: list[list[int]], threads: SpareThreads
     ) -> pa.Table:
         """Decodes a few columns at a time, so that Arrow holds the pages of only those."""
         group = self.footer.row_group(index)
-        band_columns = _BAND_BYTES * group.num_columns // max(group.total_byte_size, 1)
-        bands: list[pa.Table] = []
+        thread_columns = _THREAD_BYTES * group.num_columns // max(group.total_byte_size, 1)
+        tables: list[pa.Table] = []
         start = 0
-        while start < len(by_column) or not bands:
-            stop = start + max(band_columns, 2) * threads.count
+        while start < len(by_column) or not tables:
+            stop = start + max(thread_columns, 2) * threads.count
             # A remote row group's columns are fetched together.
-            if self._is_remote or group.total_byte_size <= _ONE_BAND_BYTES:
+            if self._is_remote or group.total_byte_size <= _SMALL_GROUP_BYTES:
                 stop = len(by_column)
             numbers = list(itertools.chain.from_iterable(by_column[start:stop]))
             self._reader.set_use_threads(threads.count > 1)
             batches = self._reader.iter_batches(group.num_rows, [index], numbers, False)
-            bands.append(pa.Table.from_batches(batches))
+            tables.append(pa.Table.from_batches(batches))
             start = stop
-        if len(bands) == 1:
-            return bands[0]
-        columns = [column for band in bands for column in band.columns]
-        return pa.Table.from_arrays(columns, [name for band in bands for name in band.column_names])
+        if len(tables) == 1:
+            return tables[0]
+        columns = [column for table in tables for column in table.columns]
+        names = [name for table in tables for name in table.column_names]
+        return pa.Table.from_arrays(columns, names)
 
-    def _read_in_steps(
+    def _read_gradually(
         self, index: int, selection: Selection, plan: GroupPlan, threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
         reader = self._reader

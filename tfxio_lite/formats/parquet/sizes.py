@@ -2,7 +2,7 @@
 
 Encoded bytes say little: a dictionary or a run can stand for any amount of data. The footer counts
 each column's values, which gives the size of all but the strings in a dictionary. Unless the footer
-shows those to be short, they stay in their dictionary until measured, or are read in growing steps.
+shows those to be short, they stay in their dictionary until measured, or are read gradually.
 """
 
 import math
@@ -86,8 +86,8 @@ def plan_group(
 
     # Between chunks, Arrow holds each column's dictionary and a page, compressed and not. That can
     # be more than all the decoded rows, which are also quicker to get in one pass.
-    read_share = len(selection.numbers) / max(group.num_columns, 1)
-    held = 2 * min(int(read_share * group.total_byte_size), len(selection.numbers) * _PAGE_BYTES)
+    read_fraction = len(selection.numbers) / max(group.num_columns, 1)
+    held = 2 * min(int(read_fraction * group.total_byte_size), len(selection.numbers) * _PAGE_BYTES)
     memory = Size(size, min(size, held + _CHUNK_BYTES))
     if size <= min(max(held, small_bytes or _MOST_BYTES), _MOST_WHOLE_BYTES) and not may_expand:
         return GroupPlan(True, rows, rows, _MOST_BYTES, list(indexed), memory, short)
@@ -157,10 +157,10 @@ def cut_to_size(
         yield batch
         return
     count = max(math.ceil(size / (2 * _CHUNK_BYTES)), math.ceil(len(batch) / _MOST_ROWS))
-    step = math.ceil(len(batch) / count)
-    for start in range(0, len(batch), step):
-        part = batch.slice(start, step)
-        yield from cut_to_size(part, selection, measure_varying(part, selection))
+    length = math.ceil(len(batch) / count)
+    for start in range(0, len(batch), length):
+        chunk = batch.slice(start, length)
+        yield from cut_to_size(chunk, selection, measure_varying(chunk, selection))
 
 
 def _measure(array: pa.Array) -> int:

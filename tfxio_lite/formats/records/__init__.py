@@ -1,1 +1,1 @@
-"""Serialized records in TFRecord files, and their decoders."""
+"""Serialized records in TFRecord files and other containers, and their decoders."""

@@ -31,7 +31,7 @@ class ArrayRecords:
         return [Fragment(file, b.first_row, b.num_rows) for b in self.cut(file, fragment_bytes)]
 
     def cut(self, file: File, block_bytes: int) -> Generator[Block, None, None]:
-        """A block's offsets only say which share of the file it is. Its rows say where it is."""
+        """A block's offsets only say how much of the file it is. Its rows say where it is."""
         with _borrow(file) as opened:
             count, row_bytes, group = opened.count, opened.row_bytes, opened.group_size
         length = max(block_bytes // (row_bytes * group), 1) * group

@@ -81,24 +81,26 @@ def _convert_batch(
 ) -> tuple[pa.RecordBatch, Specs, Specs | None]:
     """Returns the batch in tf.Example's types, with the specs of its features and sequences."""
     features: list[_Named] = []
-    steps: list[_Named] | None = None
+    sequences: list[_Named] | None = None
     for field, source in zip(encode_fields(batch.schema, Limits()), batch.columns, strict=True):
         column = cast_column(source, field, field.type)
         if pa.types.is_struct(column.type):
-            steps = []
+            sequences = []
             for name, child in get_children(column).items():
-                steps += _convert_column(name, child, 2, allow_loss)
+                sequences += _convert_column(name, child, 2, allow_loss)
         else:
             features += _convert_column(field.name, column, 1, allow_loss)
     specs = _make_specs(_make_fields(features))
     columns = features
-    if steps is not None:
-        struct = make_structs(pa.struct(_make_fields(steps)), len(batch), [a for _, a in steps])
+    if sequences is not None:
+        struct = make_structs(
+            pa.struct(_make_fields(sequences)), len(batch), [a for _, a in sequences]
+        )
         columns = [*features, (SEQUENCE, struct)]
     batch = make_batch(
         [array for _, array in columns], pa.schema(_make_fields(columns)), len(batch)
     )
-    return batch, specs, None if steps is None else _make_specs(_make_fields(steps))
+    return batch, specs, None if sequences is None else _make_specs(_make_fields(sequences))
 
 
 def _make_fields(columns: list[_Named]) -> list[pa.Field]:

@@ -202,8 +202,8 @@ def _make_schema(
         if any(field.name == SEQUENCE for field in fields):
             reason = f"a context feature is named {quote(SEQUENCE)}, like the column of sequences"
             raise _BadName(SEQUENCE.encode(), reason)
-        steps = [_make_field(name, kind, 2) for name, kind in sequences]
-        fields.append(pa.field(SEQUENCE, pa.struct(steps)))
+        children = [_make_field(name, kind, 2) for name, kind in sequences]
+        fields.append(pa.field(SEQUENCE, pa.struct(children)))
     return pa.schema(fields)
 
 

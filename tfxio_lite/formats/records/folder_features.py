@@ -39,7 +39,9 @@ class FolderValues:
         self, own: pa.Array, field: pa.Field, row_files: Int64s, first_row: int
     ) -> pa.Array:
         lacking = np.flatnonzero(null_mask(own))
-        files, firsts, slots = np.unique(row_files[lacking], return_index=True, return_inverse=True)
+        files, firsts, indices = np.unique(
+            row_files[lacking], return_index=True, return_inverse=True
+        )
         texts = [self.by_file[file].get(field.name) for file in files]
         encoded = [None if t is None else t.encode(errors="surrogateescape") for t in texts]
         try:
@@ -53,7 +55,7 @@ class FolderValues:
                 feature=field.name,
             ) from None
         sources = np.arange(len(own))
-        sources[lacking] = len(own) + slots
+        sources[lacking] = len(own) + indices
         return pa.concat_arrays([own, values]).take(sources)
 
 

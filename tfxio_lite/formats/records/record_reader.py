@@ -27,7 +27,7 @@ from tfxio_lite.limits import Limits
 from tfxio_lite.storage.files import File
 from tfxio_lite.storage.overlap import is_downloaded
 
-_RANGE_BYTES = 2**22  # on Beam, where each range ends in a short batch
+_RANGE_BYTES = 2**22  # of a fragment on Beam, where each ends in a short batch
 
 
 class RecordDecoder(Protocol):

@@ -44,7 +44,7 @@ def starts_with_frame(head: bytes) -> bool:
 
 
 def open_fragment(fragment: Fragment) -> BinaryIO:
-    """Opens a fragment's file. A range of bytes is known to be plain, which spares a request."""
+    """Opens a fragment's file. One with a `stop` is known to be plain, which spares a request."""
     return fragment.file.open() if fragment.stop else open_inflated(fragment.file)
 
 
@@ -228,10 +228,10 @@ def _read_through(frames: Frames, found: FramedRange, chunk_bytes: int) -> Itera
 
 
 def split(file: File, limits: Limits, fragment_bytes: int) -> list[Fragment] | None:
-    """Cuts a file into byte ranges by its headers. Returns None if it is compressed or damaged.
+    """Cuts a file into fragments by its headers. Returns None if it is compressed or damaged.
 
     A payload may hold valid frames itself, so the only sure way to a frame is from the first one.
-    The positions in tests/stored rest on where these ranges end.
+    The positions in tests/stored rest on where these fragments end.
     """
     fragments = []
     start = offset = first_row = rows = 0
@@ -243,7 +243,7 @@ def split(file: File, limits: Limits, fragment_bytes: int) -> list[Fragment] | N
             return None
         while offset < file.size:
             if most_read_through and 0 < (gap := offset - stream.tell()) <= most_read_through:
-                stream.read(gap)  # reading in order lets the ranges grow
+                stream.read(gap)  # reading in order lets the requests grow
             stream.seek(offset)
             count = cast(io.RawIOBase, stream).readinto(buffer[:size].data)
             framed = _core.walk_headers(buffer[:count], limits.max_record_bytes)

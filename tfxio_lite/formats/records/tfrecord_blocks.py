@@ -59,7 +59,7 @@ def _end_block(block: Block, row: int, offset: int, num_bytes: int) -> Block:
 def read_together(
     files: Sequence[File], starts: Int64s, stops: Int64s, limits: Limits
 ) -> Records | None:
-    """Returns the records in a range of each of some plain local files, or None at any fault.
+    """Returns the records in a block of each of some plain local files, or None at any fault.
 
     Blocks are small, and this spares taking the GIL several times for each.
     """

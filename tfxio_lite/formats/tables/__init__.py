@@ -1,1 +1,1 @@
-"""Files that are tables: the `Format` interface, its reader, and Parquet."""
+"""Files that are tables: the `Format` interface, its reader, and the smaller formats."""

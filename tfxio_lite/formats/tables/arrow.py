@@ -61,9 +61,9 @@ class ArrowFormat(ExtendedFormat):
             for batch in batches:
                 batch.validate(full=True)  # the reader trusts the offsets that a file holds
                 fitting = _CHUNK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
-                step = max(1, min(fitting, _CHUNK_ROWS))
-                for start in range(0, len(batch), step):
-                    yield batch.slice(start, step)
+                length = max(1, min(fitting, _CHUNK_ROWS))
+                for start in range(0, len(batch), length):
+                    yield batch.slice(start, length)
 
 
 def _open_reader(

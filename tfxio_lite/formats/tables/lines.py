@@ -1,4 +1,4 @@
-"""What the formats with a row on each line share: pieces of whole lines, counts and blocks."""
+"""What the formats with a row on each line share: chunks of whole lines, counts and blocks."""
 
 import abc
 import re
@@ -23,7 +23,7 @@ from tfxio_lite.formats.text_files import (
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.storage.files import File
 
-_PIECE_BYTES = 2**20
+_COUNTED_BYTES = 2**20  # at a time
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
 
 
@@ -46,7 +46,7 @@ class Lines:
         return np.concatenate([[0], self.ends])[:-1]
 
     def split(self, most_rows: int) -> Iterator["Lines"]:
-        """Yields the rows in runs, none of which is empty."""
+        """Yields the rows in chunks, none of which is empty."""
         start = 0
         for row in range(0, len(self), most_rows):
             ends = self.ends[row : row + most_rows]
@@ -90,16 +90,16 @@ class LineFormat(ExtendedFormat):
         return f"{self.name} in {self.encoding}" if self.encoding else self.name
 
     def split(self, file: File) -> list[Fragment]:
-        blocks = self.cut_blocks(file, _PIECE_BYTES)
+        blocks = self.cut_blocks(file, _COUNTED_BYTES)
         return [Fragment(file, num_rows=sum(block.num_rows or 0 for block in blocks))]
 
     def cut_rows(
-        self, fragment: Fragment, piece_bytes: int, most_rows: int
+        self, fragment: Fragment, chunk_bytes: int, most_rows: int
     ) -> Generator[Lines, None, None]:
         """Yields a fragment's rows, some at a time. Their UTF-8 is not checked yet."""
         with open_text_of(fragment) as stream:
             is_first = fragment.start == 0
-            for text in read_lines(stream, self.encoding, piece_bytes, self.limits):
+            for text in read_lines(stream, self.encoding, chunk_bytes, self.limits):
                 if is_first:
                     check_first_line(text, self.encoding)
                 yield from self.find_rows(text, is_first=is_first).split(most_rows)
@@ -109,8 +109,8 @@ class LineFormat(ExtendedFormat):
         notes = None if is_transcoded(self.encoding) else "null"
         row = start = 0
         with closing(_Counted(open_text(file))) as stream:
-            pieces = read_lines(cast(BinaryIO, stream), self.encoding, block_bytes, self.limits)
-            texts = _cut_after(pieces, block_bytes)
+            chunks = read_lines(cast(BinaryIO, stream), self.encoding, block_bytes, self.limits)
+            texts = _cut_after(chunks, block_bytes)
             while True:
                 with errors_name_file(file.path, row):
                     if (text := next(texts, None)) is None:
@@ -143,11 +143,11 @@ class _Counted:
         self.stream.close()
 
 
-def _cut_after(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
-    """Yields runs of `size` bytes and on to a line's end. Saved positions rest on these cuts."""
+def _cut_after(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """Yields blocks of `size` bytes and on to a line's end. Saved positions rest on these cuts."""
     text = b""
-    for piece in pieces:
-        text += piece
+    for chunk in chunks:
+        text += chunk
         while line_break := _LINE_BREAK.search(text, size):
             yield text[: line_break.end()]
             text = text[line_break.end() :]

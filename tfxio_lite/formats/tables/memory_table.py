@@ -46,8 +46,8 @@ class MemoryFormat(ExtendedFormat):
 
     def split(self, file: File) -> list[Fragment]:
         total = len(self._table)
-        step = self._fragment_rows
-        return [Fragment(file, row, min(step, total - row)) for row in range(0, total, step)]
+        length = self._fragment_rows
+        return [Fragment(file, row, min(length, total - row)) for row in range(0, total, length)]
 
     def measure(self, fragments: Sequence[Fragment]) -> list[Size]:
         return [Size((fragment.num_rows or 0) * self._row_bytes, 0) for fragment in fragments]

@@ -39,8 +39,8 @@ class TextFormat(LineFormat):
     def read_with_threads(
         self, fragment: Fragment, columns: Sequence[Path], threads: SpareThreads
     ) -> Iterator[pa.RecordBatch]:
-        with closing(self.cut_rows(fragment, threads.chunk_bytes, _MOST_ROWS)) as runs:
-            yield from map(self._make_batch, runs)
+        with closing(self.cut_rows(fragment, threads.chunk_bytes, _MOST_ROWS)) as chunks:
+            yield from map(self._make_batch, chunks)
 
     @property
     def _type(self) -> pa.DataType:
