@@ -60,10 +60,10 @@ class Expression:
 
     @cached_property
     def checksum(self) -> str | None:
-        """A hash of the whole expression. None if it has numbers, as not all such serialize."""
-        return (
-            None if has_numbers(self.expression) else hashlib.sha256(self.serialize()).hexdigest()
-        )
+        """A hash of the whole expression. None if it numbers a field, as not all such serialize."""
+        if _has_field_numbers(self.expression):
+            return None
+        return hashlib.sha256(self.serialize()).hexdigest()
 
     def describe(self) -> object:
         text = str(self.expression)  # which leaves out the middle of a long set of values
@@ -72,14 +72,14 @@ class Expression:
 
     def serialize(self) -> bytes:
         """Returns the whole expression: pickled, or as Substrait if it has a column's number."""
-        if not has_numbers(self.expression):
+        if not _has_field_numbers(self.expression):
             return pickle.dumps(self.expression, protocol=4)
         schema = self.make_plain().schema
         return bytes(self.expression.to_substrait(schema, allow_arrow_extensions=True))
 
     def __getstate__(self) -> dict[str, object]:
         state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        if has_numbers(self.expression):
+        if _has_field_numbers(self.expression):
             state["expression"] = self.serialize()
         return state
 
@@ -106,8 +106,9 @@ class Expression:
         operands = {}
         for field, column in zip(self.columns, batch.columns, strict=True):
             restored = restore_column(column, field, guess=False)
-            as_scalars = field.name in self.scalars
-            operands[field.name] = _to_operand(restored, field.name, as_scalars, self.text_type)
+            operands[field.name] = _to_operand(
+                restored, field.name, self.text_type, as_scalars=field.name in self.scalars
+            )
         # Nulls stand in for the unread columns before one that is named by its number.
         numbered = range(max(self.positions, default=-1) + 1)
         names = [self.positions.get(at, f"##UNREAD {at}##") for at in numbered]
@@ -161,7 +162,7 @@ def bind(
             raise SchemaError(f"{expression} does not fit its columns: {reason}")
 
 
-def has_numbers(expression: pc.Expression) -> bool:
+def _has_field_numbers(expression: pc.Expression) -> bool:
     """Tells whether an expression names a field by its number. pyarrow cannot pickle those."""
     if "FieldPath(" not in str(expression):
         return False
@@ -174,7 +175,7 @@ def has_numbers(expression: pc.Expression) -> bool:
 
 def _find_positions(expression: pc.Expression, schema: Mapping[str, pa.Field]) -> dict[int, str]:
     """Returns the columns that an expression names by their number."""
-    numbers = _POSITION.findall(str(expression)) if has_numbers(expression) else []
+    numbers = _POSITION.findall(str(expression)) if _has_field_numbers(expression) else []
     positions = {}
     for number in map(int, numbers):
         if not 0 <= number < len(schema):
@@ -226,7 +227,7 @@ def compute(expression: pc.Expression, batch: pa.RecordBatch) -> pa.Array:
 
 
 def _to_operand(
-    array: pa.Array, name: str, as_scalars: bool, text_type: pa.DataType | None
+    array: pa.Array, name: str, text_type: pa.DataType | None, *, as_scalars: bool
 ) -> pa.Array:
     """Views bytes as text, unchecked. With `as_scalars`, unwraps lists of one value."""
     if text_type and not pa.types.is_nested(array.type) and is_text(array.type):
@@ -234,16 +235,19 @@ def _to_operand(
     if array.type in (pa.large_binary(), pa.binary_view(), pa.string_view()):
         return array.cast(pa.large_binary()).view(pa.large_string())
     if pa.types.is_struct(array.type):
-        children = [_to_operand(child, name, as_scalars, text_type) for child in array.flatten()]
+        children = [
+            _to_operand(child, name, text_type, as_scalars=as_scalars) for child in array.flatten()
+        ]
         fields = [field.with_type(c.type) for field, c in zip(array.type, children, strict=True)]
         return make_structs(pa.struct(fields), len(array), children, array)
     if not is_list(array.type):
         return array
     if not as_scalars:
         splits, items = split_lists(array)
-        return make_lists(splits, _to_operand(items, name, False, text_type), array)
+        return make_lists(splits, _to_operand(items, name, text_type, as_scalars=False), array)
     problem = (
         "but the expression takes it for one; "
         "use a list function such as pc.list_element, or a function of the batch"
     )
-    return _to_operand(take_single_values(array, name, problem), name, as_scalars, text_type)
+    values = take_single_values(array, name, problem)
+    return _to_operand(values, name, text_type, as_scalars=True)

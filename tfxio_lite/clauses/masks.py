@@ -78,10 +78,11 @@ def describe_test(test: Test) -> object | None:
         return None
     if any(getattr(clause.formula, "has_effects", False) for clause in test.clauses):
         return None  # such as a warning, which every run must give
-    found: list[object] = [pa.__version__, isinstance(reader, RecordReader) and reader.is_declared]
-    found.append(reader.schema and reader.schema.serialize().to_pybytes())
-    clauses = describe_clauses(test.clauses)
-    return None if clauses is None else found + clauses
+    if (clauses := describe_clauses(test.clauses)) is None:
+        return None
+    is_declared = isinstance(reader, RecordReader) and reader.is_declared
+    schema = reader.schema and reader.schema.serialize().to_pybytes()
+    return [pa.__version__, is_declared, schema, *clauses]
 
 
 def describe_clauses(clauses: Sequence[Clause]) -> list[object] | None:

@@ -124,7 +124,11 @@ def _keeps_order(bounds: Bounds, target: pa.DataType) -> bool:
 def _may_hold(
     expression: pc.Expression, schema: pa.Schema, guarantees: Sequence[pc.Expression]
 ) -> bool:
-    """Tells whether an expression may be true under any of the guarantees. Nothing is read."""
+    """Tells whether an expression may be true under any of the guarantees.
+
+    pyarrow simplifies an expression only to choose a data set's fragments. So each guarantee gets
+    an empty one, which is never read.
+    """
     from pyarrow import dataset  # slow to import, and only filters need it
 
     format = dataset.IpcFileFormat()

@@ -21,6 +21,7 @@ from tfxio_lite.errors import DataError, SchemaError, quote
 
 _NO_ORIGINS = Origins((), np.empty(0, np.int64), np.empty(0, np.int64))
 _REMEDY = "pass batches that this source gave, or leave its tensors out with Project"
+_MOST_REASON_CHARACTERS = 1000
 
 # A column, or the error that its use raises.
 _Outcome: TypeAlias = tuple[pa.Field, pa.Array] | Exception
@@ -181,7 +182,7 @@ class Recipe:
             reasons = ". ".join(f"{quote(name)}: {each}" for name, each in lacking.items())
             raise SchemaError(
                 f"the function of column {quote(clause.field.name)} failed with {error!r}, and it "
-                f"was not given these columns. {reasons[:1000]}"
+                f"was not given these columns. {reasons[:_MOST_REASON_CHARACTERS]}"
             ) from error
 
 

@@ -21,6 +21,8 @@ from tfxio_lite.encoding.columns import (
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.limits import Limits, describe_limit
 
+EXACT_INTEGERS = 2**53  # float64 may round an integer above this
+
 _EXACT_DIGITS = 15  # of a decimal that float64 gives back unchanged
 # Many of pyarrow's kernels lack views, which Polars uses for all its strings.
 _UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}

@@ -140,7 +140,8 @@ def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None
 
     Whatever is not recognised is taken for TFRecord, whose reader says what is wrong.
     """
-    name = _find_common_format(sample := _identify_sample(files))
+    sample = _identify_sample(files)
+    name = _find_common_format(sample)
     if text and name == "csv" and set(map(_get_suffix, sample)) == {"txt"}:
         return text.name if is_corpus(sample, text) else name
     if name not in _CONTAINERS:
@@ -173,6 +174,7 @@ def _find_common_format(sample: dict[File, _Content], spared: str | None = None)
 
 
 def is_companion(file: File) -> bool:
+    """Tells whether a file's name is of the kind that lies beside data, as a README does."""
     return _get_suffix(file) in _COMPANION_SUFFIXES or bool(_WELL_KNOWN.fullmatch(file.name))
 
 
@@ -185,7 +187,10 @@ def _judge_all(suspects: Sequence[File], files: Sequence[File]) -> dict[File, bo
     data |= {file: content for file, content in sample.items() if _has_rows(file, content)}
     rows = data or {file: each for file, each in sample.items() if not is_companion(file)}
     keys = {key for each in rows.values() for key in _JSON_KEY.findall("".join(each.lines))}
-    verdicts = {f: _is_row(f, each, keys) or _judge(f, each, data) for f, each in sample.items()}
+    verdicts = {
+        file: _is_row(file, content, keys) or _judge(file, content, data)
+        for file, content in sample.items()
+    }
     # A file that was not opened is data if one of its kind may be.
     kinds = {file: (_get_suffix(file), is_companion(file)) for file in suspects}
     of_data = {kinds[file] for file, verdict in verdicts.items() if verdict is not False}
@@ -201,14 +206,16 @@ def _judge(file: File, content: _Content, data: dict[File, _Content]) -> bool | 
         return False
     if (content.format or "csv") not in {each.format or "csv" for each in data.values()}:
         return not data  # text, for one, is no part of a binary data set
-    return (content.format != "jsonl" and _get_suffix(file) in map(_get_suffix, data)) or None
+    shares_suffix = _get_suffix(file) in map(_get_suffix, data)
+    return True if shares_suffix and content.format != "jsonl" else None
 
 
 def _is_row(file: File, content: _Content, keys: set[str]) -> bool:
     """Returns whether a file is one line of JSON with only the data's keys, as a schema also is."""
     if content.format != "jsonl" or file.name.endswith(("schema.json", "features.json")):
         return False
-    return len(content.lines) == 1 and set() < set(_JSON_KEY.findall(content.lines[0])) <= keys
+    own = set(_JSON_KEY.findall(content.lines[0])) if len(content.lines) == 1 else set()
+    return bool(own) and own <= keys
 
 
 def _has_rows(file: File, content: _Content) -> bool:

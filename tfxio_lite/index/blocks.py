@@ -45,7 +45,8 @@ class BlockTable:
         last = min(max(int(self.rows.searchsorted(stop)), first), len(self.rows) - 1)
         row, num_rows = int(self.rows[first]), int(self.rows[last] - self.rows[first])
         offset, end = int(self.offsets[first]), min(int(self.offsets[last]), self.file.size)
-        return Block(self.file, row, num_rows, offset, end, 0, int(self.records[first]), self.notes)
+        record = int(self.records[first])
+        return Block(self.file, row, num_rows, offset, end, first_record=record, notes=self.notes)
 
 
 def measure_rows(index: Index, file: int, block_bytes: int) -> tuple[Int64s, Int64s]:
@@ -71,9 +72,9 @@ def find_edges(index: Index, file: int, block_bytes: int) -> tuple[Int64s, Int64
     if not (table := _cut_once(index, file, block_bytes)):
         return rows, bytes_before
     spacing = max(estimate_bytes(index) // _MOST_SEEK_POINTS, _LEAST_SEEK_SPACING)
-    view = table.notes and index.find_once(
-        ("view", file), partial(_open_view, table, index, spacing)
-    )
+    view = None
+    if table.notes:
+        view = index.find_once(("view", file), partial(_open_view, table, index, spacing))
     stride = len(rows)  # the whole file
     if view:
         index.findings["table", file] = replace(table, file=view)
@@ -120,7 +121,9 @@ def _tabulate(index: Index, blocks: Iterator[Block]) -> list[bytes]:
     end, notes, num_bytes = (0, 0, 0), None, 0
     for block in blocks:
         table.append((block.first_row, block.start, block.first_record, num_bytes))
-        end, notes = (block.first_row + (block.num_rows or 0), block.stop or 0, 0), block.notes
+        end = block.first_row + (block.num_rows or 0), block.stop or 0, 0
+        notes = block.notes
         num_bytes += block.num_bytes
         index.rows_seen += block.num_rows or 0
-    return [np.array([*table, (*end, num_bytes)], np.int64).T.tobytes(), (notes or "").encode()]
+    table.append((*end, num_bytes))
+    return [np.array(table, np.int64).T.tobytes(), (notes or "").encode()]

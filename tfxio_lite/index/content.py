@@ -24,7 +24,8 @@ def digest_content(index: Index) -> str:
 
 def _digest_sample(files: Sequence[File]) -> str:
     """Images are too many to open, and their sizes tell them apart well."""
-    return digest(([file.size for file in files], _digest(files[:: len(files) // FEW_FILES + 1])))
+    sample = files[:: len(files) // FEW_FILES + 1]
+    return digest(([file.size for file in files], _digest(sample)))
 
 
 def _digest(files: Sequence[File]) -> str:

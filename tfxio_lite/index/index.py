@@ -18,6 +18,10 @@ FEW_FILES = 32  # more than this shuffle well even if each is read from its star
 
 _VERSION = 1  # of what is kept in the cache
 _SECONDS_BEFORE_PROGRESS = 1
+# A source is cut into so many fragments, between these sizes. Positions in tests/stored rest on it.
+_FRAGMENTS = 128
+_LEAST_FRAGMENT_BYTES = 2**12
+_MOST_FRAGMENT_BYTES = 2**22
 
 
 class Index:
@@ -58,6 +62,7 @@ class Index:
         return list(cache.remember(version and (_VERSION, version, place, key, what), build))
 
     def remember_json(self, file: int, what: object, find: Callable[[], object]) -> Any:
+        """Like `remember`, for a value that JSON can hold."""
         if self.reader.indexed:  # its metadata is as quick to read as the cache
             return find()
         return json.loads(self.remember(file, what, lambda: [json.dumps(find()).encode()])[0])
@@ -75,9 +80,8 @@ class Index:
 
         def look() -> tuple[int, str]:
             rows = self.rows_seen - rows_before
-            return len(
-                results
-            ), f"indexing: {len(results):,} of {len(files):,} files, {rows:,} rows"
+            text = f"indexing: {len(results):,} of {len(files):,} files, {rows:,} rows"
+            return len(results), text
 
         with show_progress(look, len(files), _SECONDS_BEFORE_PROGRESS):
             for result in map_on_threads(function, files, width):
@@ -85,6 +89,7 @@ class Index:
         return results
 
     def count(self, file: int) -> int:
+        """Returns a file's number of rows, which may take reading it."""
         if file not in self.counts:
             self.list_fragments(file)
         return self.counts[file]
@@ -103,7 +108,8 @@ class Index:
         return self._fragments[file]
 
     def _split(self, file: int) -> list[Fragment]:
-        fragment_bytes = min(max(self.stored_bytes // 128, 2**12), 2**22)
+        fragment_bytes = max(self.stored_bytes // _FRAGMENTS, _LEAST_FRAGMENT_BYTES)
+        fragment_bytes = min(fragment_bytes, _MOST_FRAGMENT_BYTES)
         arguments = fragment_bytes, self.counts.get(file)
         if self.reader.index_key is None:  # a user's format may have fragments of its own class
             return self.reader.split(self.files[file], *arguments)

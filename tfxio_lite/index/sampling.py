@@ -43,11 +43,13 @@ class Sample(NamedTuple):
 
 
 def estimate_inflation(index: Index) -> Inflation:
+    """Returns how far the files inflate, judging by the start of a few."""
+
     def estimate() -> Inflation:
         files = [] if index.reader.indexed else _choose_files(index)
         found = [index.remember_json(f, "inflation", partial(_inflate, index, f)) for f in files]
-        stored, inflated, num_compressed = (sum(each[at] for each in found) for at in range(3))
-        return Inflation(num_compressed > 0, max(inflated / max(stored, 1), 1))
+        stored, inflated, are_compressed = zip((0, 0, False), *found, strict=True)
+        return Inflation(any(are_compressed), max(sum(inflated) / max(sum(stored), 1), 1))
 
     return index.find_once("inflation", estimate)
 
@@ -58,13 +60,16 @@ def estimate_bytes(index: Index) -> int:
 
 
 def sample_rows(index: Index) -> Sample:
+    """Returns what the source's rows are like, judging by a few files."""
+
     def sample() -> Sample:
         files = _choose_files(index)
         found = [index.remember_json(f, "sample", partial(_sample, index, f)) for f in files]
-        rows, inflated, num_bytes = (sum(each[at] for each in found) for at in range(3))
-        rows_per_byte = max(rows, 1) * estimate_inflation(index).ratio / max(inflated, 1)
-        row_bytes = max(num_bytes // max(rows, 1), LEAST_ROW_BYTES)
-        return Sample(rows_per_byte, row_bytes, max((each[3] for each in found), default=0))
+        counts, inflated, num_bytes, open_bytes = zip((0, 0, 0, 0), *found, strict=True)
+        rows = max(sum(counts), 1)
+        rows_per_byte = rows * estimate_inflation(index).ratio / max(sum(inflated), 1)
+        row_bytes = max(sum(num_bytes) // rows, LEAST_ROW_BYTES)
+        return Sample(rows_per_byte, row_bytes, max(open_bytes))
 
     return index.find_once("sample", sample)
 

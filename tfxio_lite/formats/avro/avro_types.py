@@ -17,6 +17,7 @@ Json: TypeAlias = Any  # a part of a file's schema, which may hold anything unti
 
 RECURSION_DEPTH = 5  # how many levels of a type that holds itself are read
 _MOST_FIXED_BYTES = 2**8  # Arrow gives each null of a fixed-size type that many bytes
+_DECIMAL128_DIGITS, _DECIMAL256_DIGITS = 38, 76
 
 
 @dataclass(frozen=True)
@@ -248,9 +249,9 @@ def _make_decimal(plain: Node, schema: Json) -> Node:
         return plain  # the specification says to ignore an invalid logical type
     if scale >= 2**31:
         raise ValueError(f"a decimal cannot have the scale {scale}")
-    if precision > 76:
+    if precision > _DECIMAL256_DIGITS:
         return Node(AvroKind.DECIMAL_TEXT, pa.large_string(), size=plain.size, scale=int(scale))
-    arrow = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+    arrow = (pa.decimal128 if precision <= _DECIMAL128_DIGITS else pa.decimal256)(precision, scale)
     return Node(
         AvroKind.DECIMAL, arrow, size=plain.size, precision=arrow.precision, scale=arrow.scale
     )

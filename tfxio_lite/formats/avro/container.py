@@ -18,6 +18,8 @@ from tfxio_lite.storage.overlap import is_downloaded
 
 _MAGIC = b"Obj\x01"
 _SYNC_BYTES = 16
+_MOST_VARINT_BYTES = 10
+_SNAPPY_CRC_BYTES = 4  # at the end of a block
 _RAW_DEFLATE = -15  # the `wbits` of a stream without a header or checksum
 _BUFFER_BYTES = 2**18  # blocks are often of 16 kB, too little for a system call each
 _CODEC_ERRORS = OSError, ValueError, lzma.LZMAError, cast(type[Exception], IsalError)
@@ -44,13 +46,13 @@ class AvroBlock(NamedTuple):
 def _read_varint(stream: BinaryIO) -> tuple[int, int]:
     """Returns the number, and how many bytes it took."""
     value = 0
-    for index in range(10):
+    for index in range(_MOST_VARINT_BYTES):
         if not (byte := stream.read(1)):
             raise DataError("the file is cut short")
         value |= (byte[0] & 0x7F) << 7 * index
         if byte[0] < 0x80:
             return value, index + 1
-    raise DataError("the file is damaged: a number runs past 10 bytes")
+    raise DataError(f"the file is damaged: a number runs past {_MOST_VARINT_BYTES} bytes")
 
 
 class _Cursor:
@@ -186,8 +188,9 @@ def _inflate(
 def _inflate_snappy(data: bytes, limits: Limits) -> bytes:
     size, _ = _read_varint(io.BytesIO(data))
     _check_size(size, limits)
-    plain: bytes = pa.decompress(data[:-4], size, "snappy", asbytes=True)
-    if isal_zlib.crc32(plain).to_bytes(4, "big") != data[-4:]:
+    body, crc = data[:-_SNAPPY_CRC_BYTES], data[-_SNAPPY_CRC_BYTES:]
+    plain: bytes = pa.decompress(body, size, "snappy", asbytes=True)
+    if isal_zlib.crc32(plain).to_bytes(_SNAPPY_CRC_BYTES, "big") != crc:
         raise ValueError("its checksum is wrong")
     return plain
 
@@ -195,7 +198,7 @@ def _inflate_snappy(data: bytes, limits: Limits) -> bytes:
 def _inflate_zstandard(data: bytes, limits: Limits) -> bytes:
     plain = bytearray()
     with pa.CompressedInputStream(pa.BufferReader(data), "zstd") as stream:
-        while len(plain) <= limits.max_record_bytes and (chunk := stream.read(2**18)):
+        while len(plain) <= limits.max_record_bytes and (chunk := stream.read(_BUFFER_BYTES)):
             plain += chunk
     return bytes(plain)
 

@@ -103,4 +103,10 @@ class CsvFilesConfig(CsvRowsConfig):
 
     def _make_format(self, declared: pa.Schema | None, limits: Limits) -> CsvFormat:
         types = {} if declared is None else parsed_types(declared)
-        return CsvFormat(self.options, types, declared is not None, self.raw_column, limits)
+        return CsvFormat(
+            self.options,
+            types,
+            declared=declared is not None,
+            raw_column=self.raw_column,
+            limits=limits,
+        )

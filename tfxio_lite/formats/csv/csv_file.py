@@ -19,7 +19,7 @@ from tfxio_lite.storage import cache
 from tfxio_lite.storage.files import File
 
 BLOCK_BYTES = 2**21
-_DOUBLED = re.compile(rb'[\w.!? ]""[\w "]')
+_DOUBLED = re.compile(rb'[\w.!? ]""[\w "]')  # a quote inside text, and not an empty cell
 _FOOTER_LINES = 4  # of which the first shows what a row looks like
 
 
@@ -134,7 +134,9 @@ class CsvFile:
         for dialect in parser.dialect.list_quotings(None):
             has_fit = any(fits for fits, _ in results.values())
             is_plain = dialect.quoting == "none"
-            if (is_meant or (has_fit and has_one_column)) if is_plain else has_fit:
+            if has_fit and (has_one_column or not is_plain):
+                continue
+            if is_plain and is_meant:
                 continue
             stated = replace(self.options, delimiter=dialect.delimiter, quoting=dialect.quoting)
             count = 0

@@ -87,8 +87,10 @@ class CsvFormat(ExtendedFormat):
             texts = pa.array(rows.parser.split_rows(rows.text), TEXT)
             return batch.append_column(self.raw_column, texts)
 
-        is_block = isinstance(fragment, Block)
-        blocks = self._read_block(fragment) if is_block else self.cut(fragment.file)
+        if isinstance(fragment, Block):
+            blocks = self._read_block(fragment)
+        else:
+            blocks = self.cut(fragment.file)
         with closing(threads.map(parse, blocks)) as batches:
             yield from filter(len, batches)
 
@@ -117,8 +119,8 @@ class CsvFormat(ExtendedFormat):
                 yield Block(file, row, count, start, stop, max(len(text), least), row, notes)
                 row += count
 
-    def _read_block(self, block: Fragment) -> Generator[Rows, None, None]:
-        assert isinstance(block, Block) and block.notes
+    def _read_block(self, block: Block) -> Generator[Rows, None, None]:
+        assert block.notes
         names, dialect, header, marks = json.loads(block.notes)
         parser = Parser(self.options, tuple(names), Dialect(*dialect), bytes.fromhex(header), marks)
         with open_text_of(block) as stream:

@@ -105,8 +105,9 @@ class Dialect:
 
     def find_row_ends(self, text: bytes) -> tuple[Int64s, int | None]:
         """Returns where whole rows end, and any closing quote after which a cell goes on."""
-        quotes = self.quoting != "none", self.quoting == "backslash"
-        return _core.find_row_ends(text, self.separator[0], *quotes, self.skips_spaces)
+        has_quotes, has_escapes = self.quoting != "none", self.quoting == "backslash"
+        separator = self.separator[0]
+        return _core.find_row_ends(text, separator, has_quotes, has_escapes, self.skips_spaces)
 
     def split_rows(self, text: bytes, max_rows: int | None = None) -> list[bytes]:
         """Returns the whole rows, each with its line break."""

@@ -128,14 +128,9 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
         return one if one.is_even and is_filled else read(SPACES)
     if options.delimiter or width == 1:
         return read(options.delimiter or NO_DELIMITER)
-    delimiters = [
-        delimiter for delimiter in (*DELIMITERS, "::") if delimiter != options.secondary_delimiter
-    ]
-    delimiters = [delimiter for delimiter in delimiters if delimiter.encode() in text]
-    tried = [
-        read(delimiter if options.as_released else _pad(delimiter, text))
-        for delimiter in delimiters
-    ]
+    possible = [each for each in (*DELIMITERS, "::") if each != options.secondary_delimiter]
+    present = [each for each in possible if each.encode() in text]
+    tried = [read(each if options.as_released else _pad(each, text)) for each in present]
     if unfinished := [each for each in tried if each.is_even and not each.lines]:
         return unfinished[0]  # its first row has a quoted cell that is longer than the text
     split = [each for each in tried if (each.width == width if width else each.has_columns())]
@@ -145,7 +140,9 @@ def _choose_sample(text: bytes, options: CsvOptions) -> _Sample:
         raise DataError(f"both {both} split the first rows evenly; pass delimiter= to say which")
     if not split and (spaced := read(SPACES)).is_even and spaced.width > 1:
         has_numbers = any(_are_numbers(each) for _, each in spaced.list_columns(min(spaced.rows)))
-        split = [spaced] * (spaced.width == width if width else has_numbers)
+        fits = spaced.width == width if width else has_numbers
+        if fits:
+            split = [spaced]
     # A delimiter that splits the first row, but not most, has its faults reported row by row.
     split += [each for each in tried if width or len(next(iter(each.rows.values()), ())) != 1]
     return split[0] if split else read(NO_DELIMITER)
@@ -156,9 +153,8 @@ def _pad(delimiter: str, text: bytes) -> str:
     if delimiter not in ",;|" or f"{delimiter} ".encode() not in text:
         return delimiter
     unquoted = re.sub(rb'"[^"]*"', b'"', text)  # some writers put no space before a quote
-    following = set(
-        re.findall(rb'[%b]([^%b"\r\n])' % (delimiter.encode(), delimiter.encode()), unquoted)
-    )
+    byte = delimiter.encode()
+    following = set(re.findall(rb'[%b]([^%b"\r\n])' % (byte, byte), unquoted))
     return f"{delimiter} " if following == {b" "} else delimiter
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfxio_lite.encoding.casts import parse_integers
+from tfxio_lite.encoding.types import EXACT_INTEGERS
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.formats.csv.dialect import CsvOptions
 
@@ -94,7 +95,9 @@ def _find_kinds(text: pa.Array) -> list[str]:
         extremes = pc.min_max(text.filter(is_whole).cast(pa.int64())).as_py().values()
     except pa.ArrowInvalid:  # an integer does not fit
         return ["text"]
-    kinds = ["long" if any(abs(value or 0) > 2**53 for value in extremes) else "int"] * bool(text)
+    if not text:
+        return []
+    kinds = ["long" if any(abs(value or 0) > EXACT_INTEGERS for value in extremes) else "int"]
     if is_whole.false_count:
         infinite = text.filter(pc.is_inf(text.cast(pa.float64())))
         overflows = pc.match_substring_regex(infinite, r"\d").true_count  # "1e999", but not "inf"

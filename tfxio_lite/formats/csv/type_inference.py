@@ -68,6 +68,7 @@ def _survey(file: CsvFile, threads: SpareThreads, max_rows: int | None) -> bytes
             with errors_name_file(file.file.path, num_rows):
                 if (result := next(results, None)) is None:
                     break
-            num_rows += result[0]
-            surveys.update({name: found | surveys[name] for name, found in result[1].items()})
+            count, found = result
+            num_rows += count
+            surveys.update({name: survey | surveys[name] for name, survey in found.items()})
     return json.dumps([num_rows, parser.dialect.separator.decode(), surveys]).encode()

@@ -105,10 +105,12 @@ class JsonLinesFormat(LineFormat):
                     own_keys[file.path] = distinct.setdefault(keys, keys)
             else:
                 for file in files:
-                    # A fault in a later file is raised again when its rows are read.
-                    with suppress(*([] if file is files[0] else [DataError])):
+                    try:
                         result = self._recall_survey(file, SpareThreads(pool.readers, width))
                         self._add_survey(whole, result, file)
+                    except DataError:  # a later file's is raised again when its rows are read
+                        if file is files[0]:
+                            raise
                     if self._is_settled(whole, file):
                         break
         text = pa.large_binary() if self.encoding == RAW else TEXT
@@ -154,9 +156,10 @@ class JsonLinesFormat(LineFormat):
                 with errors_name_file(file.path, num_rows):
                     if (result := next(results, None)) is None:
                         break
-                    whole.add_plain(result[1].to_plain())
+                    count, survey = result
+                    whole.add_plain(survey.to_plain())
                     self._check_keys(whole)
-                num_rows += result[0]
+                num_rows += count
         return json.dumps(whole.to_plain()).encode()
 
     def _survey_lines(self, lines: Lines) -> tuple[int, Survey]:

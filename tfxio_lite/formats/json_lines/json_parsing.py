@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from tfxio_lite.encoding.columns import make_splits
+from tfxio_lite.encoding.types import EXACT_INTEGERS
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.formats.tables.lines import Lines
 from tfxio_lite.limits import Limits, describe_limit
@@ -28,7 +29,6 @@ Json: TypeAlias = Any
 
 NAN = b"NaN"
 TEXT = pa.large_string()
-EXACT_INTEGERS = 2**53  # float64 may round an integer above this
 
 _DECODER = json.JSONDecoder(
     object_pairs_hook=tuple, parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.encoding.tfmd import LEAF_TYPES
+from tfxio_lite.encoding.types import EXACT_INTEGERS
 from tfxio_lite.formats.json_lines.json_parsing import (
-    EXACT_INTEGERS,
     NAN,
     Column,
     Json,

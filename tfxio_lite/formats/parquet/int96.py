@@ -87,7 +87,7 @@ def _read_leaves(
     """Reads the leaves `numbers`, and returns the values of the `kept` ones. Nulls are 0."""
     reader = pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit=unit).reader
     values = {number: [np.empty(0, np.int64)] for number in kept}
-    for batch in reader.iter_batches(_BATCH_ROWS, [group], numbers, False):
+    for batch in reader.iter_batches(_BATCH_ROWS, [group], numbers, use_threads=False):
         for number, leaf in zip(numbers, _list_leaves(batch.to_struct_array()), strict=True):
             if number in kept:
                 values[number].append(leaf.view(pa.int64()).fill_null(0).to_numpy())

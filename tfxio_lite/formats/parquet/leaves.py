@@ -12,6 +12,7 @@ from tfxio_lite.encoding.columns import Path, is_list
 from tfxio_lite.encoding.types import plain
 
 _OFFSET_BYTES = 4
+_LEAST_VALUE_BYTES = 4  # narrow values are widened to 8 bytes later, so they count for half of that
 
 
 class Leaf(NamedTuple):
@@ -19,8 +20,8 @@ class Leaf(NamedTuple):
 
     number: int
     value_bytes: int  # decoded, without a string's text
-    is_string: bool
     is_repeated: bool
+    is_string: bool = False
     is_time: bool = False
 
 
@@ -116,6 +117,6 @@ def _describe_leaf(number: int, type_: pa.DataType, is_repeated: bool) -> Leaf:
     try:
         width = type_.bit_width // 8
     except ValueError:  # it has no fixed width
-        return Leaf(number, _OFFSET_BYTES, type_ != pa.null(), is_repeated)
-    # Narrow values are widened to 8 bytes later, so they count for at least half of that.
-    return Leaf(number, max(width, 4), False, is_repeated, pa.types.is_temporal(type_))
+        return Leaf(number, _OFFSET_BYTES, is_repeated, is_string=type_ != pa.null())
+    value_bytes = max(width, _LEAST_VALUE_BYTES)
+    return Leaf(number, value_bytes, is_repeated, is_time=pa.types.is_temporal(type_))

@@ -183,7 +183,7 @@ class _OpenFile:
         plan = plan_group(group, selection, threads.chunk_bytes if threads.is_one_of_many else None)
         if plan.dictionaries != self._dictionaries:
             self._dictionaries = plan.dictionaries
-            self._reader = self._make_reader(plan.dictionaries, self._is_buffered)
+            self._reader = self._make_reader(plan.dictionaries, is_buffered=self._is_buffered)
         if not plan.is_whole:
             yield from self._read_gradually(index, selection, plan, threads)
             return
@@ -202,7 +202,7 @@ class _OpenFile:
         raises an error for the same damage.
         """
         if numbers:
-            next(self._lazy_reader.iter_batches(0, [index], numbers, False), None)
+            next(self._lazy_reader.iter_batches(0, [index], numbers, use_threads=False), None)
 
     def _read_whole(
         self, index: int, selection: Selection, plan: GroupPlan, threads: SpareThreads
@@ -246,7 +246,7 @@ class _OpenFile:
                 stop = len(by_column)
             numbers = list(itertools.chain.from_iterable(by_column[start:stop]))
             self._reader.set_use_threads(threads.count > 1)
-            batches = self._reader.iter_batches(group.num_rows, [index], numbers, False)
+            batches = self._reader.iter_batches(group.num_rows, [index], numbers, use_threads=False)
             tables.append(pa.Table.from_batches(batches))
             start = stop
         if len(tables) == 1:
@@ -260,7 +260,9 @@ class _OpenFile:
     ) -> Iterator[pa.RecordBatch]:
         reader = self._reader
         # ParquetFile.iter_batches takes dotted names, which a name with a dot confuses.
-        batches = reader.iter_batches(plan.first_rows, [index], selection.numbers, False)
+        batches = reader.iter_batches(
+            plan.first_rows, [index], selection.numbers, use_threads=False
+        )
         rows_left = self.footer.row_group(index).num_rows
         while rows_left > 0:
             # Arrow looks at this, and at the batch size, again for each batch.
@@ -275,7 +277,7 @@ class _OpenFile:
             reader.set_batch_size(plan.choose_next_rows(len(batch), size))
             yield from cut_to_size(batch, selection, size)
 
-    def _make_reader(self, dictionaries: list[int], is_buffered: bool) -> pq.ParquetReader:
+    def _make_reader(self, dictionaries: list[int], *, is_buffered: bool) -> pq.ParquetReader:
         parquet = _NumberedFile(
             self._source,
             metadata=self.footer,
@@ -299,7 +301,7 @@ class _LocalFile(pa.OSFile):  # type: ignore[misc]
 
 
 @contextmanager
-def _open(file: File, reads_ahead: bool = True) -> Iterator[pa.NativeFile]:
+def _open(file: File, *, reads_ahead: bool = True) -> Iterator[pa.NativeFile]:
     if is_remote(get_store(file)):
         with file.open() as stream, pa.PythonFile(stream, "r") as source:
             limit_read_ahead(stream, None if reads_ahead else 0)

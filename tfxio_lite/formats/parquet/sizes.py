@@ -25,7 +25,7 @@ _PAGE_BYTES = 2**20  # what writers aim at
 _SHORT_BYTES = 64  # of a string
 _LENGTH_BYTES = 4  # before each string in a page
 _MOST_INDEX_BITS = 24  # a plain string takes more, as its length alone has 32
-_GROWTH = 16
+_GROWTH = 16  # a chunk has at most so many times the rows of the one before
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,22 @@ class GroupPlan:
     """How to read one row group.
 
     Attributes:
-        is_whole: Whether to decode all its rows at once, and then cut them into chunks.
         first_rows: How many rows to decode first.
         most_rows: The most to decode at once: as many average rows as fit in `chunk_bytes`.
         chunk_bytes: The decoded size to aim at.
         dictionaries: The numbers of the leaves to read as dictionaries.
         size: The memory that the row group takes. Saved positions rest on it.
         short_dictionaries: The numbers of the leaves whose dictionaries Arrow may as well expand.
+        is_whole: Whether to decode all its rows at once, and then cut them into chunks.
     """
 
-    is_whole: bool
     first_rows: int
     most_rows: int
     chunk_bytes: int
     dictionaries: list[int]
     size: Size
     short_dictionaries: list[int]
+    is_whole: bool = False
 
     def choose_next_rows(self, rows: int, size: int) -> int:
         """Returns how many rows to decode next, given the last chunk's rows and varying bytes."""
@@ -90,7 +90,7 @@ def plan_group(
     held = 2 * min(int(read_fraction * group.total_byte_size), len(selection.numbers) * _PAGE_BYTES)
     memory = Size(size, min(size, held + _CHUNK_BYTES))
     if size <= min(max(held, small_bytes or _MOST_BYTES), _MOST_WHOLE_BYTES) and not may_expand:
-        return GroupPlan(True, rows, rows, _MOST_BYTES, list(indexed), memory, short)
+        return GroupPlan(rows, rows, _MOST_BYTES, list(indexed), memory, short, is_whole=True)
 
     # Where Arrow holds much, larger chunks save cache misses, and add little to the memory in use.
     chunk_bytes = min(max(held // 4, small_bytes or _CHUNK_BYTES), 2 * _CHUNK_BYTES)
@@ -98,7 +98,7 @@ def plan_group(
     first_rows = min(_GROWTH, most_rows) if selection.varying else most_rows
     # Read in chunks, a dictionary needs a hash table, and is copied for each chunk.
     dictionaries = [number for number, column in indexed.items() if _may_be_long(column)]
-    return GroupPlan(False, first_rows, most_rows, chunk_bytes, dictionaries, memory, short)
+    return GroupPlan(first_rows, most_rows, chunk_bytes, dictionaries, memory, short)
 
 
 def _count_value_bits(column: pq.ColumnChunkMetaData) -> float:

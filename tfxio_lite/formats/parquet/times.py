@@ -63,7 +63,8 @@ def restore_units(
             return field if restored == children else field.with_type(with_fields(type_, restored))
         number = next(numbers)
         if number in far:
-            return pa.field(field.name, pa.timestamp("us", type_.tz), True, {PAST_NANOSECONDS: ""})
+            metadata = {PAST_NANOSECONDS: ""}
+            return pa.field(field.name, pa.timestamp("us", type_.tz), metadata=metadata)
         if unit := int96_units.get(number):
             return field.with_type(pa.timestamp(unit, type_.tz))
         if number in written and _STAND_INS[_without_zone(written[number])] == _without_zone(type_):

@@ -42,7 +42,7 @@ def encode_frames(batch: pa.RecordBatch, allow_loss: bool) -> NDArray[np.uint8]:
     return np.asarray(_encode(batch, allow_loss, framed=True))
 
 
-def _encode(batch: pa.RecordBatch, allow_loss: bool, framed: bool) -> Any:
+def _encode(batch: pa.RecordBatch, allow_loss: bool, *, framed: bool) -> Any:
     """Returns the core's result: one buffer if `framed`, or else a list of records."""
     specs = _find_ready_specs(batch.schema)
     sequences = None
@@ -87,9 +87,9 @@ def _convert_batch(
         if pa.types.is_struct(column.type):
             sequences = []
             for name, child in get_children(column).items():
-                sequences += _convert_column(name, child, 2, allow_loss)
+                sequences += _convert_column(name, child, depth=2, allow_loss=allow_loss)
         else:
-            features += _convert_column(field.name, column, 1, allow_loss)
+            features += _convert_column(field.name, column, depth=1, allow_loss=allow_loss)
     specs = _make_specs(_make_fields(features))
     columns = features
     if sequences is not None:
@@ -97,9 +97,8 @@ def _convert_batch(
             pa.struct(_make_fields(sequences)), len(batch), [a for _, a in sequences]
         )
         columns = [*features, (SEQUENCE, struct)]
-    batch = make_batch(
-        [array for _, array in columns], pa.schema(_make_fields(columns)), len(batch)
-    )
+    arrays = [array for _, array in columns]
+    batch = make_batch(arrays, pa.schema(_make_fields(columns)), len(batch))
     return batch, specs, None if sequences is None else _make_specs(_make_fields(sequences))
 
 
@@ -128,9 +127,8 @@ def _convert_column(name: str, column: pa.Array, depth: int, allow_loss: bool) -
         check_loss("structs", f'flatten them into features named "{name}.field"')
         splits, structs = flatten_lists(column)
         for field, child in get_children(structs).items():
-            yield from _convert_column(
-                f"{name}.{field}", make_lists(splits, child, column), depth, True
-            )
+            lists = make_lists(splits, child, column)
+            yield from _convert_column(f"{name}.{field}", lists, depth, allow_loss=True)
     else:
         if found > depth:
             check_loss("lists of lists", "join the inner lists")

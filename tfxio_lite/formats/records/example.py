@@ -99,14 +99,15 @@ class ExampleColumns:
         if self.schema is not None:
             struct = self.schema.field(SEQUENCE).type if SEQUENCE in self.schema.names else None
             if struct is None or not pa.types.is_struct(struct):
-                return _make_declared_specs(self.schema, 1), []
+                return _make_declared_specs(self.schema, depth=1), []
             if self.message is Message.EXAMPLE:
                 raise SchemaError(
                     f"the schema has sequence features under {quote(SEQUENCE)}, which a "
                     "tf.Example cannot hold; use TFSequenceExampleRecord, or "
                     'open ranking lists with format="elwc"'
                 )
-            return _make_declared_specs(list(self.schema)[:-1], 1), _make_declared_specs(struct, 2)
+            features = _make_declared_specs(list(self.schema)[:-1], depth=1)
+            return features, _make_declared_specs(struct, depth=2)
         if self._paths is None:
             return None, None
         features = _make_untyped_specs(path[0] for path in self._paths if path[0] != SEQUENCE)
@@ -138,12 +139,12 @@ class ExampleColumns:
             raise DataError(reason, row=row) from None
 
     def _make_error(self, failure: _core.Failure) -> DataError:
-        name = (
-            None if failure.feature is None else failure.feature.decode(errors="backslashreplace")
-        )
+        name = None
+        if failure.feature is not None:
+            name = failure.feature.decode(errors="backslashreplace")
         if failure.fault == Fault.KIND_CLASH:
             reason = _describe_clash(
-                name or "", failure.found, failure.expected, self.schema is not None
+                name or "", failure.found, failure.expected, declared=self.schema is not None
             )
         elif failure.fault == Fault.MALFORMED:
             where = f"; {OTHER_READERS}" if name is None else f" in feature {quote(name)}"
@@ -183,7 +184,7 @@ def _make_untyped_specs(names: Iterable[str]) -> Specs:
     return [(name, Kind.NONE) for name in sorted({name.encode() for name in names})]
 
 
-def _describe_clash(name: str, found: Kind, expected: Kind, declared: bool) -> str:
+def _describe_clash(name: str, found: Kind, expected: Kind, *, declared: bool) -> str:
     other = f"the schema says {expected.name}" if declared else "it was seen before as"
     wanted = f"({_IN_WORDS[expected]})" if declared else _IN_WORDS[expected]
     return f"feature {quote(name)} is {_IN_WORDS[found]}, but {other} {wanted}"

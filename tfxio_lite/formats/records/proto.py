@@ -24,6 +24,7 @@ from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.records.record_reader import decode_each_batch
 from tfxio_lite.limits import Limits
 
+_LAST_ASCII = 0x7F
 _INTS = pa.large_list(pa.int64())
 _Found = dict[int, tuple[Int64s, Int64s]]  # by field number: each value's owner, and the values
 
@@ -159,7 +160,7 @@ def _decode_leaves(
     if values.shape[1] == 1:
         return _group_by_owner(field, owners, _decode_numbers(leaf, values[:, 0], as_int64), count)
     strings = Records(values, ()).to_arrow()
-    if leaf.utf8 and np.frombuffer(strings.buffers()[2], np.uint8).max(initial=0) > 127:
+    if leaf.utf8 and np.frombuffer(strings.buffers()[2], np.uint8).max(initial=0) > _LAST_ASCII:
         try:
             _check_utf8(strings)
         except pa.ArrowInvalid:

@@ -54,8 +54,14 @@ class RecordConfig(ReaderConfig):
         decoder = self.record_type.make_decoder(declared, limits)
         trial = decoder.decode if self.record_type.skips_undecodable else None
         skipping = Skipping(self.skips, trial) if self.skips else None
-        is_declared, container = declared is not None, LazyContainer(files)
-        return RecordReader(decoder, self.raw_column, limits, skipping, is_declared, container)
+        return RecordReader(
+            decoder,
+            self.raw_column,
+            limits,
+            skipping,
+            is_declared=declared is not None,
+            container=LazyContainer(files),
+        )
 
     def make_raw_reader(
         self, files: FileSet | None, declared: pa.Schema | None, limits: Limits

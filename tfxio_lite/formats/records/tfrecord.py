@@ -32,8 +32,12 @@ CHUNK_BYTES = SpareThreads.chunk_bytes
 _DECODERS_FOR_ONE_READER = 2  # one thread reads a local file as fast as so many decode it
 _REMOTE_RANGE_CHUNKS = 2  # a request has a cost of its own
 _FEWEST_RANGE_RECORDS = 8  # with fewer, too much of a range belongs to its neighbours
-_IMPLAUSIBLE_BYTES = 2**32
+_OVERLAP_DIVISOR = 128  # two ranges overlap by at least their size over this
+_IMPLAUSIBLE_BYTES = 2**32  # of a record in a stream of unknown size
+_MOST_GROWTH = 8  # of the held bytes in one read of such a stream
+_LIKELY_INFLATION = 32  # few files inflate further, so a small one needs no whole chunk
 _WALK_BYTES = 2**19  # stays in the processor's cache
+_LARGE_RECORD_BYTES = _WALK_BYTES // 8
 _REMOTE_GAP_BYTES = 2**22  # fetching these takes about as long as a request
 
 
@@ -124,7 +128,8 @@ class Frames:
         wanted += HEADER_BYTES  # with the next length known, no large record is read in two parts
         size = filled = len(self.held)
         if self._stop is None:  # a length is believed only as far as bytes really come
-            size = max(min(wanted, 8 * size), size + 1, min(chunk_bytes, 32 * self._file.size))
+            believed = min(wanted, _MOST_GROWTH * size)
+            size = max(believed, size + 1, min(chunk_bytes, _LIKELY_INFLATION * self._file.size))
         else:
             size = min(max(wanted, size + 1, chunk_bytes), self._stop - self.offset)
             if self._position != self.offset + filled:
@@ -209,7 +214,7 @@ def _cut_ranges(
         end = min(start + range_bytes, stop)
         yield range(start, end)
         # Ranges overlap, so that most records on a border are whole in one of them.
-        overlap = 0 if end == stop else max(2 * mean_bytes, range_bytes // 128)
+        overlap = 0 if end == stop else max(2 * mean_bytes, range_bytes // _OVERLAP_DIVISOR)
         start = max(end - overlap, frames.offset)
 
 
@@ -236,7 +241,7 @@ def split(file: File, limits: Limits, fragment_bytes: int) -> list[Fragment] | N
     fragments = []
     start = offset = first_row = rows = 0
     buffer = _core.allocate(_WALK_BYTES)
-    size = step = min(_WALK_BYTES, fragment_bytes)
+    size = walk_bytes = min(_WALK_BYTES, fragment_bytes)
     most_read_through = _REMOTE_GAP_BYTES if is_remote(get_store(file)) else 0
     with open_inflated(file) as stream:
         if not stream.seekable():
@@ -255,7 +260,7 @@ def split(file: File, limits: Limits, fragment_bytes: int) -> list[Fragment] | N
                 rows += 1
                 offset += framed.length + FRAME_BYTES
                 # Among large records, seeking from header to header beats reading through.
-                size = HEADER_BYTES if framed.length > _WALK_BYTES // 8 else step
+                size = HEADER_BYTES if framed.length > _LARGE_RECORD_BYTES else walk_bytes
             if offset - start >= fragment_bytes or offset == file.size:
                 fragments.append(Fragment(file, first_row, rows - first_row, start, offset))
                 start, first_row = offset, rows

@@ -104,7 +104,7 @@ class ImageConfig(TableConfig):
     ) -> ImageReader:
         fields = encode_fields(self.format.columns, limits)
         layout = fields if declared is None else declared_fields(declared, fields)
-        return ImageReader(self.format, pa.schema(layout), declared is not None)
+        return ImageReader(self.format, pa.schema(layout), declared=declared is not None)
 
     def describe(self) -> object:
         return self.format.name, self.format.labels.classes, self.labels_digest

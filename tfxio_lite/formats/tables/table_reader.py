@@ -137,10 +137,10 @@ class TableReader:
 
     def make_chunk(self, rows: pa.RecordBatch, start: int, stop: int) -> Chunk:
         """Hands some rows to the core. Columns that it cannot read as they are get cast first."""
+        if stop - start != len(rows):
+            rows = rows.slice(start, stop - start)
         try:
-            table = self._exporter.export(
-                rows if stop - start == len(rows) else rows.slice(start, stop - start)
-            )
+            table = self._exporter.export(rows)
         except pa.ArrowException as error:
             raise DataError(f"the rows from here on cannot be converted: {error}", row=0) from error
         return Chunk(table.make_spans(), (table,))

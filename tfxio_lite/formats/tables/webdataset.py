@@ -162,9 +162,9 @@ class TarFormat(ExtendedFormat):
         if content is None or (type_ := self._get_type(suffix)) == pa.large_binary():
             return content
         try:
-            return (
-                pa.scalar(int(content), type_).as_py() if type_ == pa.int64() else content.decode()
-            )
+            if type_ == pa.int64():
+                return pa.scalar(int(content), type_).as_py()  # which refuses one past 64 bits
+            return content.decode()
         except (ValueError, OverflowError):
             kind = "an integer" if type_ == pa.int64() else "UTF-8"
             raise DataError(f"{quote(name)} is not {kind}; typed=False gives its bytes") from None
