@@ -1,5 +1,6 @@
 """How much of a read runs at once, and how much it holds. Gates stand in for clocks."""
 
+import os
 import threading
 import time
 
@@ -89,23 +90,11 @@ def test_the_batches_before_a_fault_come_first(tmp_path, threads):
     assert seen == list(range(1280))
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "max 100000"}, 64),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/pod/box", {"pod/cpu.max": "400000 100000", "pod/box/cpu.max": "max 100000"}, 4),
-        ("4:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "5000", "cpu/cpu.cfs_period_us": "10000"}, 1),
-        ("4:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "10000"}, 64),
-    ],
-)
-def test_the_default_threads_follow_a_containers_quota(
-    tmp_path, monkeypatch, membership, files, expected
-):
-    for name, text in {"own": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(cores, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64), raising=False)
-    assert cores.available_threads() == expected
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no affinity")
+def test_the_default_threads_are_only_the_cores_that_the_process_may_use():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert cores.available_threads() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
