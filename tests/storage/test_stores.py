@@ -201,8 +201,10 @@ def test_escapes_markers_and_secrets_in_s3_urls():
     with Store(objects) as store:
         assert ids(tl.open(store.url("b/my%20data"))) == [1]
         assert ids(tl.open(store.url("b/my%20data/*"))) == [1]
-        assert ids(tl.open(store.url("b/x%20y"))) == [2]
-        assert "secret" not in repr(tl.open(store.url("b/x%20y")))
+        assert ids(tl.open(store.url("b/x%2520y"))) == [2]
+        assert "secret" not in repr(tl.open(store.url("b/x%2520y")))
+        with pytest.raises(FileNotFoundError, match="'s3://b/x y'"):
+            tl.open(store.url("b/x%20y"))
         with pytest.raises(FileNotFoundError, match="'s3://b/none'"):
             tl.open(store.url("b/none"))
 

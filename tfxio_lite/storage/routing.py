@@ -4,7 +4,6 @@ import errno
 import os
 from urllib.parse import unquote
 
-from tfxio_lite.storage import globs
 from tfxio_lite.storage.files import LocalStore, Store
 from tfxio_lite.storage.remote import HttpStore, RemoteStore
 from tfxio_lite.storage.urls import Url, is_url, parse_url, show_path
@@ -70,30 +69,21 @@ class Router:
         if self._store and not self._is_for_given_http_client(url):
             return url.shown
         if url.scheme == "file" and url.host in ("", "localhost") and os.sep == "/":
-            return self._decode_escapes(url.path)
+            return _decode_escapes(url.path)
         # Paths tell files apart, so a place that comes again with other options gets a number.
         named = url
         number = 1
         while True:
             known = self._urls.setdefault(_get_place(named), url)
             if (known.login, known.query) == (url.login, url.query):
-                return named.shown if url.is_http else self._decode_escapes(named.shown)
+                return named.shown if url.is_http else _decode_escapes(named.shown)
             number += 1
             named = url._replace(host=f"{url.host}#{number}")
 
-    def _decode_escapes(self, pattern: str) -> str:
-        """Reads "%20" as pyarrow does, unless only the name with the escape itself exists."""
-        decoded = unquote(pattern, errors="surrogateescape")
-        if decoded == pattern:
-            return pattern
-        store = self.get_store(pattern)
 
-        def exists(path: str) -> bool:
-            if globs.WILDCARD.search(path):
-                path, _ = globs.split_glob(path)
-            return store.stat(path) is not None
-
-        return pattern if not exists(decoded) and exists(pattern) else decoded
+def _decode_escapes(pattern: str) -> str:
+    """Reads "%20" and the like as pyarrow does. A percent sign before two hex digits is "%25"."""
+    return unquote(pattern, errors="surrogateescape")
 
 
 def _get_place(url: Url) -> str:
