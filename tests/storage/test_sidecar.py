@@ -76,7 +76,7 @@ def is_counted(path, **options):
 
 
 def move_counts_inside(folder):
-    """Leaves the folder as the first release did."""
+    """Gives the folder the other layout that stored data may have."""
     (folder.parent / f".{folder.name}.tfxio_rows.json").rename(folder / ".tfxio_rows.json")
 
 
@@ -150,6 +150,18 @@ def test_nothing_is_stored_beside_a_bucket_or_in_it():
     with pytest.warns(UserWarning, match="are not stored.*nothing is above it"):
         tl.open("memory://whole-bucket").SaveRowCounts()
     assert [path for path in memory.find("/") if "whole-bucket" in path] == ["/whole-bucket/a"]
+
+
+def test_counts_inside_a_bucket_are_read_but_never_written(folder):
+    memory = fsspec.filesystem("memory")
+    stored = (folder.parent / ".train.tfxio_rows.json").read_bytes()
+    memory.pipe({f"/counted/{name}": (folder / name).read_bytes() for name in "ab"})
+    memory.pipe("/counted/.tfxio_rows.json", stored)
+    assert is_counted("memory://counted")
+    memory.pipe("/counted/c", frame(example(x=0)))
+    with pytest.warns(UserWarning, match="are not stored.*nothing is above it"):
+        tl.open("memory://counted").SaveRowCounts()
+    assert memory.cat("/counted/.tfxio_rows.json") == stored
 
 
 def test_a_lost_subfolder_is_named_until_the_counts_are_saved_again(tmp_path):

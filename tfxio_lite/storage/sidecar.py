@@ -31,7 +31,8 @@ from tfxio_lite.storage.files import (
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.overlap import is_remote, map_files, overlap
 
-# The sidecar of "train" is ".train.tfxio_rows.json". The first release put this name in the folder.
+# The sidecar of "train" is ".train.tfxio_rows.json". Stored data may also have one of just this name
+# inside the folder. That is read, but never written.
 NAME = ".tfxio_rows.json"
 VERSION = 1
 DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
@@ -192,6 +193,7 @@ class _Saving(NamedTuple):
     folder: str
     entries: dict[str, _Count]
     places: list[_Place]  # those that are left to try; the last is the best
+    has_sidecar_inside: bool  # which is removed once its counts are stored beside the folder
     obstacle: str = "nothing is above it"
 
 
@@ -206,11 +208,12 @@ def _plan_saving(folder: str, counts: Mapping[File, int], load: _Load) -> _Savin
             rows=rows, size=file.size, modified=file.modified, ends=digest_ends(file)
         )
     given = get_folders(first)
-    places = [_Place(join_path(folder, NAME), folder)] if NAME in present else []  # never a new one
-    for place in _list_places_beside(store, folder):
-        if not place.subfolder or place.subfolder == given[-len(place.subfolder) :]:
-            places.append(place)
-    return _Saving(store, folder, entries, places)
+    places = [
+        place
+        for place in _list_places_beside(store, folder)
+        if not place.subfolder or place.subfolder == given[-len(place.subfolder) :]
+    ]
+    return _Saving(store, folder, entries, places, has_sidecar_inside=NAME in present)
 
 
 def _write_sidecar(path: str, savings: list[_Saving]) -> str | None:
@@ -239,8 +242,10 @@ def _write_sidecar(path: str, savings: list[_Saving]) -> str | None:
         if error.errno in DISK_FULL:
             raise
         return f"{path} cannot be written ({error})"
-    for replaced in {place.path for saving in savings for place in saving.places[:-1]}:
-        store.remove(replaced)
+    replaced = {place.path for saving in savings for place in saving.places[:-1]}
+    replaced |= {join_path(saving.folder, NAME) for saving in savings if saving.has_sidecar_inside}
+    for earlier in replaced:
+        store.remove(earlier)
     return None
 
 

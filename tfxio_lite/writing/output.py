@@ -215,7 +215,7 @@ class Output:
 
     def _remove_data_set(self) -> None:
         """Removes all old files before any rename, so that none can pass for a lost new one."""
-        # The first release kept its counts, and drafts of them, among the data.
+        # Stored data may have its counts, and drafts of them, inside the folder.
         counts = [name for name in self._list_names(self.folder) if name.startswith(sidecar.NAME)]
         names = self._list_published() + counts
         self.check_claim()
