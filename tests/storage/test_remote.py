@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite.storage import retries
 from tfxio_lite.testing import check_tfxio
 
 from support.records import example, frame, ids
@@ -67,7 +66,7 @@ def test_fsspec_filesystems_by_url_or_object():
 
 
 @pytest.fixture
-def flaky(port, monkeypatch):
+def flaky(port):
     """A proxy that cuts its next `drops` answers for bytes past the first megabyte in half."""
 
     class Proxy(http.server.BaseHTTPRequestHandler):
@@ -89,32 +88,35 @@ def flaky(port, monkeypatch):
 
         do_HEAD = do_GET
 
-    monkeypatch.setattr(retries, "_WAITS", (0, 0, 0, 0))
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    once = pa.fs.AwsStandardS3RetryStrategy(max_attempts=1)
     server.drops = 0
-    yield (
-        server,
-        tl.open("data/records/Split-train", filesystem=s3(server.server_port, retry_strategy=once)),
-    )
+    yield server
     server.shutdown()
     server.server_close()
 
 
-def test_a_dropped_connection_is_retried_from_its_offset(flaky):
-    server, io = flaky
-    server.drops = 3
+@pytest.mark.parametrize("way", ["url", "filesystem", "http"])
+def test_a_dropped_connection_is_retried_from_its_offset(flaky, way):
+    address, path = f"127.0.0.1:{flaky.server_port}", "data/records/Split-train/part-0"
+    if way == "url":
+        io = tl.open(f"s3://{path}?endpoint_override={address}&scheme=http&region=us-east-1")
+    elif way == "filesystem":
+        io = tl.open(path, filesystem=s3(flaky.server_port))
+    else:
+        io = tl.open(f"http://{address}/{path}")
+    flaky.drops = 2
     assert ids(io) == list(range(2000))
-    assert server.drops == 0
+    assert flaky.drops == 0
 
 
-def test_a_connection_that_keeps_dropping_is_an_error(flaky):
-    server, io = flaky
-    server.drops = 100
-    with pytest.raises(OSError, match=r"5 tries to read at byte \d+ failed.*part-0"):
+def test_a_connection_that_keeps_dropping_is_an_error_after_the_clients_own_tries(flaky):
+    twice = pa.fs.AwsStandardS3RetryStrategy(max_attempts=2)
+    io = tl.open("data/records/Split-train", filesystem=s3(flaky.server_port, retry_strategy=twice))
+    flaky.drops = 100
+    with pytest.raises(OSError, match=r"cannot read at byte \d+ .*part-0"):
         ids(io)
-    assert server.drops == 95
+    assert flaky.drops == 98
 
 
 def test_a_data_set_is_written_to_s3(port):

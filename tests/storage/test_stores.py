@@ -16,6 +16,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.storage import retries
+from tfxio_lite.storage.remote import RemoteStore
 
 from support.records import example, frame, ids
 from support.store import Store
@@ -124,19 +125,17 @@ def test_a_lasting_failure_is_not_retried(scheme, status, error, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("status", "code", "error", "words"),
+    ("status", "code", "error"),
     [
-        (400, "ExpiredToken", PermissionError, "cannot read"),
-        (403, "MissingAuthenticationToken", PermissionError, "cannot read"),
-        (403, "InvalidObjectState", OSError, "cannot read"),
-        (400, "InvalidParameterValue", OSError, "cannot read"),
-        (400, "InvalidArgument", OSError, "cannot read"),
-        (400, "RequestTimeout", OSError, "5 tries"),
-        (400, None, OSError, "5 tries"),
-        (503, "SlowDown", OSError, "5 tries"),
+        (403, "AccessDenied", PermissionError),
+        (400, "ExpiredToken", OSError),
+        (403, "InvalidObjectState", OSError),
+        (400, "RequestTimeout", OSError),
+        (400, None, OSError),
+        (503, "SlowDown", OSError),
     ],
 )
-def test_s3s_errors_are_told_apart_by_their_codes(status, code, error, words):
+def test_s3s_errors_are_retried_by_pyarrow_alone(status, code, error):
     with Store({"b/HTTP status 404": records(range(5))}) as store:
         once = pa.fs.AwsStandardS3RetryStrategy(max_attempts=1)
         s3 = pa.fs.S3FileSystem(
@@ -147,31 +146,45 @@ def test_s3s_errors_are_told_apart_by_their_codes(status, code, error, words):
         body = f"<Error><Code>{code}</Code><Message>No</Message></Error>" if code else "<"
         # pyarrow parses the whole buffer that the object was to fill, whatever it held before.
         store.error = body.encode().ljust(len(records(range(5))))
-        with pytest.raises(error, match=words):
+        store.requests.clear()
+        with pytest.raises(OSError, match="cannot read") as raised:
             ids(source)
+        assert type(raised.value) is error
+        assert len([wanted for _, _, wanted, _ in store.requests if wanted]) == 1
+
+
+def gcs_of(store):
+    return pa.fs.GcsFileSystem(
+        anonymous=True,
+        endpoint_override=store.address,
+        scheme="http",
+        retry_time_limit=datetime.timedelta(seconds=1),
+    )
 
 
 @pytest.mark.parametrize(
-    ("status", "error", "words"),
+    ("status", "error"),
     [
-        (400, OSError, "cannot look up"),
-        (401, PermissionError, "cannot look up"),
-        (403, PermissionError, "cannot look up"),
-        (412, OSError, "cannot look up"),
-        (416, OSError, "5 tries"),
+        (400, OSError),
+        (401, PermissionError),
+        (403, PermissionError),
+        (412, OSError),
+        (416, OSError),
     ],
 )
-def test_gcss_errors_are_told_apart_by_their_names(status, error, words):
+def test_gcss_errors_have_their_types(status, error):
     with Store({}) as store:
         store.status = status
-        gcs = pa.fs.GcsFileSystem(
-            anonymous=True,
-            endpoint_override=store.address,
-            scheme="http",
-            retry_time_limit=datetime.timedelta(seconds=1),
-        )
-        with pytest.raises(error, match=f"{words}.*b/a"):
-            tl.open("b/a", filesystem=gcs)
+        with pytest.raises(OSError, match=r"cannot look up.*b/a") as raised:
+            tl.open("b/a", filesystem=gcs_of(store))
+        assert type(raised.value) is error
+
+
+def test_an_empty_object_on_gcs_is_a_file_unless_it_marks_a_folder():
+    with Store({"b/empty": b"", "b/d": b"", "b/d/a": records([1])}) as store:
+        remote = RemoteStore(gcs_of(store))
+        assert not remote.stat("b/empty").is_folder
+        assert remote.stat("b/d").is_folder
 
 
 def test_a_server_may_send_less_than_the_range():
@@ -192,6 +205,16 @@ def test_a_remote_file_of_another_size_has_changed(count):
     with Store({"b/d/a": records(range(5))}) as store:
         source = tl.open(store.url("b/d"))
         store.objects["b/d/a"] = records(range(count))
+        with pytest.raises(tl.DataError, match="has changed"):
+            ids(source)
+
+
+@pytest.mark.parametrize("scheme", ["s3", "http"])
+def test_a_range_past_the_end_shows_that_the_file_has_changed(scheme):
+    with Store({"b/a": parquet({"id": range(8)}, row_group_size=1)}) as store:
+        source = tl.open(store.url("b/a") if scheme == "s3" else f"http://{store.address}/b/a")
+        assert ids(source) == list(range(8))
+        store.objects["b/a"] = b"PAR"
         with pytest.raises(tl.DataError, match="has changed"):
             ids(source)
 

@@ -1,12 +1,13 @@
-"""Files on any pyarrow or fsspec filesystem, read in large ranges that are retried."""
+"""Files on any pyarrow or fsspec filesystem, read in large ranges."""
 
 import datetime
 import errno
 import os
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar, Union
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -25,12 +26,13 @@ from tfxio_lite.storage.files import (
     make_entry,
 )
 from tfxio_lite.storage.overlap import REQUESTS
-from tfxio_lite.storage.retries import retry
+from tfxio_lite.storage.retries import retry, try_once
 from tfxio_lite.storage.urls import Url, hide_secrets, is_url, parse_url
 
 if TYPE_CHECKING:
     import fsspec
 
+T = TypeVar("T")
 Filesystem: TypeAlias = Union["fs.FileSystem", "fsspec.AbstractFileSystem"]
 
 _FIRST_PID = os.getpid()
@@ -86,8 +88,13 @@ class RemoteStore(ArrowStore):
         return getattr(getattr(self.filesystem, "handler", None), "fs", None)
 
     @property
+    def _type_name(self) -> str:
+        """pyarrow's name for the filesystem, or for the one that it is a subtree of."""
+        return str(getattr(self.filesystem, "base_fs", self.filesystem).type_name)
+
+    @property
     def _is_s3(self) -> bool:
-        return bool(getattr(self.filesystem, "base_fs", self.filesystem).type_name == "s3")
+        return self._type_name == "s3"
 
     @staticmethod
     def for_url(url: Url) -> "RemoteStore":
@@ -125,17 +132,29 @@ class RemoteStore(ArrowStore):
             rest = "/" + rest.partition("/")[2]
         return rest.rstrip("/") or rest
 
+    def send(self, request: Callable[[], T], action: str, path: str) -> T:
+        """Returns a request's result, with retries unless the client is pyarrow's own."""
+        return (retry if self.wrapped else try_once)(request, action, path)
+
     def stat(self, path: str) -> Entry | None:
         try:
-            entry = retry(lambda: self._look_up(path), "look up", path)
+            entry = self.send(lambda: self._look_up(path), "look up", path)
         except FileNotFoundError:
             return None
-        if not entry.is_folder and not entry.size:
-            # Some tools mark a folder with an empty object of its name.
-            with suppress(FileNotFoundError, NotADirectoryError):
-                if any(self.children(path)):
-                    return Entry(path, is_folder=True)
+        # Some tools mark a folder with an empty object of its name.
+        if not entry.is_folder and not entry.size and self._has_children(path):
+            return Entry(path, is_folder=True)
         return entry
+
+    def _has_children(self, path: str) -> bool:
+        if self._type_name == "gcs":  # its error for listing a file looks like any other failure
+            below = self.translate(path) + "/"
+            info = self.send(lambda: self.filesystem.get_file_info(below), "look up", path)
+            return bool(info.type == fs.FileType.Directory)
+        try:
+            return any(self.children(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def _look_up(self, path: str) -> Entry:
         if self.wrapped:
@@ -181,7 +200,7 @@ class RemoteStore(ArrowStore):
         return handle
 
     def children(self, folder: str) -> Iterator[Entry]:
-        return iter(retry(lambda: self._list(folder), "list", folder))
+        return iter(self.send(lambda: self._list(folder), "list", folder))
 
     def _list(self, folder: str) -> list[Entry]:
         inner = self.translate(folder)
@@ -219,7 +238,7 @@ class HttpStore(RemoteStore):
         if self._url.query and parse_url(path).path != self._url.path:
             return None
         try:
-            return retry(lambda: self._look_up(path), "look up", path)
+            return self.send(lambda: self._look_up(path), "look up", path)
         except FileNotFoundError:
             return None
 
@@ -250,6 +269,8 @@ class HttpStore(RemoteStore):
             url = client.encode_url(self.translate(path))
             async with session.get(url, **{**client.kwargs, "headers": headers}) as answer:
                 content = await answer.read()
+                if answer.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    return b"", answer.headers  # which show that the file has become shorter
                 answer.raise_for_status()
                 return content, answer.headers
 
@@ -261,7 +282,7 @@ class HttpStore(RemoteStore):
 
 
 class _Download(Download):
-    """Fetches ranges with retries. pyarrow's own streams neither grow their buffer nor resume.
+    """Fetches ranges through a store's client, whose own streams would not grow their buffer.
 
     The file's version is checked after each range, so no byte of a replacement is handed on.
     """
@@ -270,7 +291,6 @@ class _Download(Download):
         super().__init__(file)
         self._store = store
         self._source: pa.NativeFile | None = None
-        self._has_failed = False
 
     def close(self) -> None:
         self._disconnect()
@@ -278,20 +298,16 @@ class _Download(Download):
 
     def fetch(self, size: int) -> tuple[int, bytes]:
         action = f"read at byte {self._position}"
-        return retry(lambda: self._try_request(size), action, self._file.path)
+        return self._store.send(lambda: self._try_request(size), action, self._file.path)
 
     def _try_request(self, size: int) -> tuple[int, bytes]:
         try:
-            if self._has_failed:  # as a range past the end of a shorter file does
-                self._check()
             offset, data = self._request(size)
             if not data:
                 raise ConnectionError("no bytes came")
         except Exception:
-            self._has_failed = True
             self._disconnect()
             raise
-        self._has_failed = False
         return offset, data
 
     def _check(self) -> None:
@@ -303,7 +319,11 @@ class _Download(Download):
             self._source = self._store.connect(self._file)
             if self._source.size() != self._file.size:
                 raise make_changed_error(self._file)
-        data = self._source.read_at(size, self._position)
+        try:
+            data = self._source.read_at(size, self._position)
+        except (OSError, pa.ArrowInvalid):
+            self._check()  # only this tells a file that is gone or shorter from another failure
+            raise
         self._check()
         return self._position, data
 
