@@ -16,6 +16,7 @@ import tfxio_lite as tl
 from tfxio_lite.analysis.plain_columns import find_plain_columns
 from tfxio_lite.formats.records.example import ExampleColumns
 
+from support.processes import run_python
 from support.records import SEQUENCE, parse_schema, write_tfrecord
 
 ROWS = {
@@ -168,12 +169,33 @@ def test_the_conversion_pickles_alone(examples):
 
 
 def test_queries_decode_only_their_columns(examples, decoded):
-    trips = tl.open(examples).Plain()
+    trips, chosen = tl.open(examples).Plain(), tl.open(examples).Plain(["fare", "name"])
     decoded.clear()
-    assert duckdb.sql("select fare from trips where name = 'é'").fetchall() == [(1.5,)]
+    assert duckdb.sql("select fare from chosen where name = 'é'").fetchall() == [(1.5,)]
     query = pl.scan_pyarrow_dataset(trips).filter(pl.col("name") == "é").select("fare")
     assert query.collect().rows() == [(1.5,)]
-    assert decoded == [["fare", "name"]] * 2
+    assert trips.to_table(["fare"], pc.field("name") == "é").to_pydict() == {"fare": [1.5]}
+    assert decoded == [["fare", "name"]] * 3
+    assert chosen.count_rows(pc.field("fare") > 2) == 1
+
+
+def test_a_join_of_the_rows_with_themselves_reads_them_twice(examples):
+    trips = tl.open(examples).Plain()
+    query = duckdb.from_arrow(trips).query(
+        "t", "select count(*) from t a, t b where a.fare < b.fare"
+    )
+    assert query.fetchall() == [(1,)]
+
+
+def test_a_program_may_end_while_its_queries_are_half_read(tmp_path):
+    pq.write_table(pa.table({"n": range(2_000_000)}), tmp_path / "a.parquet", row_group_size=9999)
+    program = """
+        import sys, duckdb, tfxio_lite as tl
+        rows = tl.open(sys.argv[1]).Plain()
+        pending = duckdb.connect().execute("select n from rows")
+        print(pending.fetchone(), duckdb.sql("select n from rows limit 1").fetchall())
+    """
+    assert run_python(program, tmp_path) == "(0,) [(0,)]\n"
 
 
 def test_a_query_reads_no_further_than_it_is_asked(tmp_path):
@@ -185,12 +207,12 @@ def test_a_query_reads_no_further_than_it_is_asked(tmp_path):
         duckdb.sql("select sum(n) from trips").fetchall()
 
 
-def test_other_dataset_calls_fail_rather_than_find_no_rows(examples):
+def test_calls_that_need_a_dataset_fail_rather_than_find_no_rows(examples):
     trips = tl.open(examples).Plain()
-    with pytest.raises(NotImplementedError, match="to_table"):
-        trips.sort_by("fare")
-    with pytest.raises(pa.ArrowInvalid):
-        ds.Scanner.from_dataset(trips).to_table()
+    with pytest.raises(TypeError):
+        ds.Scanner.from_dataset(trips)
+    with pytest.raises(TypeError):
+        ds.dataset([trips])
 
 
 @pytest.mark.parametrize("schema", [None, parse_schema(TYPED)])

@@ -2,84 +2,35 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from tfxio_lite.analysis.arrow_stream import export_stream
 from tfxio_lite.analysis.plain_columns import read_plain
 from tfxio_lite.encoding.plain import PlainColumns
 from tfxio_lite.errors import escape_text
 from tfxio_lite.sources.access import HasRows, narrow_columns
 
-
-class PlainScanner:
-    """One read with a query's columns and filter, which advances only when a batch is asked for.
-
-    pyarrow's `Scanner.from_batches` reads ahead without bound on its own threads, and aborts the
-    process if Python exits meanwhile, as after a query with a `limit`.
-    """
-
-    def __init__(
-        self,
-        rows: pa.RecordBatchReader,
-        columns: Sequence[str] | Mapping[str, ds.Expression] | None,
-        filter: ds.Expression | None,
-        batch_size: int | None,
-    ) -> None:
-        self._rows = rows
-        self._query = {"columns": columns, "filter": filter, "use_threads": False}
-        self._batch_size = batch_size
-        self.projected_schema = self._run_query(rows.schema.empty_table()).schema
-
-    def _run_query(self, table: pa.Table) -> pa.Table:
-        return ds.InMemoryDataset(table).to_table(**self._query)
-
-    def to_batches(self) -> Iterator[pa.RecordBatch]:
-        for batch in self._rows:
-            yield from self._run_query(pa.Table.from_batches([batch])).to_batches(self._batch_size)
-
-    def to_reader(self) -> pa.RecordBatchReader:
-        return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
-
-    def to_table(self) -> pa.Table:
-        return pa.Table.from_batches(self.to_batches(), self.projected_schema)
-
-    def count_rows(self) -> int:
-        return sum(map(len, self.to_batches()))
-
-    def head(self, num_rows: int) -> pa.Table:
-        batches = []
-        for batch in self.to_batches():
-            batches.append(batch.slice(0, num_rows))
-            num_rows -= len(batch)
-            if num_rows <= 0:
-                break
-        return pa.Table.from_batches(batches, self.projected_schema)
+_Projection: TypeAlias = Sequence[str] | Mapping[str, ds.Expression] | None
 
 
-class PlainRows(ds.FileSystemDataset):  # type: ignore[misc]
+class PlainRows:
     """A source's rows as plain columns, as `Plain` returns them. Each read starts at the first row.
 
-    It is an Arrow stream, and also a pyarrow Dataset, so that DuckDB and Polars can ask for only
-    the columns that a query needs. Of a Dataset's methods, `scanner`, `to_table`, `to_batches`,
-    `head` and `count_rows` work. `filter`, `take`, `sort_by`, the joins, `get_fragments` and
-    `replace_schema` raise NotImplementedError; call them on `to_table()`.
+    It is an Arrow stream of all columns, which DuckDB, `polars.DataFrame` and `pyarrow.table` read.
+    Its methods are named as those of a pyarrow Dataset, so `polars.scan_pyarrow_dataset` takes it
+    too. They decode only the columns that they need.
 
     Attributes:
         schema: The names and types of the columns.
     """
 
     def __init__(self, io: HasRows, plain: PlainColumns) -> None:
-        # Arrow's C++ cannot see the rows. One unreadable fragment makes a call that bypasses
-        # `scanner` raise an error. Uninitialized, it would crash; empty, it would find no rows.
-        format = ds.IpcFileFormat()
-        super().__init__([format.make_fragment(pa.py_buffer(b""))], plain.schema, format)
+        self.schema = plain.schema
         self._io = io
         self._plain = plain
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return PlainRows, (self._io, self._plain)
 
     def __repr__(self) -> str:
         columns = [escape_text(f"{field.name}: {field.type}") for field in self.schema]
@@ -89,43 +40,74 @@ class PlainRows(ds.FileSystemDataset):  # type: ignore[misc]
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """Returns a new stream of all columns, for `pyarrow.table` and `polars.DataFrame`."""
-        return self._read(self.schema.names).__arrow_c_stream__(requested_schema)
+        """Returns a new stream of all columns."""
+        return export_stream(self.schema, read_plain(self._io, self._plain), requested_schema)
 
-    def scanner(
+    def to_batches(
         self,
-        columns: Sequence[str] | Mapping[str, ds.Expression] | None = None,
+        columns: _Projection = None,
         filter: ds.Expression | None = None,
-        **options: Any,
-    ) -> "PlainScanner":
-        """Returns a scanner for one read, which decodes only the columns that it needs.
+        *,
+        batch_size: int | None = None,
+        **options: object,
+    ) -> Iterator[pa.RecordBatch]:
+        """Yields the rows, and reads no further than it is asked to.
 
         Args:
             columns: Names, or a dict from names to expressions. By default, all columns.
             filter: Only rows for which this expression is true are given.
-            **options: pyarrow's other options, of which only `batch_size` has an effect.
+            batch_size: The most rows in a batch.
+            **options: A pyarrow Dataset's other options, which have no effect.
 
-        Returns:
-            An object with `to_batches`, `to_reader`, `to_table`, `head` and `count_rows`.
+        Raises:
+            DataError: If the data is damaged, or a value breaks the schema.
         """
-        names = self.schema.names
-        if isinstance(columns, list) and set(columns) <= set(names):
-            # pyarrow does not list an expression's columns. Those in its text include them all.
-            text = "" if filter is None else str(filter)
-            tested = [n for n in names if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text)]
-            names = list(dict.fromkeys([*columns, *tested])) or names[:1]
-        return PlainScanner(self._read(names), columns, filter, options.get("batch_size"))
-
-    def _read(self, names: list[str]) -> pa.RecordBatchReader:
         io, plain = self._io, self._plain
-        if names != self.schema.names:
+        if (names := self._list_needed(columns, filter)) != self.schema.names:
             io, plain = narrow_columns(io, names), plain.select(names)
-        return pa.RecordBatchReader.from_batches(plain.schema, read_plain(io, plain))
+        for batch in read_plain(io, plain):
+            rows = _run_query(pa.Table.from_batches([batch]), columns, filter)
+            yield from rows.to_batches(batch_size)
 
-    def _refuse(self, *args: object, **keywords: object) -> NoReturn:
-        """Raises NotImplementedError, since Arrow's C++ cannot see the rows."""
-        raise NotImplementedError(
-            "plain columns can only be scanned; call this on their to_table(), or use Filter"
-        )
+    def to_table(
+        self, columns: _Projection = None, filter: ds.Expression | None = None, **options: object
+    ) -> pa.Table:
+        """Returns the rows as one table. The arguments are those of `to_batches`."""
+        schema = _run_query(self.schema.empty_table(), columns, filter).schema
+        return pa.Table.from_batches(self.to_batches(columns, filter), schema)
 
-    filter = get_fragments = join = join_asof = replace_schema = sort_by = take = _refuse
+    def head(
+        self,
+        num_rows: int,
+        columns: _Projection = None,
+        filter: ds.Expression | None = None,
+        **options: object,
+    ) -> pa.Table:
+        """Returns the first `num_rows` rows. The other arguments are those of `to_batches`."""
+        schema = _run_query(self.schema.empty_table(), columns, filter).schema
+        batches = []
+        for batch in self.to_batches(columns, filter):
+            batches.append(batch.slice(0, num_rows))
+            num_rows -= len(batch)
+            if num_rows <= 0:
+                break
+        return pa.Table.from_batches(batches, schema)
+
+    def count_rows(self, filter: ds.Expression | None = None, **options: object) -> int:
+        """Returns the number of rows, or of those for which `filter` is true."""
+        return sum(map(len, self.to_batches(filter=filter)))
+
+    def _list_needed(self, columns: _Projection, filter: ds.Expression | None) -> list[str]:
+        """Returns at least the columns that a query reads."""
+        names: list[str] = self.schema.names
+        if not isinstance(columns, list) or not set(columns) <= set(names):
+            return names
+        # pyarrow does not list an expression's columns. Those in its text include them all.
+        text = "" if filter is None else str(filter)
+        tested = [name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+        return list(dict.fromkeys([*columns, *tested])) or names[:1]
+
+
+def _run_query(table: pa.Table, columns: _Projection, filter: ds.Expression | None) -> pa.Table:
+    """Queries rows that are in memory. `Scanner.from_batches` would read ahead without bound."""
+    return ds.InMemoryDataset(table).to_table(columns=columns, filter=filter, use_threads=False)
