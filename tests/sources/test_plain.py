@@ -179,6 +179,11 @@ def test_queries_decode_only_their_columns(examples, decoded):
     assert chosen.count_rows(pc.field("fare") > 2) == 1
 
 
+def test_a_filter_counts_its_column_among_all_and_not_among_the_chosen():
+    rows = tl.open(pa.table({"a": [1, 2], "b": [2, 1]})).Plain()
+    assert rows.to_table(["b"], pc.field(0) == 1).to_pydict() == {"b": [2]}
+
+
 def test_a_join_of_the_rows_with_themselves_reads_them_twice(examples):
     trips = tl.open(examples).Plain()
     query = duckdb.from_arrow(trips).query(
