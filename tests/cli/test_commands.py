@@ -17,7 +17,6 @@ import pytest
 from typer.testing import CliRunner
 
 import tfxio_lite as tl
-from tfxio_lite.cli.error_text import describe_error
 from tfxio_lite.cli.main import main
 
 from support.records import example, frame, message_type, parse_schema, unframe, write_tfrecord
@@ -172,7 +171,9 @@ def test_a_conversion_that_is_killed_finishes_on_a_second_run(tmp_path):
     assert "has not finished" in tfxio("count", out, status=1)
     assert "wrote 200,000 rows" in tfxio(*arguments)
     assert tl.open(out).ToTable().equals(tl.open(source).ToTable())
-    assert "pass --overwrite" in tfxio(*arguments, status=2)
+    error, hint = tfxio(*arguments, status=2).splitlines()
+    assert error.endswith("pass overwrite=True")
+    assert "--overwrite" in hint
 
 
 MEASURED = """
@@ -266,26 +267,15 @@ def test_a_terminal_gets_a_progress_bar_and_500_features_in_80_columns(tmp_path)
     assert "…" not in output
 
 
-@pytest.mark.parametrize(
-    ("error", "shown"),
-    [
-        (
-            tl.DataError("pass delimiter=", file="/a/encoding=utf8, or delimiter=/f"),
-            "/a/encoding=utf8, or delimiter=/f: pass -o delimiter=",
-        ),
-        (
-            FileNotFoundError(2, "no file matches", "/x/pass overwrite=True"),
-            "/x/pass overwrite=True: no file matches",
-        ),
-        (
-            tl.DataError('the file\'s "a, or decimal=" differs in /b/encoding=1; pass split="x"'),
-            'the file\'s "a, or decimal=" differs in /b/encoding=1; pass --split x',
-        ),
-        (
-            ValueError("b'or encoding=' is cut; pass column_names= and skip_header_lines=1"),
-            "b'or encoding=' is cut; pass -o column_names= and -o skip_header_lines=1",
-        ),
-    ],
-)
-def test_only_our_own_advice_becomes_flags(error, shown):
-    assert describe_error(error) == shown
+@pytest.mark.parametrize("command", ["head", "check"])
+def test_an_error_that_advises_a_keyword_is_followed_by_how_to_type_it(tmp_path, command):
+    (tmp_path / "a.csv").write_bytes("id,city\n1,Zürich\n".encode("cp1252"))
+    error, hint = tfxio(command, tmp_path / "a.csv", status=1).splitlines()
+    assert "encoding=" in error
+    assert hint.endswith("-o NAME=VALUE")
+    tfxio(command, tmp_path / "a.csv", "-o", "encoding=cp1252")
+
+
+def test_a_partition_in_a_path_is_no_keyword(tmp_path):
+    path = tmp_path / "day=1"
+    assert tfxio("head", path, status=2) == f"tfxio: {path}: no file matches\n"

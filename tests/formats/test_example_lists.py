@@ -12,7 +12,6 @@ from google.protobuf.message import DecodeError
 from typer.testing import CliRunner
 
 import tfxio_lite as tl
-from tfxio_lite.cli.error_text import describe_error
 from tfxio_lite.cli.main import app
 from tfxio_lite.testing import check_tfxio
 
@@ -290,7 +289,6 @@ def test_lists_read_as_examples_name_their_format(tmp_path, format, schema, on_c
     with pytest.raises(tl.DataError, match='pass format="elwc"') as caught:
         tl.open(path, schema, format=format, on_corrupt=on_corrupt).ToTable()
     assert caught.value.file == path
-    assert describe_error(caught.value).endswith("pass --format elwc")
 
 
 @pytest.mark.parametrize("name", ["label", "x1", ""], ids=["fails", "decodes", "empty"])

@@ -14,7 +14,7 @@ from tfxio_lite.analysis.anomalies import Finding, make_anomalies
 from tfxio_lite.analysis.file_validation import validate_source
 from tfxio_lite.analysis.short_text import format_count
 from tfxio_lite.api.file_tfxio import FileTFXIO
-from tfxio_lite.cli.error_text import complain, describe_error
+from tfxio_lite.cli.error_text import describe_error, print_errors
 from tfxio_lite.errors import DataError, SchemaError, translate_rows
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.options import ONE_PASS
@@ -54,14 +54,12 @@ def print_report(report: Report) -> None:
         for finding in report.findings
         for name in (finding.first.feature, *finding.path[-1:])
     }
-    for fault in report.faults:
-        is_finding_too = (
-            isinstance(fault, DataError) and (fault.file, fault.record, fault.feature) in places
-        )
-        if not is_finding_too:
-            complain(describe_error(fault))
-    for finding in report.findings:
-        complain(describe_error(finding.to_error()))
+
+    def is_finding_too(fault: Exception) -> bool:
+        return isinstance(fault, DataError) and (fault.file, fault.record, fault.feature) in places
+
+    faults = [fault for fault in report.faults if not is_finding_too(fault)]
+    print_errors([*faults, *(finding.to_error() for finding in report.findings)])
     if not report.faults:
         read = f"{format_count(report.rows, 'row')} in {format_count(report.files, 'file')}"
         verdict = format_count(len(report.findings), "finding") if report.findings else "ok"

@@ -1,4 +1,4 @@
-"""Runs a command, and turns whatever goes wrong into one line and an exit status."""
+"""Runs a command, and turns whatever goes wrong into a message and an exit status."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import NoReturn
 import pyarrow as pa
 
 from tfxio_lite.cli.commands import app
-from tfxio_lite.cli.error_text import complain, describe_error
+from tfxio_lite.cli.error_text import complain, print_errors
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.urls import hide_secrets
 
@@ -41,7 +41,7 @@ def _run() -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (ValueError, TypeError, LookupError, OSError, ImportError, pa.ArrowException) as error:
-        complain(describe_error(error))
+        print_errors([error])
         return _BAD_DATA if isinstance(error, DataError) else _MISTAKE
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base
