@@ -12,6 +12,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.errors import DamagedDataError
+from tfxio_lite.storage.compression import Inflated
 
 from support.records import example, flipped, frame, ids, rows_of
 
@@ -76,6 +77,18 @@ def test_a_damaged_second_stream_is_an_error_or_is_skipped(compress, damage, tmp
         ids(tl.TFExampleRecord(tmp_path))
     with pytest.warns(UserWarning, match="skipping it"):
         assert ids(tl.TFExampleRecord(tmp_path, on_corrupt="skip"))[:500] == list(range(500))
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zlib", "bzip2", "xz", "zstd"])
+def test_a_failure_of_the_store_is_never_taken_for_damage(codec):
+    class Failing(io.BytesIO):
+        def read(self, *arguments):
+            raise OSError("the compressed stream is out of reach")
+
+        readinto = read
+
+    with pytest.raises(OSError, match="out of reach"):
+        Inflated(Failing(), codec).read(1)
 
 
 def test_the_snappy_that_tensorflow_writes_is_read(tmp_path):

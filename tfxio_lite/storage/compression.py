@@ -1,13 +1,12 @@
 """Recognises a file's compression by its content, and inflates it as a stream."""
 
 import bz2
-import gzip
 import io
 import lzma
 import os
 import re
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 import pyarrow as pa
 from isal import igzip_lib
@@ -16,6 +15,8 @@ from typing_extensions import Buffer
 
 from tfxio_lite.errors import DataError, locate
 from tfxio_lite.storage import snappy
+
+T = TypeVar("T")
 
 HEAD_BYTES = 16  # what `codec_of` needs
 
@@ -49,7 +50,8 @@ _SUFFIXES = {".br": "brotli", ".lz4": "lz4", ".lzo_deflate": "lzo", ".snappy": s
 
 _FAULTS: Any = (EOFError, OSError, igzip_lib.IsalError, lzma.LZMAError, snappy.BadBlock)
 
-# What the libraries say of a stream that may well be sound.
+# What zstd and xz say of a stream that may well be sound, and so must not be skipped as damage.
+# Their errors have no code, so only these words tell.
 _UNREADABLE = {
     "requires too much memory": "has a window above 128 MiB, as from `zstd --long`",
     "Dictionary mismatch": "needs a dictionary",
@@ -123,7 +125,8 @@ class Inflated(io.RawIOBase):
                 "use gzip, zstd, bzip2 or xz",
                 file=path,
             )
-        self._reader = _READERS[codec](stream)
+        self._source = _WatchedStream(stream)
+        self._reader = _READERS[codec](cast(BinaryIO, self._source))
 
     def readable(self) -> bool:
         return True
@@ -142,8 +145,10 @@ class Inflated(io.RawIOBase):
                 locate(error, self._path)
                 raise
             except _FAULTS as error:
+                if self._source.has_failed:
+                    raise
                 self._refuse_if_unreadable(error)
-                self._fault = _describe_fault(error)
+                self._fault = _describe_fault(error, self._codec)
             if start is not None and self._reader.tell() > start:  # it wrote these, then failed
                 return int(self._reader.tell() - start)
         raise BrokenStream(f"the {self._codec} stream is {self._fault}")
@@ -158,16 +163,36 @@ class Inflated(io.RawIOBase):
                 ) from error
 
 
-def _describe_fault(error: Exception) -> str:
-    """Returns what a reader's error says of the bytes. Raises it if it is the filesystem's."""
+def _describe_fault(error: Exception, codec: str) -> str:
     if isinstance(error, EOFError):
         return "truncated: it has no end"
-    is_bzip2_fault = str(error) == "Invalid data stream"
-    if isinstance(error, gzip.BadGzipFile) or is_bzip2_fault or not isinstance(error, OSError):
-        return f"damaged ({error})"
-    if "ZSTD" in str(error) or "compressed stream" in str(error):  # pyarrow has only OSError
+    if codec == "zstd":  # pyarrow raises the same type for both
         return f"damaged or truncated ({error})"
-    raise error
+    return f"damaged ({error})"
+
+
+class _WatchedStream(io.RawIOBase):
+    """Notes that a store has failed. Codecs raise OSError too, for bytes that are damaged."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.has_failed = False
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        return self._watch(self._stream.read, size)
+
+    def readinto(self, buffer: Buffer) -> int:
+        return self._watch(cast(io.BufferedIOBase, self._stream).readinto, buffer)
+
+    def _watch(self, read: Callable[[Any], T], argument: object) -> T:
+        try:
+            return read(argument)
+        except Exception:
+            self.has_failed = True
+            raise
 
 
 class _Members:
