@@ -1,1 +1,1 @@
-"""Finds, opens and decompresses files. It knows nothing of what they hold."""
+"""Finds, opens and decompresses files, and reads the layout of their folders. It decodes no row."""

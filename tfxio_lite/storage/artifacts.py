@@ -13,6 +13,8 @@ from tfxio_lite.storage.listing import FileSet, Match
 
 _PREFIX = "Split-"
 _CARD = "README.md"
+_DICTIONARY = "dataset_dict.json"  # marks a saved DatasetDict, whose subfolders are its splits
+_HUB_FOLDERS = ("data",)  # where Hugging Face's hub keeps shards that are named for their splits
 _ALL_SPLITS = ""  # stands for them where a card gives only their folder
 _TABLE_SUFFIX = re.compile(r"\.(parquet|[ct]sv|jsonl?|avro|tfrecords?)$")  # of Spark's folders
 _SHARD = r"-\d{5}-of-\d{5}"
@@ -60,7 +62,9 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
     Without a `split`, a glob gives all of its files, and a folder must hold no more than one.
     """
     name = os.path.basename(match.pattern.rstrip("/"))
-    if name == f"{_PREFIX}{split}" if split else name.startswith(_PREFIX) or not match.is_folder:
+    if split and name == _PREFIX + split:
+        return files
+    if not split and (name.startswith(_PREFIX) or not match.is_folder):
         return files
     listed = _read_card(match)
     if _ALL_SPLITS in listed:
@@ -82,6 +86,13 @@ def choose_split(match: Match, files: Sequence[File], split: str | None) -> Sequ
         known = names or sorted({folder for file in files for folder in get_folders(file)[:1]})
         reason = describe_unknown("split", split, known)
         raise UnknownSplit(errno.ENOENT, f"{reason}; in", match.pattern)
+    return _choose_data_set(match, chosen, places, split)
+
+
+def _choose_data_set(
+    match: Match, chosen: list[File], places: dict[File, _Place], split: str | None
+) -> list[File]:
+    """Returns the files of one split that are of one data set: of versions, the latest."""
     data_sets = {places[file].data_set for file in chosen if file in places}
     if len(data_sets) < 2 or not match.is_folder:
         return chosen
@@ -108,36 +119,67 @@ def _list_split(files: Sequence[File], places: dict[File, _Place], split: str) -
 
 def _find_places(match: Match, files: Sequence[File]) -> dict[File, _Place]:
     """Goes by the first layout that shows several splits, or else by the first for each file."""
-    dictionaries = {get_folders(f) for f in match.files if f.name == "dataset_dict.json"}
-    stated = {
-        f: _Place(s, _join(get_folders(f))) for f, s in tfds_layout.find_splits(match.files).items()
+    stated = _find_stated_places(match, files)
+    by_folder = _find_places_by_folder(files)
+    by_word = {
+        file: _Place(word, _name_data_set(get_folders(file)))
+        for file in files
+        if (word := find_keyword(file.name))
     }
-    by_folder, by_shard, by_word = {}, {}, {}
-    for file in files:
-        folders = get_folders(file)
-        for at, folder in enumerate(folders):
-            if folder.startswith(_PREFIX) or folders[:at] in dictionaries:
-                above = "/".join(each for each in folders[:at] if "=" not in each) or "."
-                stated.setdefault(file, _Place(folder.removeprefix(_PREFIX), above))
-            elif "=" not in folder and (word := find_keyword(folder)):
-                name = _drop_numbers(_TABLE_SUFFIX.sub("", folder))
-                by_folder[file] = _Place(name, _join(folders[:at]), "" if "." in name else word)
-        if shard := re.match(rf"([\w.]+){_SHARD}", file.name):
-            name = shard[1] if folders == ("data",) else _drop_numbers(shard[1])
-            by_shard[file] = _Place(name, _join(folders))
-        if word := find_keyword(file.name):
-            by_word[file] = _Place(word, _join(folders))
-    sharded = {get_folders(file) for file in by_shard}
-    if ("data",) not in sharded and not any(find_keyword(each.split) for each in by_shard.values()):
-        by_shard, sharded = {}, set()  # such as part-00000-of-00002
-    by_shard = {f: place for f, place in by_word.items() if get_folders(f) in sharded} | by_shard
+    by_shard = _find_places_by_shard(files, by_word)
     for layout in stated, by_folder | stated, by_shard | stated, by_word | stated:
         if len({place.split for place in layout.values()}) > 1:
             return layout
     return by_word | by_shard | by_folder | stated
 
 
-def _join(folders: Sequence[str]) -> str:
+def _find_stated_places(match: Match, files: Sequence[File]) -> dict[File, _Place]:
+    """Goes by the layouts that leave no doubt: TFDS' shards, TFX's folders, and DatasetDicts."""
+    splits = tfds_layout.find_splits(match.files)
+    places = {
+        file: _Place(split, _name_data_set(get_folders(file))) for file, split in splits.items()
+    }
+    dictionaries = {get_folders(file) for file in match.files if file.name == _DICTIONARY}
+    for file in files:
+        folders = get_folders(file)
+        for at, folder in enumerate(folders):
+            if folder.startswith(_PREFIX) or folders[:at] in dictionaries:
+                above = "/".join(each for each in folders[:at] if "=" not in each) or "."
+                places.setdefault(file, _Place(folder.removeprefix(_PREFIX), above))
+    return places
+
+
+def _find_places_by_folder(files: Sequence[File]) -> dict[File, _Place]:
+    """Goes by the innermost folder that has a word for a split, as my_train_dir does."""
+    places = {}
+    for file in files:
+        folders = get_folders(file)
+        for at, folder in enumerate(folders):
+            if "=" not in folder and (word := find_keyword(folder)):
+                name = _drop_numbers(_TABLE_SUFFIX.sub("", folder))
+                places[file] = _Place(
+                    name, _name_data_set(folders[:at]), "" if "." in name else word
+                )
+    return places
+
+
+def _find_places_by_shard(files: Sequence[File], by_word: dict[File, _Place]) -> dict[File, _Place]:
+    """Goes by names such as train-00000-of-00002, and for the files beside those by their words."""
+    places = {}
+    for file in files:
+        if shard := re.match(rf"([\w.]+){_SHARD}", file.name):
+            folders = get_folders(file)
+            name = shard[1] if folders == _HUB_FOLDERS else _drop_numbers(shard[1])
+            places[file] = _Place(name, _name_data_set(folders))
+    sharded = {get_folders(file) for file in places}
+    names_splits = any(find_keyword(place.split) for place in places.values())
+    if not names_splits and _HUB_FOLDERS not in sharded:
+        return {}  # such as part-00000-of-00002
+    return {file: place for file, place in by_word.items() if get_folders(file) in sharded} | places
+
+
+def _name_data_set(folders: Sequence[str]) -> str:
+    """Returns the name of the data set that some folders lead to, whichever partition they are."""
     return "/".join(each for each in folders if not _PARTITION.fullmatch(each)) or "."
 
 

@@ -44,6 +44,7 @@ _UNUSED_SECONDS = 30 * 24 * 3600  # after which a large entry is removed
 _SMALL_BYTES = 2**16  # an entry up to this size is read whole
 _DISK_BLOCK_BYTES = 4096
 _TRIMS_PER_FILL = 64
+_MOST_BYTES = 2**30
 
 # A forked child shares its parent's locks for as long as it has their files open.
 _open_drafts: set[io.FileIO] = set()
@@ -87,7 +88,7 @@ def find_version(file: File) -> object | None:
     return os.path.abspath(file.path), file.size, file.modified, found.st_ctime_ns, found.st_ino
 
 
-def remember(key: object | None, build: Build, *, most_bytes: int = 2**30) -> Sequence[bytes]:
+def remember(key: object | None, build: Build, *, most_bytes: int = _MOST_BYTES) -> Sequence[bytes]:
     """Returns the parts that `build` makes, from the cache if they are there.
 
     Of the threads and processes that ask for one key, one builds and the others wait.
@@ -194,8 +195,9 @@ class _Entry(NamedTuple):
             with suppress(OSError):
                 size = self._store(parts, draft) if draft else 0
         # A trim lists the whole folder, so it has a chance in proportion to the bytes stored.
-        lot = int(self.name, 16) / 16 ** len(self.name)
-        if size and lot * self.most_bytes < max(size, _DISK_BLOCK_BYTES) * _TRIMS_PER_FILL:
+        chance = max(size, _DISK_BLOCK_BYTES) * _TRIMS_PER_FILL / self.most_bytes
+        lot = int(self.name, 16) / 16 ** len(self.name)  # the digest, as a number from 0 to 1
+        if size and lot < chance:
             _trim(self.folder, self.most_bytes)
         if lazily and size > _SMALL_BYTES:  # so that the builder need not hold them either
             return self.load(lazily=True) or parts

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from tfxio_lite.errors import DataError, quote
 from tfxio_lite.storage.artifacts import choose_split, find_keyword
-from tfxio_lite.storage.files import File, Store, get_folders, get_store, join_path
+from tfxio_lite.storage.files import (
+    Entry,
+    File,
+    Store,
+    get_folders,
+    get_store,
+    join_path,
+    make_file,
+)
 from tfxio_lite.storage.listing import Match
 from tfxio_lite.storage.walking import is_hidden
 
@@ -63,14 +71,19 @@ def _find_places(match: Match, split: str | None, classes: Sequence[str] | None)
     if depth or split:
         # Neither an image's name nor its class says which split it is in, so both are hidden.
         tops = {
-            names: File(join_path(match.pattern, *top, "-"), 0, None, get_store(file), top)
+            names: _make_stand_in(match, get_store(file), names[:depth] if depth else names)
             for names, file in images.items()
-            for top in [names[: depth or None]]
         }
         files = list(dict.fromkeys(tops.values()))
         chosen = set(choose_split(match._replace(files=files), files, split))
         images = {names: file for names, file in images.items() if tops[names] in chosen}
     return [_Place(file, names[depth:]) for names, file in images.items()]
+
+
+def _make_stand_in(match: Match, store: Store, folders: tuple[str, ...]) -> File:
+    """Returns a file in some folders, whose own name says nothing."""
+    entry = Entry(join_path(match.pattern, *folders, "-"), is_folder=False)
+    return make_file(entry, store, folders)
 
 
 def _find_split_depth(folders: Collection[tuple[str, ...]], classes: Sequence[str]) -> int:

@@ -9,6 +9,7 @@ from tfxio_lite.storage.files import File
 
 _FIRST_BYTES = 2**16
 _MOST_BYTES = 2**24
+_GROWTH = 8  # from one range to the next
 
 # Going from header to header fetches _FIRST_BYTES for each. That is cheap among parts this large.
 LARGE_PART_BYTES = 2**20
@@ -43,7 +44,8 @@ class Download(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Buffer) -> int:
@@ -53,7 +55,7 @@ class Download(io.RawIOBase):
             return 0
         offset = self._position - self._range_start
         if not 0 <= offset < len(self._range):
-            grown = min(8 * offset, _MOST_BYTES) if offset == len(self._range) else 0
+            grown = min(_GROWTH * offset, _MOST_BYTES) if offset == len(self._range) else 0
             ahead = min(max(grown, _FIRST_BYTES), self.stop - self._position)
             self._range_start, content = self.fetch(min(max(len(target), ahead), rest))
             self._range = memoryview(content)

@@ -15,7 +15,7 @@ from typing_extensions import Buffer
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.compression import HEAD_BYTES, Inflated, find_text_codec, peek
 
-_SECOND = 10**9  # in nanoseconds
+SECOND = 10**9  # in nanoseconds, as all times of files are
 
 
 class Entry(NamedTuple):
@@ -168,6 +168,7 @@ def get_slice(file: File) -> tuple[int, int] | None:
 
 
 def with_slice(file: File, bounds: tuple[int, int] | None) -> File:
+    """Returns a file of which only the records from a start to a stop are read. None is all."""
     return replace(file, _slice=bounds)
 
 
@@ -214,8 +215,8 @@ def _is_same_time(listed: int | None, now: int | None) -> bool:
     if not (listed and now):
         return True
     # A listing may have milliseconds, where a header has only whole seconds.
-    is_rounded = listed % _SECOND == 0 or now % _SECOND == 0
-    return abs(listed - now) < _SECOND if is_rounded else listed == now
+    is_rounded = listed % SECOND == 0 or now % SECOND == 0
+    return abs(listed - now) < SECOND if is_rounded else listed == now
 
 
 def has_changed(file: File, descriptor: int) -> bool:
@@ -259,7 +260,13 @@ class ArrowStore:
 
 def make_entry(path: str, info: fs.FileInfo) -> Entry:
     """Returns pyarrow's description of a file or folder as an Entry with the given path."""
-    return Entry(path, info.type == fs.FileType.Directory, info.size or 0, info.mtime_ns)
+    is_folder = info.type == fs.FileType.Directory
+    return Entry(path, is_folder=is_folder, size=info.size or 0, modified=info.mtime_ns)
+
+
+def make_dangling_entry(path: str) -> Entry:
+    """Lists a link to nothing as a file, so that reading it fails rather than skips its rows."""
+    return Entry(path, is_folder=False, size=1)
 
 
 class LocalStore(ArrowStore):
@@ -272,8 +279,7 @@ class LocalStore(ArrowStore):
         for name in os.listdir(folder or "."):
             path = os.path.join(folder, name)
             with suppress(DataError):  # a pipe or a device in a folder is not data
-                # A dangling link is listed, so that reading it fails rather than skips its rows.
-                yield self.stat(path) or Entry(path, is_folder=False, size=1)
+                yield self.stat(path) or make_dangling_entry(path)
 
     def open(self, file: File) -> BinaryIO:
         return io.BufferedReader(_CheckedFile(file))

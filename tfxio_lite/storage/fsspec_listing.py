@@ -8,7 +8,7 @@ import datetime
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tfxio_lite.storage.files import Entry, join_path
+from tfxio_lite.storage.files import SECOND, Entry, join_path, make_dangling_entry
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -39,8 +39,7 @@ def list_folder(filesystem: "AbstractFileSystem", inner: str, folder: str) -> It
         try:
             yield look_up(filesystem, info["name"], path)  # a listing describes the link itself
         except FileNotFoundError:
-            # A dangling link is listed, so that reading it fails rather than skips its rows.
-            yield Entry(path, is_folder=False, size=1)
+            yield make_dangling_entry(path)
 
 
 def make_entry(path: str, info: Mapping[str, Any]) -> Entry:
@@ -61,5 +60,5 @@ def _find_time(info: Mapping[str, Any]) -> int | None:
         if isinstance(time, datetime.datetime):
             time = time.replace(tzinfo=time.tzinfo or datetime.timezone.utc).timestamp()
         if isinstance(time, int | float):
-            return round(time * 10**9)
+            return round(time * SECOND)
     return None

@@ -65,7 +65,7 @@ def find_table_above(store: Store, folder: str) -> Table | None:
         return None
     with contextlib.suppress(PermissionError, DataError):  # the user may have no access up there
         paths = [join_path(root, name) for name in MARKER_NAMES]
-        entries = overlap(store.stat, paths, is_remote(store))
+        entries = overlap(store.stat, paths, remote=is_remote(store))
         return find_table(store, root, [entry for entry in entries if entry])
     return None
 

@@ -75,7 +75,7 @@ class FileSet:
     def matches(self) -> tuple[Match, ...]:
         """What each pattern gives, before the screen."""
         stores = [self.get_store(pattern) for pattern in self.patterns]
-        return tuple(overlap(self._list, self.patterns, any(map(is_remote, stores))))
+        return tuple(overlap(self._list, self.patterns, remote=any(map(is_remote, stores))))
 
     @cached_property
     def files(self) -> tuple[File, ...]:
@@ -114,9 +114,8 @@ class FileSet:
     def sample_partitions(self) -> Iterator["FileSet"]:
         """Yields a few partitions by themselves, from the first to the last."""
         found = list(filter(None, self.partitions))
-        for partition in dict.fromkeys(
-            found[:: len(found) // _SAMPLED_PARTITIONS + 1] + found[-1:]
-        ):
+        stride = len(found) // _SAMPLED_PARTITIONS + 1
+        for partition in dict.fromkeys(found[::stride] + found[-1:]):
             yield self.without(partial(operator.ne, partition))
 
     def _with_tests(self, *tests: Callable[[Partition], bool]) -> "FileSet":
@@ -158,7 +157,7 @@ class FileSet:
 
     def with_patterns(self, patterns: Sequence[str]) -> "FileSet":
         """Returns a FileSet of other paths on the filesystems that this one has used."""
-        other = FileSet(os.sep, screen=self.screen)
+        other = FileSet(os.sep, screen=self.screen)  # any path will do, as it is replaced
         # The router has seen these, or their folders, so their escapes must not be decoded again.
         other.patterns = tuple(patterns)
         other.has_filesystem = self.has_filesystem

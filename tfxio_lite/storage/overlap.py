@@ -66,7 +66,7 @@ def is_downloaded(file: File) -> bool:
 
 
 def overlap(
-    function: Callable[[T], R], items: Sequence[T], remote: bool, most: int = REQUESTS
+    function: Callable[[T], R], items: Sequence[T], *, remote: bool, most: int = REQUESTS
 ) -> Iterator[R]:
     """Like the built-in `map`, errors included. If `remote`, up to `most` calls run at once."""
     is_nested = hasattr(_local, "is_overlapping")
@@ -84,4 +84,4 @@ def map_files(
     function: Callable[[File], R], files: Sequence[File], most: int = REQUESTS
 ) -> Iterator[R]:
     """Calls a function for each file, several at once if any is remote."""
-    return overlap(function, files, is_any_remote(files), most)
+    return overlap(function, files, remote=is_any_remote(files), most=most)

@@ -16,6 +16,7 @@ from pyarrow import fs
 from tfxio_lite.storage import fsspec_listing
 from tfxio_lite.storage.download import Download
 from tfxio_lite.storage.files import (
+    SECOND,
     ArrowStore,
     Entry,
     File,
@@ -173,8 +174,9 @@ class RemoteStore(ArrowStore):
         handle = self._open_on_s3(file)  # only this shows the ETag
         size, headers = handle.size(), handle.metadata()
         time = headers.get("Last-Modified", b"").decode().replace("Z", "+00:00")
-        modified = int(datetime.datetime.fromisoformat(time).timestamp()) * 10**9 if time else None
-        return Entry(file.path, False, size, modified, headers.get("ETag", b"").decode() or None)
+        modified = int(datetime.datetime.fromisoformat(time).timestamp()) * SECOND if time else None
+        tag = headers.get("ETag", b"").decode() or None
+        return Entry(file.path, is_folder=False, size=size, modified=modified, tag=tag)
 
     def connect(self, file: File) -> pa.NativeFile:
         """Opens a file for ranges. It is the caller who checks that the file is unchanged."""

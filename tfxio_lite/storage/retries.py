@@ -30,7 +30,7 @@ _ERRNO_OF_TYPE = {
     IsADirectoryError: errno.EISDIR,
     NotADirectoryError: errno.ENOTDIR,
 }
-# pyarrow gives S3's errors no type and no errno. This one must be told from the others all the same,
+# pyarrow gives S3's errors no type and no errno. This one must still be told from the others,
 # as a user may have the right to read a folder but not the one above it.
 _S3_REFUSAL = "AWS Error ACCESS_DENIED"
 _NOT_OF_THE_NETWORK = (ValueError, TypeError, NotImplementedError, MemoryError)

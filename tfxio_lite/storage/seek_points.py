@@ -1,7 +1,8 @@
 """Finds the places from which a gzip or zlib file can be inflated.
 
 Inflating can start at any deflate block, given the bit where the block starts and its window: the
-32 KiB that come before it. Such a place is a seek point. rapidgzip finds, and isal tries.
+32 KiB that come before it. Such a place is a seek point. rapidgzip finds the blocks, and isal
+inflates from each one to confirm it.
 """
 
 import atexit
@@ -24,13 +25,15 @@ from numpy.typing import NDArray
 
 WINDOW_BYTES = 2**15
 LEAST_BYTES = 2**12  # of one read, and of one call of isal
-PIECE_BYTES = 2**18  # of one result of isal, and of one chunk of rapidgzip
+OUTPUT_BYTES = 2**18  # of one result of isal, and of one chunk of rapidgzip
 _SEARCH_INPUT_BYTES = 2**13  # these can inflate to 8 MiB
 _SEGMENT_BYTES = 2**23  # inflated bytes that are searched for points at once
 _MOST_SEGMENT_BYTES = 48 * 2**20  # inflated and compressed together, if a block is that long
 
 FAULTS: Any = (EOFError, IsalError)
 TRAILER_BYTES = {"gzip": 8, "zlib": 4}
+_ZLIB_HEADER_BYTES = 2
+_GZIP_HEADER_BYTES = 10  # without the optional fields, which its flags announce
 _HAS_HEADER_CRC, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16  # gzip's flags
 
 # Deflate blocks that hold nothing: their bits, the first being the lowest, and how many those are.
@@ -90,9 +93,9 @@ class Input:
                 return False
         self.give_back(len(start))
         if codec == "zlib":
-            self.take_exactly(2)
+            self.take_exactly(_ZLIB_HEADER_BYTES)
             return True
-        flags = self.take_exactly(10)[3]
+        flags = self.take_exactly(_GZIP_HEADER_BYTES)[3]
         if flags & _HAS_EXTRA:
             self.take_exactly(int.from_bytes(self.take_exactly(2), "little"))
         for flag in (_HAS_NAME, _HAS_COMMENT):
@@ -116,7 +119,8 @@ def make_preface(window: bytes, bit: int, first_byte: int) -> bytes:
         block, block_size = _EMPTY_DYNAMIC_BLOCK if (bit - size) % 2 else _EMPTY_FIXED_BLOCK
         value |= block << size
         size += block_size
-    value |= first_byte >> bit % 8 << size
+    own_bits = first_byte >> (bit % 8)
+    value |= own_bits << size
     return stored_block + value.to_bytes(size // 8 + 1, "little")
 
 
@@ -197,7 +201,7 @@ class _Segment:
         stop = len(self.inflated) - (0 if is_last else WINDOW_BYTES)  # leaves enough to try
         blocks = [
             Point(self.offset + offset - WINDOW_BYTES, first_bit + bit, b"")
-            for bit, offset in _find_blocks(stream, min(spacing // 2, PIECE_BYTES)).items()
+            for bit, offset in _find_blocks(stream, min(spacing // 2, OUTPUT_BYTES)).items()
             if 0 < offset - WINDOW_BYTES < stop
         ]
         return list(filter(None, map(self._add_window, thin_points(blocks, spacing))))
@@ -215,7 +219,7 @@ class _Segment:
         size = point.offset - self.offset
         expected = self.inflated[size : size + WINDOW_BYTES]
         byte = point.bit // 8 - self._bit // 8
-        data = self.compressed[byte + 1 : byte + PIECE_BYTES]
+        data = self.compressed[byte + 1 : byte + OUTPUT_BYTES]
 
         def inflate(window: NDArray[np.uint8]) -> NDArray[np.uint8]:
             isal = IgzipDecompressor()

@@ -21,7 +21,7 @@ from tfxio_lite.storage.overlap import ViewStore
 from tfxio_lite.storage.seek_points import (
     FAULTS,
     LEAST_BYTES,
-    PIECE_BYTES,
+    OUTPUT_BYTES,
     TRAILER_BYTES,
     WINDOW_BYTES,
     BlockTooLong,
@@ -34,7 +34,8 @@ from tfxio_lite.storage.seek_points import (
 
 _VERSION = 1  # of the cached parts, and of the choice of points
 _KEPT_HEAD_BYTES = 1024  # so that a peek at the start costs nothing
-_MOST_BYTES = 2**22
+_MOST_BYTES = 2**22  # of one read of compressed bytes
+_MARGIN = 1 / 32  # of the bytes between two points, as they are not compressed evenly
 
 
 def make_seekable(file: File, spacing: int) -> File | None:
@@ -82,7 +83,7 @@ class _Points:
         index = self.find(max(stop - 1, 0))
         offset, next_offset = self._offsets[index : index + 2]
         byte, next_byte = (bit // 8 for bit in self._bits[index : index + 2])
-        share = (stop - offset) / max(next_offset - offset, 1) + 1 / 32
+        share = (stop - offset) / max(next_offset - offset, 1) + _MARGIN
         return byte + int(min(share, 1) * (next_byte - byte)) + 1, next_byte + 1
 
 
@@ -155,7 +156,7 @@ class _Inflater:
             data = self._source.take(self._input_bytes) if is_hungry else b""
             self._input_bytes = min(self._input_bytes + 4 * len(data), _MOST_BYTES)
             # Larger results cost page faults, as a thread's allocator does not keep their memory.
-            if output := self._isal.decompress(data, min(most, PIECE_BYTES)):
+            if output := self._isal.decompress(data, min(most, OUTPUT_BYTES)):
                 self.offset += len(output)
                 return output
             if is_hungry and not data:
@@ -193,14 +194,9 @@ class _Reader(Download):
         self._fetch_stop = start + size
         limit_read_ahead(self._stream, self._points.estimate_input(self.stop)[0])
         inflater, self._inflater = self._inflater, None  # after an error, its state is unknown
-        index = self._points.find(start)
         try:
-            if (
-                not inflater
-                or inflater.offset > start
-                or self._points.find(inflater.offset) < index
-            ):
-                point = self._points[index]
+            if not (inflater and self._is_nearest(inflater, start)):
+                point = self._points[self._points.find(start)]
                 self._stream.seek(point.bit // 8)
                 inflater = _Inflater(Input(self._read_input), self._codec, point)
             while inflater.offset < start:
@@ -210,6 +206,11 @@ class _Reader(Download):
             raise make_changed_error(self._file) from error
         self._inflater = inflater
         return start, content
+
+    def _is_nearest(self, inflater: _Inflater, start: int) -> bool:
+        """Tells whether an inflater is before an offset, with no seek point between the two."""
+        is_before = inflater.offset <= start
+        return is_before and self._points.find(inflater.offset) == self._points.find(start)
 
     def _read_input(self) -> bytes:
         position = self._stream.tell()

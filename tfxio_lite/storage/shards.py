@@ -13,6 +13,7 @@ CODEC_SUFFIX = re.compile(rf"\.({_CODECS})$")
 _DATA = r"\.([ct]sv|txt|(nd)?jsonl?|parquet|pq|avro|arrow|feather|tfrecords?|rec)(?![a-z])"
 _ORDINARY = rf"{_CODECS}|log|train|val|valid|validation|dev|test|eval|(part|shard|chunk)?[\d_:T-]+"
 # In both, the first group is the name of the file that this one is a backup or a draft of.
+# The first finds an ending after the last suffix of data that is not ordinary, as in a.csv.x7Fq2.
 _UNKNOWN_TAIL = re.compile(
     rf"(?i)(.*{_DATA}[^.]*(\.({_ORDINARY}))*)(?!.*{_DATA})\.(?!({_ORDINARY}|\d+-of-\d+)(\.|$)).*"
 )
@@ -20,9 +21,11 @@ _TEMPORARY = re.compile(
     r"(?i)#?(.+?)(~|#|(?<=[a-z])\.part|\.(bak\d*|backup|old|orig|te?mp|tempstate\d*|_COPYING_"
     r"|inprogress|incomplete|(cr)?download|gstmp|partial|filepart))"
 )
-_CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # of a Hugging Face data set's steps
+_CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # as Hugging Face's `map` leaves them
 _COPIED = re.compile(r"( ?\(\d+\)| - Copy| copy( \d+)?)(?=(\.[^/]*)?$)")
 REMEDY = "or choose the files with a list or a glob"
+
+_Series = dict[tuple[str, int], re.Match[str]]  # the shards' names, by folder and number
 
 
 def leave_out_temporary(files: Sequence[File], is_known: Callable[[File], bool]) -> list[File]:
@@ -35,7 +38,9 @@ def leave_out_temporary(files: Sequence[File], is_known: Callable[[File], bool])
     for file in files:
         name = CODEC_SUFFIX.sub("", file.name)
         found = _UNKNOWN_TAIL.fullmatch(name)
-        if found := found if found and not is_known(file) else _TEMPORARY.fullmatch(name):
+        if not found or is_known(file):
+            found = _TEMPORARY.fullmatch(name)
+        if found:
             originals[file] = file.path.removesuffix(file.name) + CODEC_SUFFIX.sub("", found[1])
     kept = [file for file in files if file not in originals and not _CACHE.fullmatch(file.name)]
     paths = {CODEC_SUFFIX.sub("", file.path) for file in kept if file.size} if originals else set()
@@ -51,8 +56,9 @@ def refuse_copies(files: Sequence[File]) -> None:
     """Raises a DataError for a file beside its compressed form, or beside a copy of itself."""
     sizes = {file.path: file.size for file in files}
     for path, size in sizes.items():
-        plain, copied = CODEC_SUFFIX.sub("", path), _COPIED.sub("", path)
-        original = copied if copied != path and sizes.get(copied) == size else plain
+        original = _COPIED.sub("", path)
+        if original == path or sizes.get(original) != size:
+            original = CODEC_SUFFIX.sub("", path)
         if size and original != path and original in sizes:
             reason = f"this seems to be a copy of {os.path.basename(original)}; move it, {REMEDY}"
             raise DataError(reason, file=path)
@@ -60,7 +66,7 @@ def refuse_copies(files: Sequence[File]) -> None:
 
 def refuse_broken_series(files: Sequence[File]) -> None:
     """Raises a DataError if a `-0000i-of-0000N` series has a gap, or was written twice."""
-    series: dict[tuple[str, str], dict[tuple[str, int], re.Match[str]]] = {}
+    series: dict[tuple[str, str], _Series] = {}  # by prefix and total
     firsts: dict[tuple[str, str], re.Match[str]] = {}
     for file in files:
         if shard := _SHARD.fullmatch(file.name):
@@ -71,13 +77,20 @@ def refuse_broken_series(files: Sequence[File]) -> None:
                 reason = f"this shard and {other[0]} are of two runs; move one run's away, {REMEDY}"
                 raise DataError(reason, file=file.path)
             shards[folder, number] = shard
-    for (prefix, total), shards in series.items():
-        if len(shards) == len({number for _, number in shards}) == int(total):
-            continue  # which may be one series over several folders
-        for folder, shard in {folder: shard for (folder, _), shard in shards.items()}.items():
-            first = int((folder, int(total)) in shards)  # some writers count from 1
-            for number in range(first, first + int(total)):
-                if (folder, number) not in shards:
-                    name = f"{prefix}{number:0{len(shard['number'])}}-of-{total}{shard['suffix']}"
-                    reason = f"this shard is missing; fetch it, {REMEDY}"
-                    raise DataError(reason, file=f"{folder}/{name}")
+    for shards in series.values():
+        _refuse_gaps(shards)
+
+
+def _refuse_gaps(shards: _Series) -> None:
+    total = int(next(iter(shards.values()))["total"])
+    if len(shards) == len({number for _, number in shards}) == total:
+        return  # which may be one series over several folders
+    by_folder = {folder: shard for (folder, _), shard in shards.items()}
+    for folder, shard in by_folder.items():
+        first = 1 if (folder, total) in shards else 0  # some writers count from 1
+        for number in range(first, first + total):
+            if (folder, number) not in shards:
+                digits = str(number).zfill(len(shard["number"]))
+                name = f"{shard['prefix']}{digits}-of-{shard['total']}{shard['suffix']}"
+                reason = f"this shard is missing; fetch it, {REMEDY}"
+                raise DataError(reason, file=f"{folder}/{name}")

@@ -29,14 +29,14 @@ from tfxio_lite.storage.files import (
     stat_file,
 )
 from tfxio_lite.storage.listing import FileSet
-from tfxio_lite.storage.overlap import is_remote, map_files, overlap
+from tfxio_lite.storage.overlap import is_any_remote, map_files, overlap
 
-# The sidecar of "train" is ".train.tfxio_rows.json". Stored data may also have one of just this name
-# inside the folder. That is read, but never written.
+# The sidecar of "train" is ".train.tfxio_rows.json". Stored data may also have one of just this
+# name inside the folder. That is read, but never written.
 NAME = ".tfxio_rows.json"
 VERSION = 1
 DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-_END_BYTES = 4096
+_END_BYTES = 4096  # stored counts and saved positions hold digests of this many
 
 
 class StaleCountWarning(UserWarning):
@@ -92,9 +92,9 @@ def stored_counts(listed: FileSet) -> dict[int, int]:
         return _find_stored(get_store(files[0]), folder, files, load)
 
     folders = list(by_folder)
-    remote = any(is_remote(get_store(file)) for file in listed.files)
+    remote = is_any_remote(listed.files)
     # The first goes alone, so that the others find the shared sidecars loaded.
-    found = [*map(find, folders[:1]), *overlap(find, folders[1:], remote)]
+    found = [*map(find, folders[:1]), *overlap(find, folders[1:], remote=remote)]
     counts, losses = {}, []
     for files, stored in zip(by_folder.values(), found, strict=True):
         for index, file in files.items():
@@ -169,7 +169,7 @@ def try_to_save_counts(counts: Mapping[File, int]) -> list[str]:
         for folder, files in _group_by_folder(counts).items()
     ]
     failures = []
-    while waiting:
+    while waiting:  # each round tries the best place that is left to each folder
         by_sidecar: dict[str, list[_Saving]] = {}
         for saving in waiting:
             if saving.places:
@@ -313,9 +313,8 @@ def _load(store: Store, path: str) -> _Sidecar:
         if content["version"] != VERSION:
             raise ValueError(f"it has version {content['version']}, and {VERSION} is known here")
         for key, entry in content["files"].items():
-            if not all(
-                type(entry[field]) is int and entry[field] >= 0 for field in ("rows", "size")
-            ):
+            numbers = entry["rows"], entry["size"]
+            if not all(type(number) is int and number >= 0 for number in numbers):
                 raise ValueError("a count is not a whole number")
             *subfolder, name = key.split("/")
             sidecar.setdefault(tuple(subfolder), {})[name] = entry

@@ -1,7 +1,7 @@
 """Snappy streams as TensorFlow and Hadoop frame them. pyarrow inflates each block.
 
 TensorFlow puts a block's compressed size before it, in four big-endian bytes. Hadoop does too, and
-puts the inflated size of a run of blocks before that run. Neither has magic bytes or a checksum.
+puts the inflated size of a group of blocks before that group. Neither has magic bytes or a checksum.
 """
 
 from typing import BinaryIO
@@ -66,20 +66,20 @@ class SnappyReader:
 
     def __init__(self, stream: BinaryIO, framing: str) -> None:
         self._stream = stream
-        self._has_runs = framing == HADOOP
-        self._left_in_run = 0
+        self._has_groups = framing == HADOOP
+        self._left_in_group = 0
         self._block = memoryview(b"")
 
     def readinto(self, target: memoryview) -> int:
         """Fills the start of `target`, and returns how many bytes that took: 0 at the end."""
         while not self._block:
             if not (first := self._stream.read(1)):
-                if self._left_in_run:
+                if self._left_in_group:
                     raise EOFError
                 return 0
             size = _read_size(first + self._read_exactly(_SIZE_BYTES - 1))
-            if self._has_runs and not self._left_in_run:
-                self._left_in_run = size
+            if self._has_groups and not self._left_in_group:
+                self._left_in_group = size
             else:
                 self._block = self._inflate_block(size)
         count = min(len(target), len(self._block))
@@ -90,15 +90,15 @@ class SnappyReader:
     def _inflate_block(self, compressed: int) -> memoryview:
         start = self._read_exactly(min(compressed, _MOST_VARINT_BYTES))
         size, _ = _read_varint(start)
-        if not _sizes_agree(compressed, size) or (self._has_runs and size > self._left_in_run):
+        if not _sizes_agree(compressed, size) or (self._has_groups and size > self._left_in_group):
             raise BadBlock("a block's sizes disagree")
         if size > _MOST_BLOCK_BYTES:
             raise DataError(
                 f"the snappy stream has a block of {size} bytes, and at most {_MOST_BLOCK_BYTES} "
                 "can be read; decompress the file first"
             )
-        if self._has_runs:
-            self._left_in_run -= size
+        if self._has_groups:
+            self._left_in_group -= size
         block = start + self._read_exactly(compressed - len(start))
         try:
             return memoryview(pa.decompress(block, size, "snappy", asbytes=True))

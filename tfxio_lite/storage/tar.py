@@ -7,7 +7,7 @@ from typing import BinaryIO
 from tfxio_lite.errors import DataError
 from tfxio_lite.limits import Limits, describe_limit
 
-_PIECE_BYTES = 2**20
+_READ_BYTES = 2**20
 
 
 class TarStream:
@@ -37,7 +37,7 @@ class TarStream:
         while rest:  # which also has a codec test its checksum
             if rest.strip(b"\0"):
                 raise DataError("a header is damaged, or more follows the end of the archive")
-            rest = self._stream.read(_PIECE_BYTES)
+            rest = self._stream.read(_READ_BYTES)
 
     def check_size(self, size: int) -> None:
         if not 0 <= size <= self._limits.max_record_bytes:
@@ -57,7 +57,7 @@ class TarStream:
         if self._stream.seekable():
             self._position = self._stream.seek(position)
         while self._position < position:
-            self._read_exactly(min(position - self._position, _PIECE_BYTES))
+            self._read_exactly(min(position - self._position, _READ_BYTES))
 
     def _read_exactly(self, size: int) -> bytes:
         self._last_read = self._stream.read(size)

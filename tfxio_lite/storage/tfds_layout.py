@@ -15,7 +15,7 @@ _SHARD = re.compile(
 )
 _INFO = "dataset_info.json"
 _NOTES = (".json", ".labels.txt", ".subwords", ".tokens")
-_FRAME_BYTES = 16
+_FRAME_BYTES = 16  # around each record of a TFRecord file
 
 
 class Counts(NamedTuple):
@@ -81,6 +81,7 @@ def find_latest(folders: Collection[str]) -> str | None:
 
 
 def read_counts(files: Sequence[File]) -> Counts:
+    """Returns the rows that dataset_info.json states for those of the files that are shards."""
     splits: dict[tuple[str, str, str, int], dict[int, int]] = {}
     for index, file in enumerate(files):
         if shard := _SHARD.fullmatch(file.name):
@@ -118,6 +119,7 @@ def _read_splits(neighbour: File, path: str) -> dict[str, tuple[list[int], int]]
 
 
 def check_count(file: File, found: int, listed: int) -> None:
+    """Raises a DataError if a shard has fewer rows than dataset_info.json lists."""
     if found < listed:
         raise DataError(
             f"{_INFO} lists {listed} rows in this shard, but it has {found}; fetch it again, or "

@@ -72,11 +72,12 @@ class Walker:
         entries = self._list_folder(folder, segment, folders)
         if not rest:
             yield from (make_file(e, self._store, folders) for e in entries if not e.is_folder)
-        if below := segments if segment == "**" else rest:
+        below = segments if segment == "**" else rest
+        if below:
             for files in overlap(
                 lambda entry: list(self._match(entry.path, below, (*folders, entry.name))),
                 [entry for entry in entries if entry.is_folder],
-                is_remote(self._store),
+                remote=is_remote(self._store),
             ):
                 yield from files
 
