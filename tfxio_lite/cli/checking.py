@@ -14,7 +14,7 @@ from tfxio_lite.analysis.anomalies import Finding, make_anomalies
 from tfxio_lite.analysis.file_validation import validate_source
 from tfxio_lite.analysis.short_text import format_count
 from tfxio_lite.api.file_tfxio import FileTFXIO
-from tfxio_lite.cli.error_text import describe_error, print_errors
+from tfxio_lite.cli.terminal import describe_error, print_errors
 from tfxio_lite.errors import DataError, SchemaError, translate_rows
 from tfxio_lite.formats.records.example import KindLedger
 from tfxio_lite.options import ONE_PASS
@@ -66,7 +66,7 @@ def print_report(report: Report) -> None:
         print(f"{verdict}: {read}")
 
 
-def report_to_json(report: Report, passed: bool) -> dict[str, object]:
+def report_to_json(report: Report, *, passed: bool) -> dict[str, object]:
     """Returns what `--json` prints. `passed` tells whether the exit status is 0."""
     anomalies = make_anomalies(report.findings, report.schema)
     anomalies.ClearField("baseline")

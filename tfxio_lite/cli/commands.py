@@ -16,12 +16,11 @@ from tfxio_lite.analysis.statistics import Statistics
 from tfxio_lite.api.compare import list_categorical
 from tfxio_lite.api.write import write
 from tfxio_lite.cli.checking import Report, check_source, print_report, report_to_json
-from tfxio_lite.cli.comparison_text import print_comparison
-from tfxio_lite.cli.passes import (
-    count_with_progress,
+from tfxio_lite.cli.figure_text import print_comparison, print_statistics
+from tfxio_lite.cli.row_progress import (
     get_known_rows,
     read_with_progress,
-    show_progress,
+    show_row_progress,
 )
 from tfxio_lite.cli.row_text import print_rows, to_json
 from tfxio_lite.cli.source_arguments import (
@@ -35,9 +34,9 @@ from tfxio_lite.cli.source_arguments import (
     name_data_sets,
     open_source,
 )
-from tfxio_lite.cli.statistics_text import print_statistics
 from tfxio_lite.cli.terminal import make_console, print_json
 from tfxio_lite.errors import DataError, escape_text, quote
+from tfxio_lite.sources.access import get_file_source
 from tfxio_lite.storage.urls import show_path
 
 app = typer.Typer(
@@ -45,6 +44,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+_PAGE_START = b"<!doctype"
 
 Figures = TypeVar("Figures", Statistics, Comparison)
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -59,7 +60,7 @@ def _check_destination(path: Path | None) -> Path | None:
         raise typer.BadParameter(f"there is no folder {quote(str(path.parent))}")
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         with path.open("rb") as file:
-            if file.read(9).lower() not in (b"", b"<!doctype"):
+            if file.read(len(_PAGE_START)).lower() not in (b"", _PAGE_START):
                 raise typer.BadParameter(f"{quote(str(path))} exists, and is not a page")
     return path
 
@@ -143,7 +144,7 @@ def stats(
     """Show the statistics of every feature."""
     io = open_source(files, schema, format, split, option, columns)
     statistics = Statistics(read_with_progress(io, max_rows))
-    _show_figures(statistics, print_statistics, json, html)
+    _show_figures(statistics, print_statistics, json=json, html=html)
 
 
 @app.command()
@@ -167,7 +168,7 @@ def compare(
         {name: Statistics(read_with_progress(io, max_rows)) for name, io in sources.items()},
         categorical={name for io in sources.values() for name in list_categorical(io)},
     )
-    _show_figures(comparison, print_comparison, json, html)
+    _show_figures(comparison, print_comparison, json=json, html=html)
 
 
 @app.command()
@@ -179,7 +180,10 @@ def count(
     json: Json = False,
 ) -> None:
     """Count the rows, without decoding them."""
-    counts = count_with_progress(open_source(files, None, format, split, option))
+    source = get_file_source(open_source(files, None, format, split, option))
+    # Counting needs no column types, so they are not inferred from more than one row.
+    catalog = source.for_first_rows(1).catalog
+    counts = [(file.path, rows) for file, rows in zip(catalog.files, catalog.counts(), strict=True)]
     total = sum(rows for _, rows in counts)
     if json:
         print_json({"num_rows": total, "files": dict(counts)})
@@ -206,7 +210,7 @@ def check(
     if environment is not None and schema is None:
         raise ValueError("--environment needs a --schema")
     try:
-        with show_progress("rows", None) as progress:
+        with show_row_progress(total=None) as progress:
             io = open_source(files, schema, format, split, option)
             report = check_source(io, environment, progress)
     except DataError as error:  # the files cannot even be opened
@@ -214,7 +218,7 @@ def check(
     breaks_schema = any(strict or not finding.is_merely_new for finding in report.findings)
     passed = not report.faults and not breaks_schema
     if json:
-        print_json(report_to_json(report, passed))
+        print_json(report_to_json(report, passed=passed))
     else:
         print_report(report)
     raise typer.Exit(0 if passed else 1)
@@ -240,7 +244,7 @@ def convert(
 ) -> None:
     """Write the rows in another format. If it is stopped, run it again to go on."""
     io = open_source(files, schema, format, split, option, columns)
-    with show_progress("rows", get_known_rows(io)) as progress:
+    with show_row_progress(get_known_rows(io)) as progress:
         written = write(
             io,
             destination,
@@ -260,7 +264,11 @@ def convert(
 
 
 def _show_figures(
-    figures: Figures, print_text: Callable[[Console, Figures], None], json: bool, html: Path | None
+    figures: Figures,
+    print_text: Callable[[Console, Figures], None],
+    *,
+    json: bool,
+    html: Path | None,
 ) -> None:
     """Shows statistics or a comparison. A page takes the place of the text, but not of JSON."""
     if html:

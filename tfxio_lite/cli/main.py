@@ -8,7 +8,7 @@ from typing import NoReturn
 import pyarrow as pa
 
 from tfxio_lite.cli.commands import app
-from tfxio_lite.cli.error_text import complain, print_errors
+from tfxio_lite.cli.terminal import complain, print_errors
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.urls import hide_secrets
 

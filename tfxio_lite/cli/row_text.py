@@ -14,7 +14,7 @@ from tfxio_lite.cli.terminal import print_table
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.errors import escape_text
 
-_ITEMS = 8
+_ITEMS = 8  # that are shown of a list
 
 
 def to_json(value: object) -> object:

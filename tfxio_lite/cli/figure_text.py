@@ -1,4 +1,4 @@
-"""Statistics as tables that fit 80 columns, a line for each feature."""
+"""Statistics and comparisons as tables that fit 80 columns, a line for each feature."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tfxio_lite.analysis import short_text
+from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.figures import FeatureStatistics, Histogram
 from tfxio_lite.analysis.statistics import Statistics
 from tfxio_lite.cli.terminal import print_table
@@ -15,6 +16,7 @@ from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.errors import escape_text
 
 _WIDE_TERMINAL = 110
+_SHOWN_VALUES = 5  # of those that only one data set has
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _ASCII_BLOCKS = " .:-=+*#@"
 
@@ -27,7 +29,7 @@ def print_statistics(console: Console, statistics: Statistics) -> None:
     blocks = _ASCII_BLOCKS if console.options.ascii_only else _BLOCKS
     wide = console.width >= _WIDE_TERMINAL
     numbers = [
-        [_format_name(f), *_format_numbers(f, wide), _draw_histogram(f.histogram, blocks)]
+        [_format_name(f), *_format_numbers(f, wide=wide), _draw_histogram(f.histogram, blocks)]
         for f in features
         if f.numbers
     ]
@@ -67,7 +69,7 @@ def _format_name(feature: FeatureStatistics) -> str:
     return escape_text(feature.name.replace(f"{SEQUENCE}.", "seq."))
 
 
-def _format_numbers(feature: FeatureStatistics, wide: bool) -> list[str]:
+def _format_numbers(feature: FeatureStatistics, *, wide: bool) -> list[str]:
     numbers = feature.numbers
     assert numbers is not None
     cells = list(
@@ -101,3 +103,36 @@ def _format_presence(feature: FeatureStatistics) -> list[str]:
     not_finite = f"{numbers.nans + numbers.infinities:,}" if numbers else "-"
     lengths = short_text.format_lengths(feature.lengths)
     return [f"{feature.missing:,}", f"{feature.empty:,}", not_finite, lengths]
+
+
+def print_comparison(console: Console, comparison: Comparison) -> None:
+    """Prints the ranked features, and then what only some data sets have."""
+    for side, rows in comparison.num_rows.items():
+        print(f"{escape_text(side)}: {short_text.format_count(rows, 'row')}")
+    short = short_text.shorten_names(comparison.num_rows)
+    table = Table(box=None, pad_edge=False)
+    table.add_column("feature", style="cyan", overflow="fold", max_width=console.width // 2)
+    table.add_column("drift", justify="right", no_wrap=True)
+    table.add_column("measure", no_wrap=True)
+    table.add_column(Text(escape_text(f"missing ({' / '.join(short.values())})")), overflow="fold")
+    notes = []
+    for name, feature in comparison.features.items():
+        missing = " / ".join(map(short_text.format_share, feature.missing.values()))
+        measure = short_text.METRICS[feature.metric] or ("mismatch" if feature.mismatch else "-")
+        table.add_row(
+            *map(Text, (escape_text(name), short_text.format_drift(feature), measure, missing))
+        )
+        if feature.mismatch:
+            notes.append(f"{name}: {feature.mismatch}")
+        for side, number in feature.num_only_in.items():
+            values = feature.only_in.get(side, ())[:_SHOWN_VALUES]
+            listed = ", ".join(map(short_text.format_value, values))
+            rest = short_text.format_unlisted(number, len(values))
+            notes.append(f"{name}: only in {short[side]}: {f'{listed} {rest}'.strip()}")
+    print()
+    print_table(console, table)
+    if notes:
+        print("", *map(escape_text, notes), sep="\n")
+    console.print(
+        Text("\n~ marks an estimate. --json has more, and --html FILE has charts.", "dim")
+    )
