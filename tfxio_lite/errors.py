@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from types import ModuleType
 
 _ROW = "_tfxio_lite_row"  # see `mark_row`
+_SHOWN_NAMES = 50
 
 
 class DataError(ValueError):
@@ -182,8 +183,8 @@ def describe_unknown(what: str, name: object, valid: Iterable[str]) -> str:
     names = list(valid)
     close = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {quote(close[0])}?" if close else ""
-    shown = ", ".join(map(quote, names[:50])) or "none"
-    more = f" and {len(names) - 50} more" if len(names) > 50 else ""
+    shown = ", ".join(map(quote, names[:_SHOWN_NAMES])) or "none"
+    more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
     return f"unknown {what} {quote(str(name))}.{hint} Valid: {shown}{more}"
 
 

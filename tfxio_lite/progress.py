@@ -5,19 +5,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_REFRESH_SECONDS = 0.2
 
 _showing = threading.Lock()  # two bars would overwrite each other
 
 
 @contextmanager
 def show_progress(
-    look: Callable[[], tuple[int, str]], total: int | None, delay_seconds: float = 0
+    get_status: Callable[[], tuple[int, str]], total: int | None, delay_seconds: float = 0
 ) -> Iterator[None]:
     """Shows a bar while a `with` block runs, once that has taken `delay_seconds`.
 
     Args:
-        look: Returns how much of the total is done, and the text beside the bar.
+        get_status: Returns how much of the total is done, and the text beside the bar.
     """
     if not (sys.stderr and sys.stderr.isatty() and _showing.acquire(blocking=False)):
         yield
@@ -40,9 +40,9 @@ def show_progress(
         ) as bar:
             task = bar.add_task("", total=total)
             while True:
-                done, text = look()
+                done, text = get_status()
                 bar.update(task, completed=done, description=text, refresh=True)
-                if is_done.wait(_SECONDS_BETWEEN_LOOKS):
+                if is_done.wait(_REFRESH_SECONDS):
                     return
 
     thread = threading.Thread(target=show, name="tfxio-progress", daemon=True)

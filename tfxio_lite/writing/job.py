@@ -43,7 +43,7 @@ def run(
     with output.explain_full_disk():
         earlier = output.load_journal()
         may_replace = overwrite or (earlier is not None and earlier.renaming)
-        output.check_free(may_replace)
+        output.check_free(overwrite=may_replace)
         would_replace = output.has_data_set() or (earlier is not None and earlier.files)
         if would_replace and rows.may_be_used_up():
             raise ValueError(
@@ -52,10 +52,10 @@ def run(
                 "that it came from"
             )
         # Nothing is claimed yet, so a job that is refused here leaves a running one alone.
-        kept, slices = _resume(output, earlier, rows, settings, overwrite)
+        kept, slices = _resume(output, earlier, rows, settings, overwrite=overwrite)
         journal = Journal(settings, rows.identity, kept, job=earlier.job if earlier else "")
         with closing(slices):
-            output.begin(journal, may_replace)
+            output.begin(journal, overwrite=may_replace)
             try:
                 with output.explain_takeover():
                     _stage_rows(output, journal, rows, slices, progress)
@@ -86,7 +86,7 @@ def release(output: Output, failures: list[str]) -> None:
 
 
 def _resume(
-    output: Output, earlier: Journal | None, rows: Rows, settings: Settings, overwrite: bool
+    output: Output, earlier: Journal | None, rows: Rows, settings: Settings, *, overwrite: bool
 ) -> tuple[list[StagedFile], _Slices]:
     """Returns the files of an earlier job that hold this job's first rows, and the other rows.
 

@@ -127,14 +127,14 @@ class Output:
             journal: If it has files, `journal.job` is the job that wrote them. It becomes this one.
             overwrite: Whether a finished data set may be replaced.
         """
-        self.check_free(overwrite)
+        self.check_free(overwrite=overwrite)
         claim = self.job + _CLAIM
         with self.store.create(self.get_staged_path(claim)) as stream:
             stream.write(b"This job owns the folder.\n")
         for name in self._list_names(self._staging):
             if name.endswith(_CLAIM) and name != claim:
                 self.store.remove(self.get_staged_path(name))
-        self.check_free(overwrite)  # the earlier job may just have finished
+        self.check_free(overwrite=overwrite)  # the earlier job may just have finished
         if journal.files:
             self._take_over_files(journal)
         journal.job = self.job

@@ -17,7 +17,7 @@ from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.traced_chunks import TracedChunk
-from tfxio_lite.storage.files import File, LocalStore, get_store
+from tfxio_lite.storage.files import SECOND, File, LocalStore, get_store
 from tfxio_lite.storage.listing import FileSet
 
 
@@ -127,8 +127,8 @@ class ShapedRows(FileRows):
         size = choose_batch_size(catalog)
         batch, done = divmod(row, size)
 
-        def decode_rest(job: TracedChunk, batch_size: int) -> list[pa.RecordBatch]:
-            rest = job.slice(done, len(job))
+        def decode_rest(chunk: TracedChunk, batch_size: int) -> list[pa.RecordBatch]:
+            rest = chunk.slice(done, len(chunk))
             with translate_rows(partial(operator.add, done)):
                 return catalog.decoder.decode(rest, batch_size) if len(rest) else []
 
@@ -147,7 +147,7 @@ def _find_version(file: File) -> tuple[object, ...] | None:
 
     A fingerprint only samples the content. A time in whole seconds misses a quick replacement.
     """
-    if file.modified is None or file.modified % 10**9 == 0:
+    if file.modified is None or file.modified % SECOND == 0:
         return None
     if isinstance(get_store(file), LocalStore):  # where a copy can keep the modification time
         return file.path, file.modified, os.stat(file.path).st_ctime_ns

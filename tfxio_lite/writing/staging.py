@@ -31,6 +31,9 @@ from tfxio_lite.writing.widening import (
 )
 
 _ROW_GROUP_BYTES = 2**26  # in memory
+# A file ends only between batches or row groups, so each is at most about this part of it.
+_BATCHES_PER_FILE = 8
+_ROW_GROUPS_PER_FILE = 4
 _NO_FILE = StagedFile(name="")
 
 
@@ -38,7 +41,7 @@ def slice_batch(batch: pa.RecordBatch, settings: Settings) -> Iterator[pa.Record
     """Cuts a batch into ones that are small against a file, as a file ends only between batches."""
     check_batch(batch)
     batch = drop_marks(expand_views(batch))
-    max_bytes = min(settings.file_bytes // 8, _ROW_GROUP_BYTES)
+    max_bytes = min(settings.file_bytes // _BATCHES_PER_FILE, _ROW_GROUP_BYTES)
     rows = max(max_bytes * len(batch) // max(batch.nbytes, 1), 1)
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
 
@@ -149,7 +152,8 @@ class _ParquetWriter(StagingWriter):
     def write(self, batch: pa.RecordBatch) -> None:
         self._group.append(batch)
         self._group_bytes += batch.nbytes
-        if self._group_bytes >= min(self._settings.file_bytes // 4, _ROW_GROUP_BYTES):
+        most_bytes = min(self._settings.file_bytes // _ROW_GROUPS_PER_FILE, _ROW_GROUP_BYTES)
+        if self._group_bytes >= most_bytes:
             self._write_group()
 
     def start_file(self, schema: pa.Schema) -> None:
