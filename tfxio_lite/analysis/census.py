@@ -19,9 +19,10 @@ from tfxio_lite.encoding.types import is_text
 from tfxio_lite.errors import DataError, quote
 
 # Small batches are counted together, since each call into Arrow has a fixed cost.
-_HELD_ROWS = 2**16
+HELD_ROWS = 2**16
 HELD_BYTES = 2**26
-_THREADED_ROWS = 2**13
+_COLUMN_OVERHEAD_BYTES = 256
+_THREADED_ROWS = 2**13  # from this many, columns are counted side by side
 
 
 class Summary(Protocol):
@@ -32,7 +33,7 @@ class Summary(Protocol):
 
 
 @dataclass
-class Tally:
+class LengthCounts:
     """The lengths of some lists."""
 
     count: int = 0
@@ -42,7 +43,7 @@ class Tally:
     most: int = 0
     by_length: Counter[int] = field(default_factory=Counter)
 
-    def add(self, lengths: Int64s, by_length: bool = True) -> None:
+    def add(self, lengths: Int64s, *, by_length: bool = True) -> None:
         """Counts lists of these lengths, and with `by_length` how many have each."""
         if not len(lengths):
             return
@@ -58,8 +59,8 @@ class Tally:
             found, counts = np.unique(lengths, return_counts=True)
             self.by_length.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
 
-    def merge(self, other: "Tally") -> None:
-        """Counts the lists of another tally too."""
+    def merge(self, other: "LengthCounts") -> None:
+        """Counts the lists of `other` too."""
         self.count += other.count
         self.empty += other.empty
         self.total += other.total
@@ -82,8 +83,10 @@ class Node:
     path: Path
     kind: Kind = "null"
     unit: Unit | None = None  # if the values are times
-    levels: list[Tally] = field(default_factory=list)
-    row_totals: Tally = field(default_factory=Tally)  # of nested lists: the values in each
+    levels: list[LengthCounts] = field(default_factory=list)
+    row_totals: LengthCounts = field(
+        default_factory=LengthCounts
+    )  # of nested lists: the values in each
     num_values: int = 0
     summary: Any = None  # a Summary, of whichever class the Census was given
     children: dict[str, "Node"] = field(default_factory=dict)
@@ -100,9 +103,9 @@ class Node:
 
     def count_nulls(self, parents: int) -> list[int]:
         """Returns the nulls at each level and among the values, in `parents` rows or structs."""
-        slots = [parents, *(level.total for level in self.levels)]
+        places = [parents, *(level.total for level in self.levels)]
         filled = [*(level.count for level in self.levels), self.num_values]
-        return [a - b for a, b in zip(slots, filled, strict=True)]
+        return [a - b for a, b in zip(places, filled, strict=True)]
 
     def list_children(self, parents: int) -> Iterator[tuple["Node", int]]:
         """Yields each child, with the number of rows or structs that could hold it."""
@@ -128,7 +131,7 @@ class Node:
                 feature=self.name,
             )
         self.kind = kind
-        self.levels += [Tally() for _ in range(depth - own)]
+        self.levels += [LengthCounts() for _ in range(depth - own)]
 
     def expect_unit(self, unit: Unit | None) -> None:
         """Notes the unit of the feature's times in a batch, or raises DataError on a clash."""
@@ -161,7 +164,7 @@ class Census:
         self.num_rows += len(batch)
         self._held_rows += len(batch)
         self._held_bytes += estimate_held_bytes(batch)
-        if self._held_rows >= _HELD_ROWS or self._held_bytes >= HELD_BYTES:
+        if self._held_rows >= HELD_ROWS or self._held_bytes >= HELD_BYTES:
             self.flush()
 
     def merge(self, other: "Census") -> None:
@@ -215,8 +218,8 @@ class Census:
         kind = classify(array.type)
         node.expect(kind, len(levels))
         node.expect_unit(find_unit(described, array.type))
-        for tally, lengths in zip(node.levels, levels, strict=False):
-            tally.add(lengths)
+        for level, lengths in zip(node.levels, levels, strict=False):
+            level.add(lengths)
         if row_splits is not None and len(levels) > 1:
             node.row_totals.add(np.diff(row_splits)[~null_mask(outermost)])
         node.num_values += len(array) - array.null_count
@@ -230,8 +233,8 @@ class Census:
     def _merge(self, node: Node, other: Node) -> None:
         node.expect(other.kind, len(other.levels))
         node.expect_unit(other.unit)
-        for tally, theirs in zip(node.levels, other.levels, strict=False):
-            tally.merge(theirs)
+        for level, theirs in zip(node.levels, other.levels, strict=False):
+            level.merge(theirs)
         node.row_totals.merge(other.row_totals)
         node.num_values += other.num_values
         if other.summary is not None:
@@ -243,7 +246,7 @@ class Census:
 
 def estimate_held_bytes(batch: pa.RecordBatch) -> int:
     """Returns the memory that a batch takes while it waits, with the overhead of its columns."""
-    return int(batch.get_total_buffer_size() + 256 * batch.num_columns)
+    return int(batch.get_total_buffer_size() + _COLUMN_OVERHEAD_BYTES * batch.num_columns)
 
 
 def classify(type_: pa.DataType) -> Kind:

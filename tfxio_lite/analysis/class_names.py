@@ -22,7 +22,7 @@ def find_class_names(source: Source, name: str) -> list[str]:
 
 
 def _find_in_part(source: Source, name: str) -> list[str]:
-    derived = (s for s in source.clauses if isinstance(s, Derive) and s.field.name == name)
+    derived = (c for c in source.clauses if isinstance(c, Derive) and c.field.name == name)
     if not all(isinstance(clause.formula, StoredFeature) for clause in derived):
         raise SchemaError(f"column {quote(name)} is derived, so it has no classes of its own")
     if episodes := get_episodes(source):

@@ -9,6 +9,7 @@ import numpy as np
 from tfxio_lite.analysis.figures import TopValue
 from tfxio_lite.analysis.value_summaries import BytesSummary, NumberSummary
 
+_FLOAT64_INTEGERS = 2**53  # up to which float64 holds every integer
 _MOST_BINS = 24
 _TAIL = 0.01  # the share of values at each end that may go into one wide bin
 
@@ -20,14 +21,14 @@ class Bins:
     Attributes:
         edges: One more than the bins, or none without a finite value. The last bin holds its upper
             edge too. The first and last are the least and greatest value.
-        step: The width of all bins but the first and last, which may hold a long tail.
+        width: The width of all bins but the first and last, which may hold a long tail.
         counts: For each data set: the count of each bin, then of infinities, then of NaNs.
         approximate: Whether the counts are estimates.
         integers: Whether all the numbers are integers.
     """
 
     edges: tuple[float, ...]
-    step: float
+    width: float
     counts: dict[str, list[int]]
     approximate: bool
     integers: bool
@@ -66,13 +67,13 @@ def count_bins(summaries: dict[str, NumberSummary]) -> Bins:
     """Chooses bins that suit all the data sets, and counts each one's numbers on them."""
     finite = [summary for summary in summaries.values() if summary.count]
     integers = all(summary.top for summary in finite)
-    edges, step = _choose_edges(finite, integers) if finite else ((), 0.0)
+    edges, width = _choose_edges(finite, integers=integers) if finite else ((), 0.0)
     counts = {
         side: [*_count_between(summary, edges), summary.infinities, summary.nans]
         for side, summary in summaries.items()
     }
     approximate = len(edges) > 2 and not all(map(_is_exact, finite))
-    return Bins(edges, step, counts, approximate, integers)
+    return Bins(edges, width, counts, approximate, integers)
 
 
 def _has_all_integers(summary: NumberSummary) -> bool:
@@ -80,7 +81,7 @@ def _has_all_integers(summary: NumberSummary) -> bool:
 
 
 def _is_exact(summary: NumberSummary) -> bool:
-    if summary.top and max(-summary.least, summary.most) >= 2**53:
+    if summary.top and max(-summary.least, summary.most) >= _FLOAT64_INTEGERS:
         return False
     return _has_all_integers(summary) or not summary.ranks.sketch.is_estimation_mode()
 
@@ -98,12 +99,13 @@ def _count_between(summary: NumberSummary, edges: Sequence[float]) -> list[int]:
 
 
 def _choose_edges(
-    summaries: Sequence[NumberSummary], integers: bool
+    summaries: Sequence[NumberSummary], *, integers: bool
 ) -> tuple[tuple[float, ...], float]:
-    """Returns round edges and their step. Outliers must not squeeze the rest into one bin."""
+    """Returns round edges and a width. Outliers must not squeeze the rest into one bin."""
     least = float(min(summary.least for summary in summaries))
     most = float(max(summary.most for summary in summaries))
-    if least == most or (not integers and (_narrow(least) == most or _narrow(most) == least)):
+    is_one_float32 = not integers and (_narrow(least) == most or _narrow(most) == least)
+    if least == most or is_one_float32:
         return (least, most), 0.0
     low = min(summary.ranks.find_quantile(_TAIL) for summary in summaries)
     high = max(summary.ranks.find_quantile(1 - _TAIL) for summary in summaries)
@@ -111,16 +113,16 @@ def _choose_edges(
     low = least if low - least <= reach else low
     high = most if most - high <= reach else high
     finest = max(abs(low), abs(high)) * 1e-14  # that a float64 tells apart
-    step = _round_step(max(high / _MOST_BINS - low / _MOST_BINS, finest), integers)
-    places = range(math.floor(low / step), math.floor(high / step) + 2)
-    edges = {float(f"{place * step:.15g}") for place in places}
+    width = _round_width(max(high / _MOST_BINS - low / _MOST_BINS, finest), integers=integers)
+    places = range(math.floor(low / width), math.floor(high / width) + 2)
+    edges = {float(f"{place * width:.15g}") for place in places}
     if not integers:  # 0.7 must fall in one bin, as a float32 and as a float64
-        edges = {_lower_to_float32(edge, step) for edge in edges}
+        edges = {_lower_to_float32(edge, width) for edge in edges}
     inner = sorted(edge for edge in edges if least < edge < most or (integers and edge == most))
-    return (least, *inner, most), step
+    return (least, *inner, most), width
 
 
-def _round_step(least: float, integers: bool) -> float:
+def _round_width(least: float, *, integers: bool) -> float:
     """Returns the first of 1, 2, 5, 10, 20 and so on, or their fractions, that is large enough."""
     least = max(least, 1.0 if integers else 1e-300)
     unit = 10.0 ** math.floor(math.log10(least))
@@ -132,5 +134,5 @@ def _narrow(value: float) -> float:
         return float(np.float32(value))
 
 
-def _lower_to_float32(edge: float, step: float) -> float:
-    return _narrow(edge) if 0 < edge - _narrow(edge) < step / 1000 else edge
+def _lower_to_float32(edge: float, width: float) -> float:
+    return _narrow(edge) if 0 < edge - _narrow(edge) < width / 1000 else edge

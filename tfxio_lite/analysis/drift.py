@@ -75,7 +75,7 @@ def overlay_features(sides: Mapping[str, Side], categorical: Collection[str] = (
         categorical: The names of integer features that are categories, however many.
     """
     names = dict.fromkeys(name for side in sides.values() for name in side.features)
-    return [_overlay_feature(name, sides, name in categorical) for name in names]
+    return [_overlay_feature(name, sides, categorical=name in categorical) for name in names]
 
 
 def rank_overlays(overlays: list[Overlay]) -> list[Overlay]:
@@ -88,7 +88,7 @@ def rank_overlays(overlays: list[Overlay]) -> list[Overlay]:
     return sorted(overlays, key=rank)
 
 
-def _overlay_feature(name: str, sides: Mapping[str, Side], categorical: bool) -> Overlay:
+def _overlay_feature(name: str, sides: Mapping[str, Side], *, categorical: bool) -> Overlay:
     figures = {key: side.features[name] for key, side in sides.items() if name in side.features}
     summaries = {key: sides[key].summaries[name] for key in _choose_comparable(figures)}
     units = {key: unit for key in summaries if (unit := sides[key].units[name])}

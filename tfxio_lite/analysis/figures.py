@@ -189,9 +189,9 @@ def figures_to_json(item: object) -> Any:
     return None if isinstance(item, float) and not math.isfinite(item) else item
 
 
-def _bytes_to_json(value: bytes, whole: bool) -> dict[str, object]:
+def _bytes_to_json(value: bytes, *, whole: bool) -> dict[str, object]:
     mark = {} if whole else {"truncated": True}
     try:  # the cut may have gone through a character
-        return {"text": codecs.getincrementaldecoder("utf-8")().decode(value, whole), **mark}
+        return {"text": codecs.getincrementaldecoder("utf-8")().decode(value, final=whole), **mark}
     except UnicodeDecodeError:
         return {"base64": base64.b64encode(value).decode(), **mark}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.analysis.validation import WRONG_TYPE, Convert, Rows, Validator
+from tfxio_lite.analysis.validation import WRONG_TYPE, Convert, PlacedRows, Validator
 from tfxio_lite.clauses.clause import Clause, Derive, find_needs
 from tfxio_lite.clauses.masks import Masks
 from tfxio_lite.clauses.shaping import Shaping
@@ -88,17 +88,17 @@ def validate_source(
     return validator
 
 
-def number_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
-    """Yields batches that came from no file as Rows, numbered from 0."""
+def number_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[PlacedRows]:
+    """Yields batches that came from no file as PlacedRows, numbered from 0."""
     start = 0
     for batch in batches:
-        yield Rows(batch, None, np.arange(start, start + len(batch)), _cast)
+        yield PlacedRows(batch, None, np.arange(start, start + len(batch)), _cast)
         start += len(batch)
 
 
 def _choose_file_reader(
     source: Source, schema: schema_pb2.Schema
-) -> Callable[[int], Iterator[Rows | DataError]]:
+) -> Callable[[int], Iterator[PlacedRows | DataError]]:
     """Returns a function that reads a file, given its index."""
     assert source.files is not None
     config, files = source.config, source.files.files
@@ -115,7 +115,7 @@ def _choose_file_reader(
         )
         return lambda index: _scan_file(catalog.of_file(index), None if has_kinds else _cast)
     if source.clauses and not get_episodes(source):
-        # They were planned for the source's own schema, so they run by themselves
+        # The clauses were planned for the source's own schema, so they run by themselves.
         read = _choose_file_reader(source.without_clauses(), schema)
         derived = source.derived_names.intersection(feature.name for feature in schema.feature)
         return lambda index: _add_derived(_keep(read(index), source, index), source, index, derived)
@@ -127,7 +127,7 @@ def _choose_file_reader(
         keys = frozenset(feature.name for feature in schema.feature)
         format = with_partitions(config.format, files, keys)
 
-        def read_table(index: int) -> Iterator[Rows | DataError]:
+        def read_table(index: int) -> Iterator[PlacedRows | DataError]:
             reader = TableReader.of(format, [files[index]], None, source.limits)
             return _scan_file(Catalog.of([files[index]], Shaping.of(reader)), _cast)
 
@@ -137,17 +137,20 @@ def _choose_file_reader(
 
 def _leave_out_features(clauses: Sequence[Clause]) -> tuple[Clause, ...]:
     """The schema from features.json is that of the stored features, so those stay as they are."""
-    own = [s for s in clauses if isinstance(s, Derive) and not isinstance(s.formula, StoredFeature)]
+    derived = [clause for clause in clauses if isinstance(clause, Derive)]
+    own = [clause for clause in derived if not isinstance(clause.formula, StoredFeature)]
     return tuple(find_needs(clauses, [clause.field.name for clause in own])[0])
 
 
-def _keep(results: Iterable[Rows | DataError], source: Source, file: int) -> Iterator[Rows]:
+def _keep(
+    results: Iterable[PlacedRows | DataError], source: Source, file: int
+) -> Iterator[PlacedRows]:
     """Yields those rows of a table's file that the source's filters keep."""
     mask = source.catalog.find_mask(file)
     if mask and not mask.count:
         return
     for rows in results:
-        assert isinstance(rows, Rows)  # only sequences give errors
+        assert isinstance(rows, PlacedRows)  # only sequences give errors
         if mask is None:
             yield rows
         elif len(rows.batch):
@@ -157,8 +160,8 @@ def _keep(results: Iterable[Rows | DataError], source: Source, file: int) -> Ite
 
 
 def _add_derived(
-    results: Iterable[Rows], source: Source, file: int, names: Collection[str]
-) -> Iterator[Rows]:
+    results: Iterable[PlacedRows], source: Source, file: int, names: Collection[str]
+) -> Iterator[PlacedRows]:
     """Gives the kept rows of a file some derived columns, in place of any of the same name."""
     if not names:
         yield from results
@@ -178,11 +181,11 @@ def _add_derived(
             yield replace(rows, batch=batch)
 
 
-def _scan_file(catalog: Catalog, convert: Convert | None) -> Iterator[Rows | DataError]:
+def _scan_file(catalog: Catalog, convert: Convert | None) -> Iterator[PlacedRows | DataError]:
     """Yields the rows of a catalog's only file, and an error for each sequence of two kinds."""
 
-    def decode(chunk: TracedChunk, batch_size: int) -> list[Rows | DataError]:
-        results: list[Rows | DataError] = []
+    def decode(chunk: TracedChunk, batch_size: int) -> list[PlacedRows | DataError]:
+        results: list[PlacedRows | DataError] = []
         for start in range(0, len(chunk), batch_size):
             rows = chunk.slice(start, start + batch_size)
             with translate_rows(start.__add__):
@@ -195,11 +198,11 @@ def _scan_file(catalog: Catalog, convert: Convert | None) -> Iterator[Rows | Dat
 
 def _decode_by_kinds(
     catalog: Catalog, chunk: TracedChunk, convert: Convert | None
-) -> Iterator[Rows | DataError]:
+) -> Iterator[PlacedRows | DataError]:
     """Decodes a chunk into one batch, or if its records' kinds clash, one for each mix of kinds."""
     records = chunk.find_origins(catalog.files).find_stored_records()
     file = catalog.files[0].path
-    runs: dict[pa.Schema, list[range]] = {}
+    ranges_by_schema: dict[pa.Schema, list[range]] = {}
     start, stop = 0, len(chunk)
     while start < len(chunk):
         try:
@@ -218,17 +221,17 @@ def _decode_by_kinds(
             )
         else:
             if len(batch) == len(chunk) or convert is not None:
-                yield Rows(batch, file, np.resize(records, len(batch)), convert)
+                yield PlacedRows(batch, file, np.resize(records, len(batch)), convert)
                 return
-            runs.setdefault(batch.schema, []).append(range(start, stop))
+            ranges_by_schema.setdefault(batch.schema, []).append(range(start, stop))
         start, stop = stop, len(chunk)
-    for ranges in runs.values():
+    for ranges in ranges_by_schema.values():
         rows = np.concatenate(ranges)
         (batch,) = catalog.decoder.decode(chunk.take(rows), len(rows))
-        yield Rows(batch, file, records[rows], convert)
+        yield PlacedRows(batch, file, records[rows], convert)
 
 
-def _read_csv(csv: CsvFormat, file: File) -> Iterator[Rows]:
+def _read_csv(csv: CsvFormat, file: File) -> Iterator[PlacedRows]:
     """Yields every column of a file. A block with a cell that is not of its type stays text."""
     if not file.size:
         return
@@ -249,7 +252,7 @@ def _read_csv(csv: CsvFormat, file: File) -> Iterator[Rows]:
         schema = pa.schema(zip(batch.schema.names, (c.type for c in columns), strict=True))
         records = np.arange(start, start + len(batch))
         convert = partial(_parse_cells, block.parser)
-        yield Rows(make_batch(columns, schema, len(batch)), file.path, records, convert)
+        yield PlacedRows(make_batch(columns, schema, len(batch)), file.path, records, convert)
         start += len(batch)
 
 
@@ -267,7 +270,9 @@ def _cast(values: pa.Array, type_: pa.DataType, name: str) -> pa.Array:
     return cast_column(values, pa.field(name, type_), type_)
 
 
-def _choose_columns(rows: Rows, source: Source, file: File, schema: schema_pb2.Schema) -> Rows:
+def _choose_columns(
+    rows: PlacedRows, source: Source, file: File, schema: schema_pb2.Schema
+) -> PlacedRows:
     """Drops the columns that are not the data's own, and adds those that its folders give."""
     batch = rows.batch
     declared = {feature.name: feature for feature in schema.feature}

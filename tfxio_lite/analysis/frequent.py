@@ -12,6 +12,7 @@ from tfxio_lite.encoding.columns import Int64s, get_offsets
 
 _CAPACITY = 2048
 _KEPT_BYTES = 1024  # of a value
+_MOST_PARTS = 16  # before they are joined
 _SHOWN = 20
 _SHOWN_BYTES = 256
 
@@ -109,7 +110,8 @@ class TopSketch:
     def _extend(self, parts: list[_Counts], floor: int) -> None:
         self.parts += parts
         self.floor += floor
-        if len(self.parts) > 16 or sum(len(part.counts) for part in self.parts) > 3 * _CAPACITY:
+        num_held = sum(len(part.counts) for part in self.parts)
+        if len(self.parts) > _MOST_PARTS or num_held > 3 * _CAPACITY:
             self._compact()
 
     def _compact(self) -> _Counts:

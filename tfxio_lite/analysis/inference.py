@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.analysis.census import Census, Node, Tally
+from tfxio_lite.analysis.census import Census, LengthCounts, Node
 from tfxio_lite.analysis.figures import Kind
 from tfxio_lite.encoding.columns import SEQUENCE
 from tfxio_lite.tensors.representations import from_tfmd
@@ -35,9 +35,8 @@ class _TypeFinder:
                 rounded = sizes[sizes.astype(np.float32) != sizes]
             is_spoiled = (rounded > _FLOAT32_INTEGERS) | (rounded < np.finfo(np.float32).tiny)
             self._fits_float &= not is_spoiled.any()
-            self._fits_int &= bool(
-                ((sizes == np.floor(sizes)) & (sizes <= _FLOAT64_INTEGERS)).all()
-            )
+            is_whole = (sizes == np.floor(sizes)) & (sizes <= _FLOAT64_INTEGERS)
+            self._fits_int &= bool(is_whole.all())
 
     def choose_type(self) -> "schema_pb2.FeatureType | None":
         """Returns the type, or None if only the column's own type holds the values."""
@@ -77,17 +76,17 @@ def _fill_feature(feature: schema_pb2.Feature, node: Node, parents: int) -> None
     if node.present and not missing:
         feature.presence.min_fraction = 1
     is_complete = not missing and not any(inner_nulls)
-    _fill_lengths(feature, node, is_complete)
+    _fill_lengths(feature, node, is_complete=is_complete)
     for child, count in node.list_children(parents):
         _fill_feature(feature.struct_domain.feature.add(), child, count)
 
 
-def _fill_lengths(feature: schema_pb2.Feature, node: Node, is_complete: bool) -> None:
+def _fill_lengths(feature: schema_pb2.Feature, node: Node, *, is_complete: bool) -> None:
     """Gives a feature a shape if its lists all have one length and no nulls, or else counts."""
     levels = list(node.levels)
     if node.path[0] == SEQUENCE and len(node.path) == 2:
         while len(levels) < 2:  # steps and values, even if the rows never showed them
-            levels.append(Tally())
+            levels.append(LengthCounts())
     has_one_length = all(0 < level.least == level.most for level in levels)
     if len(node.path) == 1 and node.summary and has_one_length and is_complete:
         for size in [level.most for level in levels] or [1]:

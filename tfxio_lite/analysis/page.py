@@ -17,6 +17,7 @@ from tfxio_lite.errors import escape_text
 
 # They stand out on white and on black, and the first few also for colour-blind readers.
 _COLORS = ("#3d85d8", "#ee8a2b", "#1fa588", "#c867b0", "#a39a2a", "#8570dd", "#d9534f", "#7d8b99")
+_GOLDEN_ANGLE = 137  # degrees between the hues of any further colours
 _OVERLAID_SLICES = 4
 
 
@@ -35,7 +36,7 @@ def render_statistics(
         num_rows = {name: each.num_rows for name, each in largest.items()}
         sliced["largest"] = _describe_report(num_rows, rank_overlays(overlay_features(largest)))
     report = _describe_report({"": side.num_rows}, overlay_features({"": side}))
-    return _render({**report, "slices": sliced}, whole_page, path)
+    return _render({**report, "slices": sliced}, whole_page=whole_page, path=path)
 
 
 def render_comparison(
@@ -52,13 +53,13 @@ def render_comparison(
         whole_page: Whether it is a document, rather than a part of a notebook.
         path: A file to write it to as well.
     """
-    return _render(_describe_report(num_rows, overlays), whole_page, path)
+    return _render(_describe_report(num_rows, overlays), whole_page=whole_page, path=path)
 
 
 def _describe_report(num_rows: Mapping[str, int], overlays: Sequence[Overlay]) -> dict[str, object]:
     """Returns the variables of report.html."""
     colors = {
-        side: _COLORS[at] if at < len(_COLORS) else f"hsl({at * 137 % 360} 55% 55%)"
+        side: _COLORS[at] if at < len(_COLORS) else f"hsl({at * _GOLDEN_ANGLE % 360} 55% 55%)"
         for at, side in enumerate(num_rows)
     }
     return {
@@ -72,7 +73,7 @@ def _describe_report(num_rows: Mapping[str, int], overlays: Sequence[Overlay]) -
 
 
 def _render(
-    variables: dict[str, object], whole_page: bool, path: str | os.PathLike[str] | None
+    variables: dict[str, object], *, whole_page: bool, path: str | os.PathLike[str] | None
 ) -> str:
     template = _load_templates().get_template("page.html" if whole_page else "cell.html")
     html = template.render(variables, whole_page=whole_page)
@@ -101,7 +102,7 @@ def _show_control_characters(value: object) -> object:
     return escape_text(value) if type(value) is str else value
 
 
-def _lay_out(overlay: Overlay) -> charts.Columns | charts.Rows | None:
+def _lay_out(overlay: Overlay) -> charts.ColumnChart | charts.RowChart | None:
     if overlay.distribution is None:
         return None
     totals = {side: feature.num_values for side, feature in overlay.figures.items()}

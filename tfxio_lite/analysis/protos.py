@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
-from tfxio_lite.analysis.census import Census, Node, Tally
+from tfxio_lite.analysis.census import Census, LengthCounts, Node
 from tfxio_lite.analysis.figures import TopValue
 from tfxio_lite.analysis.value_summaries import BytesSummary, NumberSummary
 
@@ -74,7 +74,8 @@ def _make_feature(
 
 def _fill_common(common: statistics_pb2.CommonStatistics, node: Node, parents: int) -> None:
     count = node.num_values
-    levels = node.levels or [Tally(count, 0, count, 1, 1, Counter({1: count}))]
+    lists_of_one = LengthCounts(count, total=count, least=1, most=1, by_length=Counter({1: count}))
+    levels = node.levels or [lists_of_one]
     common.SetInParent()
     common.num_non_missing = levels[0].count
     common.num_missing = parents - levels[0].count

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
-from tfxio_lite.analysis.census import HELD_BYTES, Census, Node, estimate_held_bytes
+from tfxio_lite.analysis.census import HELD_BYTES, HELD_ROWS, Census, Node, estimate_held_bytes
 from tfxio_lite.analysis.drift import Side
 from tfxio_lite.analysis.figures import FeatureStatistics
 from tfxio_lite.analysis.page import render_statistics
@@ -68,7 +68,7 @@ class Statistics:
         """
         if isinstance(batch, pa.Table):
             empty = pa.RecordBatch.from_pylist([], batch.schema)
-            for part in batch.to_batches(2**16) or [empty]:
+            for part in batch.to_batches(HELD_ROWS) or [empty]:
                 self.add(part)
             return
         self._features = None
@@ -210,7 +210,7 @@ class Statistics:
     def _repr_html_(self) -> str:
         return self._render(whole_page=False)
 
-    def _render(self, whole_page: bool, path: str | os.PathLike[str] | None = None) -> str:
+    def _render(self, *, whole_page: bool, path: str | os.PathLike[str] | None = None) -> str:
         slices = {name: to_side(each) for name, each in self._name_slices()}
         return render_statistics(to_side(self), slices, whole_page=whole_page, path=path)
 

@@ -9,13 +9,14 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.anomalies import Finding, format_wrong_value
 from tfxio_lite.analysis.domains import UNEXPECTED_STRINGS, Domain
-from tfxio_lite.analysis.value_summaries import tally_bytes
+from tfxio_lite.analysis.value_summaries import count_distinct_bytes
 from tfxio_lite.encoding.columns import Int64s, Path
 from tfxio_lite.errors import DataError, quote
 
 LOW_FRACTION = "FEATURE_TYPE_LOW_FRACTION_PRESENT"
 WRONG_SHAPE = "INVALID_FEATURE_SHAPE"
 _SHOWN_STRINGS = 10
+_KEPT_BYTES = 256  # of each
 _LEAST_COUNTED = 4096  # distinct values, so that a finding can mostly say how many there are
 
 
@@ -34,7 +35,7 @@ class DistinctCounter:
     def add(self, values: pa.Array) -> None:
         """Takes one or more bytes values, none of them null."""
         if len(self._distinct) <= self.limit:
-            identities, _, _ = tally_bytes(values)
+            identities, _, _ = count_distinct_bytes(values)
             self._waiting.append(identities)
             self._num_waiting += len(identities)
             if self._num_waiting > len(self._distinct):  # so that sorting takes n log n in all
@@ -85,7 +86,7 @@ class TrackedFeature:
         """Keeps as many of these strings as a message shows, and one more for its ellipsis."""
         if len(self.unexpected) <= _SHOWN_STRINGS:
             first = strings.unique()[: _SHOWN_STRINGS + 1].to_pylist()
-            self.unexpected.update(dict.fromkeys(string[:256] for string in first))
+            self.unexpected.update(dict.fromkeys(string[:_KEPT_BYTES] for string in first))
 
 
 def check_totals(tracked: TrackedFeature, found: dict[tuple[Path, str], Finding]) -> None:

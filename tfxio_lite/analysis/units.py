@@ -10,18 +10,18 @@ _NANOSECONDS = {"days": 86400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns
 
 
 class Unit(NamedTuple):
-    """What a feature's integers measure, and in which steps."""
+    """What a feature's integers measure, and in what."""
 
     measures: Literal["instants", "times of day", "durations"]
-    step: str
+    symbol: str  # such as "ms"
 
     @property
     def nanoseconds(self) -> int:
-        """The length of a step."""
-        return _NANOSECONDS[self.step]
+        """The length of one unit."""
+        return _NANOSECONDS[self.symbol]
 
     def __str__(self) -> str:
-        return f"{self.measures} in {self.step}"
+        return f"{self.measures} in {self.symbol}"
 
 
 def find_unit(field: pa.Field, leaf: pa.DataType) -> Unit | None:

@@ -47,7 +47,7 @@ _MOST_MISFITS = 8
 
 
 @dataclass(frozen=True)
-class Rows:
+class PlacedRows:
     """A batch in the types that its file has, and where it came from.
 
     Attributes:
@@ -72,7 +72,7 @@ class _Place:
         levels: The row splits of the lists above the array, outermost first.
     """
 
-    rows: Rows
+    rows: PlacedRows
     levels: list[Int64s]
 
     def descend(self, levels: Iterable[Int64s]) -> "_Place":
@@ -108,7 +108,7 @@ class Validator:
         self._found: dict[tuple[Path, str], Finding] = {}
         self._new_features = 0
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: PlacedRows) -> None:
         """Checks these rows too."""
         batch = rows.batch
         self.num_rows += len(batch)
@@ -133,7 +133,11 @@ class Validator:
         return [*check_num_rows(self.num_rows, self.schema.dataset_constraints), *by_feature]
 
     def _track(
-        self, features: Iterable[schema_pb2.Feature], parent: Path, parent_is_in_environment: bool
+        self,
+        features: Iterable[schema_pb2.Feature],
+        parent: Path,
+        *,
+        parent_is_in_environment: bool,
     ) -> dict[str, TrackedFeature]:
         tracked = {}
         for feature in features:
@@ -143,7 +147,9 @@ class Validator:
                 path,
                 feature,
                 Domain(feature, self.schema),
-                children=self._track(feature.struct_domain.feature, path, is_in_environment),
+                children=self._track(
+                    feature.struct_domain.feature, path, parent_is_in_environment=is_in_environment
+                ),
                 is_in_environment=is_in_environment,
             )
         return tracked
@@ -224,6 +230,7 @@ class Validator:
         tracked: TrackedFeature,
         levels: Sequence[tuple[Int64s, NDArray[np.bool_]]],
         place: _Place,
+        *,
         is_typed: bool,
     ) -> None:
         """Checks the shape or value counts, given each level's row splits and which lists exist."""

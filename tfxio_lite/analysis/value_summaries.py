@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite._native import _core
-from tfxio_lite.analysis.census import Tally
+from tfxio_lite.analysis.census import LengthCounts
 from tfxio_lite.analysis.figures import Kind, Numbers
 from tfxio_lite.analysis.frequent import TopSketch
 from tfxio_lite.analysis.sketches import DistinctSketch, RankSketch
@@ -17,13 +17,13 @@ from tfxio_lite.encoding.columns import Int64s, get_offsets
 
 def make_summary(kind: Kind) -> "NumberSummary | BytesSummary":
     """Returns an empty summary for values of this kind."""
-    return BytesSummary() if kind == "bytes" else NumberSummary(kind == "int")
+    return BytesSummary() if kind == "bytes" else NumberSummary(integers=kind == "int")
 
 
 class NumberSummary:
     """The moments, range and sketches of integers or floats."""
 
-    def __init__(self, integers: bool) -> None:
+    def __init__(self, *, integers: bool) -> None:
         self.count = self.zeros = self.nans = self.infinities = self.negative_infinities = 0
         # The mean is kept as a distance from `origin`, as float64 cannot tell large integers apart.
         self.origin: float = 0
@@ -57,9 +57,8 @@ class NumberSummary:
             distances = (exact - exact.dtype.type(origin)).astype(np.float64, copy=False)
             offset = float(distances.mean())
             distances -= offset
-            self._add_moments(
-                len(wide), origin, offset, float(np.einsum("i,i", distances, distances))
-            )
+            squares = float(np.einsum("i,i", distances, distances))
+            self._add_moments(len(wide), origin, offset, squares)
         self.least = min(self.least, least)
         self.most = max(self.most, most)
         self.zeros += len(ordered) - int(np.count_nonzero(ordered))
@@ -83,9 +82,9 @@ class NumberSummary:
             self.offset += self.origin - origin
             self.origin = origin
         share = count / (self.count + count)
-        step = (origin - self.origin) + (offset - self.offset)
-        self.squares += squares + step * (step * share * self.count)
-        self.offset += step * share
+        gap = (origin - self.origin) + (offset - self.offset)  # between the two means
+        self.squares += squares + gap * (gap * share * self.count)
+        self.offset += gap * share
         self.count += count
 
     def multiply(self, factor: int) -> "NumberSummary":
@@ -138,16 +137,16 @@ class BytesSummary:
     """The sizes and sketches of bytes values."""
 
     def __init__(self) -> None:
-        self.sizes, self.distinct, self.top = Tally(), DistinctSketch(), TopSketch()
+        self.sizes, self.distinct, self.top = LengthCounts(), DistinctSketch(), TopSketch()
         self.invalid_utf8 = 0
 
     def add(self, values: pa.Array) -> None:
         """Takes one or more values, none of them null."""
         self.sizes.add(np.diff(get_offsets(values)), by_length=False)
-        identities, counts, firsts = tally_bytes(values)
+        identities, counts, firsts = count_distinct_bytes(values)
         self.distinct.add(identities)
         self.top.add(identities, counts, values, firsts)
-        if 2 * len(firsts) < len(values):
+        if 2 * len(firsts) < len(values):  # values repeat, so each is tested once
             self.invalid_utf8 += int(counts[find_invalid_utf8(values.take(firsts))].sum())
         else:
             self.invalid_utf8 += int(np.count_nonzero(find_invalid_utf8(values)))
@@ -168,7 +167,7 @@ class BytesSummary:
         }
 
 
-def tally_bytes(values: pa.Array) -> tuple[Int64s, Int64s, Int64s]:
+def count_distinct_bytes(values: pa.Array) -> tuple[Int64s, Int64s, Int64s]:
     """Returns each distinct bytes value's hash, its count, and the index at which it is first."""
     data = np.frombuffer(memoryview(values.buffers()[2] or b""), np.uint8)
     hashes, counts, firsts = np.ascontiguousarray(_core.tally_strings(get_offsets(values), data).T)
