@@ -1,7 +1,7 @@
 """Snappy streams as TensorFlow and Hadoop frame them. pyarrow inflates each block.
 
 TensorFlow puts a block's compressed size before it, in four big-endian bytes. Hadoop does too, and
-puts the inflated size of a group of blocks before that group. Neither has magic bytes or a checksum.
+puts the inflated size of a group of blocks before it. Neither has magic bytes or a checksum.
 """
 
 from typing import BinaryIO
