@@ -261,7 +261,7 @@ class ArrowStore:
 def make_entry(path: str, info: fs.FileInfo) -> Entry:
     """Returns pyarrow's description of a file or folder as an Entry with the given path."""
     is_folder = info.type == fs.FileType.Directory
-    return Entry(path, is_folder=is_folder, size=info.size or 0, modified=info.mtime_ns)
+    return Entry(path, is_folder, info.size or 0, info.mtime_ns)
 
 
 def make_dangling_entry(path: str) -> Entry:
