@@ -1,4 +1,4 @@
-"""Keeps the row counts of a folder's files. docs/training.md has the format.
+"""Keeps the row counts of a folder's files. docs/files.md has the format.
 
 The `*` of TensorFlow and Beam matches hidden files, and TensorFlow's matches folders too, so
 nothing may lie among the data. A folder's sidecar lies beside it, at a depth where a glob of the
