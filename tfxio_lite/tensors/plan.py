@@ -1,6 +1,5 @@
 """The tensor plan: representations compiled once, which the core then runs on every batch."""
 
-import math
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
@@ -13,7 +12,12 @@ from tfxio_lite._native import _core
 from tfxio_lite.encoding.native import export_batch
 from tfxio_lite.errors import DataError, quote, translate_rows
 from tfxio_lite.limits import Limits, describe_limit
-from tfxio_lite.tensors.compiling import CROSS_ID_BYTES, CompiledTensor, compile_tensor
+from tfxio_lite.tensors.compiling import (
+    CROSS_ID_BYTES,
+    CompiledTensor,
+    compile_tensor,
+    count_row_values,
+)
 from tfxio_lite.tensors.decimal_parser import DecimalParser
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.images.stage import ImageStage
@@ -197,7 +201,7 @@ class TensorPlan:
             found = np.array([error.found], np.int64).view(tensor.get_conversion().cast_from)[0]
         fill_bytes = error.found * tensor.fill_bytes
         if error.misfit == _Misfit.TOO_MANY_DEFAULTS:  # which counts rows
-            fill_bytes *= math.prod(size or 0 for size in tensor.spec.shape)
+            fill_bytes *= count_row_values(tensor.spec)
         template = _REASONS[error.misfit]
         if error.misfit == _Misfit.TOO_MANY_CROSSES:
             fill_bytes = error.found * CROSS_ID_BYTES

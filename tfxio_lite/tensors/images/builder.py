@@ -75,7 +75,7 @@ def image(
         channels=int(channels),
         channels_first=bool(channels_first),
         frames=counts,
-        view=check_count("view", view, 0),
+        view=check_count("view", view, least=0),
     )
     return to_representation(add_conversions(tensor, dtype, ops))
 
@@ -84,4 +84,4 @@ def _check_size(size: Sequence[int]) -> tuple[int, ...]:
     sides = list(size) if isinstance(size, Iterable) else []
     if len(sides) != 2:
         raise SchemaError(f"size must be (height, width), not {size!r}")
-    return tuple(check_count("each side of size", side, 1, _MOST_SIDE) for side in sides)
+    return tuple(check_count("each side of size", side, most=_MOST_SIDE) for side in sides)

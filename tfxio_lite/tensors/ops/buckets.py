@@ -45,7 +45,8 @@ def bucketize(boundaries: Iterable[float] | int) -> Op:
         dense("age", ops=[ops.bucketize([18, 65])])  # 17 gives 0, 18 gives 1, and 65 gives 2
     """
     if isinstance(boundaries, numbers.Integral):
-        return Bucketize(None, check_count("a number of buckets", boundaries, 2, _MOST_BUCKETS))
+        count = check_count("a number of buckets", boundaries, least=2, most=_MOST_BUCKETS)
+        return Bucketize(None, count)
     if isinstance(boundaries, str | bytes) or not isinstance(boundaries, Iterable):
         raise TypeError(f"bucketize takes a list of boundaries or a count, not {boundaries!r}")
     checked = tuple(check_number("a boundary", boundary) for boundary in boundaries)

@@ -50,7 +50,7 @@ def vocabulary(
         items = ops.vocabulary(top_k=100_000)
         tensors = {"item": dense("item", ops=[items]), "seen": ragged("seen", ops=[items])}
     """
-    buckets = check_count("oov_buckets", oov_buckets, 0, 2**62)
+    buckets = check_count("oov_buckets", oov_buckets, least=0, most=2**62)
     least = check_count("min_count", min_count)
     most = None if top_k is None else check_count("top_k", top_k)
     if values is None:

@@ -3,6 +3,7 @@
 import abc
 import numbers
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -12,9 +13,12 @@ import pyarrow as pa
 from tfxio_lite._native import _core
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.limits import Limits
+from tfxio_lite.options import check_integer
 from tfxio_lite.tensors.ops.value_list import ValueList
 
 Code = _core.Code
+
+_MOST_INT64 = 2**63 - 1
 
 
 class ValueType(NamedTuple):
@@ -122,9 +126,10 @@ def check_number(argument: str, value: Any) -> int | float:
     return float(value)
 
 
-def check_count(argument: str, count: object, least: int = 1, most: int = 2**63 - 1) -> int:
-    is_integer = isinstance(count, numbers.Integral) and not isinstance(count, bool)
-    if is_integer and least <= (number := int(count)) <= most:  # type: ignore[call-overload]
-        return int(number)
-    shown = "2**63 - 1" if most == 2**63 - 1 else f"{most:,}"
+def check_count(argument: str, count: object, *, least: int = 1, most: int = _MOST_INT64) -> int:
+    """Like `check_integer`, for a tensor's setting, which is refused with a SchemaError."""
+    with suppress(TypeError, ValueError):
+        if (number := check_integer(argument, count, least)) <= most:
+            return number
+    shown = "2**63 - 1" if most == _MOST_INT64 else f"{most:,}"
     raise SchemaError(f"{argument} must be an integer from {least} to {shown}, not {count!r}")
