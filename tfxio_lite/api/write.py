@@ -14,7 +14,6 @@ from tfxio_lite.clauses.functions import Function
 from tfxio_lite.sources.access import get_file_source, get_limits, read_once
 from tfxio_lite.storage.listing import PathLike
 from tfxio_lite.storage.remote import Filesystem
-from tfxio_lite.transforms.caching.row_cache import describe_options
 from tfxio_lite.transforms.windows.window_source import get_episodes
 from tfxio_lite.writing import job
 from tfxio_lite.writing.output import Written
@@ -78,7 +77,7 @@ def _get_rows(source: object) -> Rows:
     if isinstance(source, TFRecordToTensorTFXIO):
         return DecodedRows(value.files, value.catalog)
     has_function = any(isinstance(clause.formula, Function) for clause in value.clauses)
-    if has_function and (options := describe_options(value)):
+    if has_function and (options := value.describe_options()):
         return ShapedRows(value.files, value.catalog, (value.fingerprint, options))
     if value.clauses or get_episodes(value):
         return DecodedRows(value.files, value.catalog)

@@ -3,23 +3,18 @@
 import copy
 from collections import ChainMap
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Protocol
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.clauses.clause import Clause, Derive, Keep, derive_schema
-from tfxio_lite.clauses.expressions import Expression, bind
-from tfxio_lite.clauses.masks import Masks
+from tfxio_lite.clauses.masks import Masks, describe_clauses
 from tfxio_lite.clauses.recipe import Recipe
 from tfxio_lite.clauses.shaping import Shaping, plan_shaping
 from tfxio_lite.encoding.columns import (
-    SOURCE_TYPE,
     Path,
     find_leaves,
     is_pandas_index,
@@ -32,7 +27,6 @@ from tfxio_lite.encoding.unify import unify_schemas
 from tfxio_lite.errors import SchemaError
 from tfxio_lite.formats.interface import Reader, ReaderConfig
 from tfxio_lite.formats.records.skipping import SkipLedger
-from tfxio_lite.formats.tables.image_folders import ImageConfig
 from tfxio_lite.formats.tables.table_config import TableConfig
 from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.hashing import digest
@@ -40,19 +34,21 @@ from tfxio_lite.index.index import Index
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.image_catalog import ImageCatalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.sources.fingerprint import Fingerprint, digest_files
-from tfxio_lite.storage import sidecar, tfds_layout
+from tfxio_lite.sources.indexing import choose_catalog_type, make_index
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.tfds_features import Features
 from tfxio_lite.tensors import representations
 from tfxio_lite.tensors.description import Frames
-from tfxio_lite.tensors.images.frames import find_declared_frames, find_table_frames
+from tfxio_lite.tensors.images.image_columns import (
+    find_declared_frames,
+    find_table_frames,
+    with_stated_pixels,
+)
 from tfxio_lite.tensors.mapping import RowMap
 from tfxio_lite.tensors.ops.op import Op
-from tfxio_lite.tensors.paths import resolve_dotted_names
 from tfxio_lite.tensors.proto_form import (
     Representation,
     describe,
@@ -105,7 +101,7 @@ class Source:
         columns: The only columns to read; None is all of them.
         group: The schema's group of tensors that is in use.
         stated_tensors: The tensors of a format that states its own, in place of inferred ones.
-        features: The features.json that those are from, if they are.
+        features: The features.json of TensorFlow Datasets that states those, if one does.
         chosen_tensors: Those from `WithTensors`. They replace other tensors of their columns.
         row_map: The functions of `Map`, which the tensors go through.
         image_skips: With on_corrupt="skip" on a table, the images that have been left out.
@@ -142,7 +138,9 @@ class Source:
 
     # Copies with one thing changed.
 
-    def with_schema(self, schema: schema_pb2.Schema | None, is_inferred: bool = False) -> "Source":
+    def with_schema(
+        self, schema: schema_pb2.Schema | None, *, is_inferred: bool = False
+    ) -> "Source":
         """Returns a copy with a TFMD schema."""
         return replace(self, schema=schema, is_inferred=is_inferred, findings=Findings())
 
@@ -171,7 +169,11 @@ class Source:
             return replace(changed, masks=Masks())
         derived_fields = {**self.derived_fields, clause.field.name: clause.field}
         changed = replace(changed, derived_fields=derived_fields, projection=None)
-        if self.projection is None or (added := self._list_added_tensors(clause.field)) is None:
+        if self.projection is None:
+            return changed
+        # This spares inferring all tensors again for each of many columns.
+        added = representations.list_added(clause.field, self.find_fields(), self._find_taken_names)
+        if added is None:
             return self.keep_projection(changed)
         return changed.project([*self.projection, *added])
 
@@ -179,31 +181,6 @@ class Source:
         """Returns a copy that drops some rows before any other clause, and before a cache."""
         cache = self.cache and self.cache.with_first_filter(clause)
         return replace(self, clauses=(clause, *self.clauses), masks=Masks(), cache=cache)
-
-    def _list_added_tensors(self, column: pa.Field) -> list[str] | None:
-        """Returns the tensors that a derived column adds, without a look at all other columns.
-
-        None means that it may also change or clash with others, so that all must be inferred.
-        """
-        columns = self.find_fields()
-        names = list(representations.from_arrow([column], {}))
-        if (old := columns.get(column.name)) is not None:
-            return [] if list(representations.from_arrow([old], {})) == names else None
-        taken = self._find_taken_names()
-        for name in column.name, *names:
-            parents = accumulate(name.split("."), "{}.{}".format)
-            if name in taken or any(parent in columns for parent in parents):
-                return None
-        return names
-
-    def _find_taken_names(self) -> frozenset[str]:
-        """Returns the names of the stored columns' and the chosen tensors, and of their columns."""
-        known = self.findings.taken_names
-        if known is None or known[0] is not self.chosen_tensors:
-            tensors = self.without_clauses().infer_tensors()
-            used = [path[0] for tensor in tensors.values() for path in get_column_paths(tensor)]
-            known = self.findings.taken_names = self.chosen_tensors, frozenset([*tensors, *used])
-        return known[1]
 
     def as_released(self) -> "Source":
         """Returns the same rows as earlier releases saw them, with the folders outside a filter."""
@@ -247,6 +224,16 @@ class Source:
             return self
         return replace(self, config=config, findings=Findings())
 
+    def without_cache(self) -> "Source":
+        """Returns the same rows, read from the files."""
+        return replace(self, cache=None) if self.cache else self
+
+    def without_clauses(self) -> "Source":
+        """Returns the source of all rows and columns, as the files have them."""
+        return replace(
+            self, clauses=(), derived_fields={}, projection=None, selection=None, cache=None
+        )
+
     # From the files to batches.
 
     @cached_property
@@ -274,6 +261,7 @@ class Source:
 
     @cached_property
     def derived_names(self) -> frozenset[str]:
+        """The columns that clauses add or replace."""
         return frozenset(self.derived_fields)
 
     @cached_property
@@ -313,44 +301,42 @@ class Source:
         if self.cache:
             return self.cache.make_catalog(self)
         if self.findings.index is None:
-            self.findings.index = self._make_index(self.files)
+            self.findings.index = make_index(self.files, self.config, lambda: self.whole_reader)
         released = self.as_released()
         find_released = None if released is self else partial(getattr, released, "catalog")
-        make_catalog = ImageCatalog if isinstance(self.config, ImageConfig) else Catalog
-        return make_catalog(self.findings.index, self.shaping, self.masks, find_released)
+        catalog_type = choose_catalog_type(self.config)
+        return catalog_type(self.findings.index, self.shaping, self.masks, find_released)
 
     def open_reader(self) -> tuple[Reader, Sequence[Clause]]:
         """Returns what reads the files or their cache, and the clauses that its rows go through."""
         return self.cache.open(self) if self.cache else (self.whole_reader, self.clauses)
-
-    def _make_index(self, listed: FileSet) -> Index:
-        """Raises a DataError if the files have lost rows since their counts were stored."""
-        if isinstance(self.config, ImageConfig):
-            ones = dict.fromkeys(range(len(listed.files)), 1)
-            return Index(listed.files, self.whole_reader, ones)
-        stored, from_tfds = sidecar.stored_counts(listed), tfds_layout.read_counts(listed.files)
-        if not self.config.trusts_stored_counts:
-            return Index(self.config.list_files(listed), self.whole_reader, {})
-        index = Index(listed.files, self.whole_reader, from_tfds.sure | stored)
-        counts = index.visit(index.count, from_tfds.doubtful, None)
-        for (file, expected), count in zip(from_tfds.doubtful.items(), counts, strict=True):
-            tfds_layout.check_count(listed.files[file], count, expected)
-        return index
 
     @property
     def scannable(self) -> Scannable:
         """What the outputs read: the catalog, unless this is a mix."""
         return self.catalog
 
-    def without_cache(self) -> "Source":
-        """Returns the same rows, read from the files."""
-        return replace(self, cache=None) if self.cache else self
+    def read_once(self, max_rows: int | None = None) -> Generator[pa.RecordBatch, None, None]:
+        """Returns all rows in order, or the first `max_rows`, in batches of a handy size."""
+        catalog = (self if max_rows is None else self.for_first_rows(max_rows)).catalog
+        threads = None if max_rows is None else 1  # one thread reads nothing ahead
+        options = ONE_PASS._replace(batch_size=choose_batch_size(catalog), num_threads=threads)
+        return scan(catalog, options, max_rows=max_rows)
 
-    def without_clauses(self) -> "Source":
-        """Returns the source of all rows and columns, as the files have them."""
-        return replace(
-            self, clauses=(), derived_fields={}, projection=None, selection=None, cache=None
-        )
+    @cached_property
+    def unified_schema(self) -> pa.Schema:
+        """A schema that every batch can be cast to. Without a known one, this reads all rows."""
+        if self.batch_schema is not None:
+            return self.batch_schema
+        batches = limit_features(self.read_once(), self.limits, joining=False)
+        return unify_schemas(batch.schema for batch in batches)
+
+    @cached_property
+    def plain_columns(self) -> dict[tuple[Path, ...] | None, PlainColumns]:
+        """The cache of `find_plain_columns`, by the columns that were selected."""
+        return {}
+
+    # What a next clause can use.
 
     def find_columns(self) -> pa.Schema:
         """Returns the columns that a next clause can use. Without a schema, this reads all rows."""
@@ -374,48 +360,6 @@ class Source:
             features = () if self.schema is None else self.schema.feature
             self.findings.singles = frozenset(each.name for each in features if _is_single(each))
         return self.findings.singles
-
-    def bind(self, expression: pc.Expression) -> Expression:
-        """Checks an expression against the columns that a next clause can use."""
-
-        stored = {} if self.features is None else self.features.by_name
-        features = {name: each for name, each in stored.items() if name not in self.derived_fields}
-
-        def is_single(name: str) -> bool:
-            if name in features:
-                return not (features[name].lengths or features[name].shape)
-            return name in self.singles and name not in self.derived_fields
-
-        fields = self.find_fields()
-        flags = {
-            name: fields[name].with_metadata({**(fields[name].metadata or {}), SOURCE_TYPE: "bool"})
-            for name, each in features.items()
-            if name in fields and (each.dtype, each.encoding) == ("bool", "none")
-        }
-        if flags:  # an Example holds them as integers, and an expression may take them for either
-            with suppress(SchemaError):
-                return bind(expression, {**fields, **flags}, is_single)
-        return bind(expression, fields, is_single)
-
-    def read_once(self, max_rows: int | None = None) -> Generator[pa.RecordBatch, None, None]:
-        """Returns all rows in order, or the first `max_rows`, in batches of a handy size."""
-        catalog = (self if max_rows is None else self.for_first_rows(max_rows)).catalog
-        threads = None if max_rows is None else 1  # one thread reads nothing ahead
-        options = ONE_PASS._replace(batch_size=choose_batch_size(catalog), num_threads=threads)
-        return scan(catalog, options, max_rows=max_rows)
-
-    @cached_property
-    def unified_schema(self) -> pa.Schema:
-        """A schema that every batch can be cast to. Without a known one, this reads all rows."""
-        if self.batch_schema is not None:
-            return self.batch_schema
-        batches = limit_features(self.read_once(), self.limits, joining=False)
-        return unify_schemas(batch.schema for batch in batches)
-
-    @cached_property
-    def plain_columns(self) -> dict[tuple[Path, ...] | None, PlainColumns]:
-        """The cache of `find_plain_columns`, by the columns that were selected."""
-        return {}
 
     # From batches to tensors.
 
@@ -452,11 +396,8 @@ class Source:
         tensor = describe(representation)
         if tensor.frames is None:
             tensor = tensor._replace(frames=self._find_frames(tensor.paths[0]))
-        feature = self.features and self.features.by_name.get(tensor.paths[0][0])
-        if feature and feature.encoding == "image" and not tensor.keeps_size:
-            if feature.dtype != "uint8" or feature.has_label_pixels:
-                tensor = tensor._replace(pixel_type=feature.dtype, channels=feature.shape[-1] or 1)
-            tensor = tensor._replace(has_label_pixels=feature.has_label_pixels)
+        if self.features is not None:
+            tensor = with_stated_pixels(tensor, self.features)
         return to_representation(tensor)
 
     def _find_frames(self, path: Path) -> Frames | None:
@@ -478,44 +419,58 @@ class Source:
         if not self.derived_names:
             return tensors
         stored = set(require_schema(self.whole_reader.schema).names)
-        added = [
-            column for column in require_schema(self.whole_schema) if column.name not in stored
-        ]
+        added = [each for each in require_schema(self.whole_schema) if each.name not in stored]
         derived = representations.from_arrow(added, self.chosen_tensors)
-        return tensors | {name: t for name, t in derived.items() if name not in tensors}
+        return tensors | {name: each for name, each in derived.items() if name not in tensors}
 
     def _infer_stored_tensors(self) -> dict[str, Representation]:
         chosen = self.chosen_tensors
         if self.stated_tensors is not None:
-            chosen = resolve_dotted_names(chosen, require_schema(self.whole_schema))
-            used = {path for tensor in chosen.values() for path in get_column_paths(tensor)}
-            stated = self.stated_tensors.items()
-            return {n: t for n, t in stated if used.isdisjoint(get_column_paths(t))} | dict(chosen)
-        if self.schema is None:
             columns = require_schema(self.whole_schema)
-            decoded = [column for column in columns if column.name != self.config.raw_column]
-            return representations.from_arrow(decoded, chosen)
-        tensors = representations.from_tfmd(self.schema, chosen, self.group)
-        return {n: t for n, t in tensors.items() if n in chosen or self._reads_columns_of(t)}
+            return representations.from_stated(self.stated_tensors, chosen, columns)
+        if self.schema is not None:
+            return representations.from_tfmd(self.schema, chosen, self.group, columns=self.columns)
+        columns = require_schema(self.whole_schema)
+        decoded = [column for column in columns if column.name != self.config.raw_column]
+        return representations.from_arrow(decoded, chosen)
 
-    def _reads_columns_of(self, tensor: Representation) -> bool:
-        paths = get_column_paths(tensor)
-        return self.columns is None or all(path[0] in self.columns for path in paths)
+    def _find_taken_names(self) -> frozenset[str]:
+        """Returns the names of the stored columns' and the chosen tensors, and of their columns."""
+        known = self.findings.taken_names
+        if known is None or known[0] is not self.chosen_tensors:
+            tensors = self.without_clauses().infer_tensors()
+            used = [path[0] for tensor in tensors.values() for path in get_column_paths(tensor)]
+            known = self.findings.taken_names = self.chosen_tensors, frozenset([*tensors, *used])
+        return known[1]
+
+    # What tells these rows from others.
+
+    def describe_options(self) -> tuple[object, ...] | None:
+        """Returns all that decides the rows but the files, or None if unknown code does."""
+        if self.config.has_users_code or (clauses := describe_clauses(self.clauses)) is None:
+            return None
+        return self.config.describe(), self.columns, self._serialize_schema(), self.limits, clauses
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
         """The digests of all that decides which rows come out, and what they hold."""
         assert self.files is not None
         chosen = {name: identify(tensor) for name, tensor in self.chosen_tensors.items()}
-        schema = None if self.schema is None else self.schema.SerializeToString(deterministic=True)
         declared = None if self.schema is None else self.shaping.scanner.schema
+        # Stored positions hold these digests; see tests/stored. So the selection and the group
+        # add nothing where they are not set.
+        selection = self.selection or ()
+        group = [self.group] if self.group else []
         return Fingerprint(
             files=digest_files(self.files.files, () if declared is None else declared.names),
-            format=digest((self.config.describe(), self.columns, *(self.selection or ()))),
-            schema=digest(schema),
-            tensors=digest((sorted(chosen.items()), self.projection, *filter(None, [self.group]))),
+            format=digest((self.config.describe(), self.columns, *selection)),
+            schema=digest(self._serialize_schema()),
+            tensors=digest((sorted(chosen.items()), self.projection, *group)),
             clauses=digest([clause.describe() for clause in self.clauses]),
         )
+
+    def _serialize_schema(self) -> bytes | None:
+        return None if self.schema is None else self.schema.SerializeToString(deterministic=True)
 
 
 def _is_single(feature: schema_pb2.Feature) -> bool:

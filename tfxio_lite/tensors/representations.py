@@ -1,6 +1,7 @@
 """Decides a source's tensors: the chosen ones, their masks, and those inferred from a schema."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import accumulate
 
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -79,9 +80,17 @@ def get_group(schema: schema_pb2.Schema | None, name: str) -> TensorRepresentati
 
 
 def from_tfmd(
-    schema: schema_pb2.Schema, chosen: Mapping[str, Representation], group: str = ""
+    schema: schema_pb2.Schema,
+    chosen: Mapping[str, Representation],
+    group: str = "",
+    *,
+    columns: Collection[str] | None = None,
 ) -> TensorRepresentations:
-    """Returns the chosen tensors, those of a group, and inferred ones for the other columns."""
+    """Returns the chosen tensors, those of a group, and inferred ones for the other features.
+
+    Args:
+        columns: The only features that are read. The schema's tensors of others are left out.
+    """
     own = expand_masks(get_group(schema, group))
     stated = resolve_dotted_names({**own, **chosen}, schema)
     used = _collect_paths(stated.values())
@@ -95,7 +104,11 @@ def from_tfmd(
     for path, feature in _find_live_leaves(schema.feature, ()):
         if _is_left_to_infer(path, used, stated):
             inferred.append((".".join(path), _infer_tensor(path, feature, schema)))
-    return {**_index_by_name(inferred), **stated}
+    return {
+        name: tensor
+        for name, tensor in {**_index_by_name(inferred), **stated}.items()
+        if columns is None or name in chosen or _reads_only(tensor, columns)
+    }
 
 
 def from_arrow(schema: pa.Schema, chosen: Mapping[str, Representation]) -> TensorRepresentations:
@@ -116,6 +129,42 @@ def from_arrow(schema: pa.Schema, chosen: Mapping[str, Representation]) -> Tenso
         tensor = ragged(path) if shape is None else dense(field.name, shape or [1])
         inferred.append((".".join(path), tensor))
     return {**_index_by_name(inferred), **chosen}
+
+
+def from_stated(
+    stated: Mapping[str, Representation], chosen: Mapping[str, Representation], schema: pa.Schema
+) -> TensorRepresentations:
+    """Returns the chosen tensors, and those that a format states for its other columns."""
+    chosen = resolve_dotted_names(chosen, schema)
+    used = _collect_paths(chosen.values())
+    kept = {name: each for name, each in stated.items() if used.isdisjoint(get_column_paths(each))}
+    return {**kept, **chosen}
+
+
+def list_added(
+    column: pa.Field, columns: Mapping[str, pa.Field], find_taken: Callable[[], Collection[str]]
+) -> list[str] | None:
+    """Returns the tensors that a derived column adds, without a look at each other column.
+
+    None means that it may also change or clash with others, so that all must be inferred again.
+
+    Args:
+        columns: Those that there are before it, by name.
+        find_taken: Returns the names of the tensors that there are, and of their columns.
+    """
+    names = list(from_arrow([column], {}))
+    if (replaced := columns.get(column.name)) is not None:
+        return [] if list(from_arrow([replaced], {})) == names else None
+    taken = find_taken()
+    for name in column.name, *names:
+        parents = accumulate(name.split("."), "{}.{}".format)  # "a", "a.b", "a.b.c"
+        if name in taken or any(parent in columns for parent in parents):
+            return None
+    return names
+
+
+def _reads_only(tensor: Representation, columns: Collection[str]) -> bool:
+    return all(path[0] in columns for path in get_column_paths(tensor))
 
 
 def _find_vector_sizes(fields: Iterable[pa.Field]) -> Iterator[tuple[str, int]]:

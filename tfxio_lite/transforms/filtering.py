@@ -20,7 +20,7 @@ from tfxio_lite.encoding.types import encode_fields
 from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage import cache
-from tfxio_lite.transforms.caching.row_cache import describe_options
+from tfxio_lite.transforms.binding import bind_expression
 from tfxio_lite.transforms.folder_pruning import leave_out_folders
 
 Computation: TypeAlias = pc.Expression | Callable[[pa.RecordBatch], object]
@@ -93,7 +93,7 @@ def _make_formula(
     if not isinstance(version, str | int | None):
         raise TypeError(f"version must be a string or an integer, not {version!r}")
     if isinstance(computation, pc.Expression):
-        expression = source.bind(computation)
+        expression = bind_expression(source, computation)
         return expression, expression.find_type()
     if not callable(computation):
         raise TypeError(
@@ -101,7 +101,7 @@ def _make_formula(
             f"function of a batch, not a {type(computation).__name__}"
         )
     function = Function(computation, is_mask).with_version(version)
-    if version is None or source.files is None or not (options := describe_options(source)):
+    if version is None or source.files is None or not (options := source.describe_options()):
         return function, _try_function(source, function)
 
     def serialize_type() -> list[bytes]:

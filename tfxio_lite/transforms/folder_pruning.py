@@ -30,6 +30,7 @@ from tfxio_lite.storage.files import File
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.overlap import map_files
 from tfxio_lite.storage.partitions import Partition, find_partition
+from tfxio_lite.transforms.binding import bind_expression
 from tfxio_lite.transforms.windows.window_source import get_episodes
 
 _WHOLLY_TESTED_BYTES = 2**20
@@ -74,7 +75,7 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
     for sample in files.sample_partitions():
         with suppress(ValueError, FileNotFoundError):  # the next one may be sound
             sampled = _with_files(source, sample)
-            formula = sampled.bind(expression)
+            formula = bind_expression(sampled, expression)
             break
     else:
         return source
@@ -90,7 +91,7 @@ def leave_out_folders(source: Source, expression: pc.Expression) -> Source:
         spared.update(sample.partitions)  # which gives the columns
     narrowed = _with_files(source, files.without(replace(test, spared=frozenset(spared))))
     try:
-        narrowed.bind(expression)
+        bind_expression(narrowed, expression)
     except SchemaError:  # only the other folders have one of its columns
         return replace(narrowed, findings=Findings(source.whole_reader))
     return narrowed

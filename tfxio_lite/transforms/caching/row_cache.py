@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.clauses.clause import Clause, Derive, Keep, find_needs
-from tfxio_lite.clauses.masks import Masks, describe_clauses
+from tfxio_lite.clauses.masks import Masks
 from tfxio_lite.clauses.shaping import plan_shaping
 from tfxio_lite.encoding.columns import Path, find_leaves
 from tfxio_lite.encoding.joining import cast_to_schema
@@ -101,7 +101,7 @@ class RowCache:
         assert source.files is not None
         files, schema = source.files.files, source.batch_schema
         versions = list(map_files(find_version, files))
-        options = describe_options(source) if all(versions) else None
+        options = source.describe_options() if all(versions) else None
         places = [(file.path, os.path.abspath(file.path), get_folders(file)) for file in files]
         # An image folder's classes come from its listing, so they change as its files do.
         kind = options[1:] if options and isinstance(source.config, ImageConfig) else options
@@ -134,16 +134,6 @@ def add_cache(source: Source, folder: PathLike | None, tensors: Sequence[str] | 
 def _list_paths(source: Source) -> Sequence[Path] | None:
     schema, paths = source.batch_schema, source.shaping.paths
     return paths if schema is None or paths is None else [path for path, _ in find_leaves(schema)]
-
-
-def describe_options(source: Source) -> tuple[object, ...] | None:
-    """Returns all that decides a source's rows but its files, or None if unknown code does."""
-    if source.config.has_users_code:
-        return None
-    if (clauses := describe_clauses(source.clauses)) is None:
-        return None
-    schema = source.schema and source.schema.SerializeToString(deterministic=True)
-    return source.config.describe(), source.columns, schema, source.limits, clauses
 
 
 def _read_blocks(source: Source, is_packed: bool) -> tuple[pa.Schema, Iterator[NewBlock]]:

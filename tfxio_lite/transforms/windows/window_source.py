@@ -31,7 +31,6 @@ from tfxio_lite.tensors.builders import dense, to_path
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.proto_form import describe, to_representation
 from tfxio_lite.tensors.representations import from_arrow
-from tfxio_lite.transforms.caching.row_cache import describe_options
 from tfxio_lite.transforms.damage import get_skips
 from tfxio_lite.transforms.tfds.stored_features import StoredFeature
 from tfxio_lite.transforms.windows.episodes import Episodes, list_leaves
@@ -138,7 +137,7 @@ def _plan_episodes(known: "_EpisodeColumns", columns: WindowColumns) -> Episodes
     """The first track's steps count the others', so it is one that is quick to read."""
     tracks = sorted(columns.tracks, key=lambda track: (not track.size, known.is_heavy(track.path)))
     key = None
-    if options := describe_options(known.source):
+    if options := known.source.describe_options():
         widths = [(track.path, track.width) for track in tracks if track.size]
         key = options, list_leaves(known.schema), widths
     reader, clauses = known.source.open_reader()

@@ -1,4 +1,7 @@
-"""Finds how many images a row holds. The common encoding does not tell one value from a list."""
+"""What is known of a column of images: how many a row holds, and what their pixels are.
+
+The common encoding does not tell one value from a list, so the frames come from a schema.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,7 +10,8 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.encoding.columns import SEQUENCE, Path, get_full_shape, strip_list_types
-from tfxio_lite.tensors.description import Frames
+from tfxio_lite.storage.tfds_features import Features
+from tfxio_lite.tensors.description import Description, Frames
 
 _RAGGED: Frames = (None,)
 
@@ -44,3 +48,13 @@ def find_table_frames(fields: Iterable[pa.Field], path: Path) -> Frames | None:
         sizes += shape
         fields = item if pa.types.is_struct(item) else ()
     return tuple(sizes) or None
+
+
+def with_stated_pixels(tensor: Description, features: Features) -> Description:
+    """Returns an image tensor that keeps the depths or labels which a features.json states."""
+    feature = features.by_name.get(tensor.paths[0][0])
+    if feature is None or feature.encoding != "image" or tensor.keeps_size:
+        return tensor
+    if feature.dtype != "uint8" or feature.has_label_pixels:
+        tensor = tensor._replace(pixel_type=feature.dtype, channels=feature.shape[-1] or 1)
+    return tensor._replace(has_label_pixels=feature.has_label_pixels)
