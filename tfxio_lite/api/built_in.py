@@ -14,10 +14,10 @@ from tfxio_lite.sources.source import Source, require_schema
 from tfxio_lite.tensors import adapter
 from tfxio_lite.tensors.compiling import CompiledTensor
 from tfxio_lite.tensors.plan import TensorPlan, share_plan
-from tfxio_lite.tensors.proto_form import Representation, check_representations, get_column_paths
-from tfxio_lite.tensors.representations import check_chosen, expand_masks, get_group, match_default
+from tfxio_lite.tensors.proto_form import Representation, get_column_paths
+from tfxio_lite.tensors.representations import match_default
 from tfxio_lite.tensors.values import Tensors
-from tfxio_lite.transforms.damage import skip_bad_images
+from tfxio_lite.transforms.choosing import choose_group, choose_tensors
 from tfxio_lite.transforms.map_trial import add_map
 
 if TYPE_CHECKING:
@@ -78,16 +78,8 @@ class BuiltInTFXIO(TFXIO):
         """
         self._refuse_map("WithTensors")
         if isinstance(tensors, str):
-            group = tensors
-            source = self._source.map_parts(lambda part: part.with_group(group))
-            tensors = chosen = expand_masks(get_group(source.schema, group))
-        else:
-            check_representations(tensors)
-            source = self._source.with_tensors(tensors)
-            chosen = dict(source.chosen_tensors)
-        whole = self._with_source(source.project(None))
-        check_chosen(tensors, chosen, whole.ArrowSchema, source.limits)
-        return self._with_source(skip_bad_images(source))
+            return self._with_source(choose_group(self._source, tensors))
+        return self._with_source(choose_tensors(self._source, tensors))
 
     def TensorAdapterConfig(self) -> adapter.TensorAdapterConfig:
         """Returns what a TensorAdapter for these batches is made from. It pickles."""

@@ -1,4 +1,8 @@
-"""Decides a source's tensors: the chosen ones, their masks, and those inferred from a schema."""
+"""Decides which tensors a source has.
+
+Those that the user chose always hold. The columns that they do not read get theirs from a TFMD
+schema (`from_tfmd`), from a table's types (`from_arrow`), or from the format (`from_stated`).
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -14,10 +18,8 @@ from tfxio_lite.encoding.columns import (
     strip_list_types,
 )
 from tfxio_lite.errors import SchemaError, describe_unknown, quote
-from tfxio_lite.limits import Limits
 from tfxio_lite.tensors.builders import dense, ragged, sparse
 from tfxio_lite.tensors.column import holds_vectors
-from tfxio_lite.tensors.compiling import compile_tensor
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.paths import resolve_dotted_names
 from tfxio_lite.tensors.proto_form import (
@@ -32,51 +34,6 @@ TensorRepresentations = dict[str, schema_pb2.TensorRepresentation]
 _LIVE_STAGES = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTION)
 _MASK_FIELDS = ("paths", "shape", "keep", "decode", "side", "max_length")
 _MOST_DENSE_VECTOR = 2**14  # longer ones are hashed or one-hot features, and nearly all zeros
-
-
-def expand_masks(
-    tensors: Mapping[str, Representation], earlier: Mapping[str, Representation] | None = None
-) -> TensorRepresentations:
-    """Returns the tensors with each `mask=` as a tensor of its own, after the padded one.
-
-    A mask may not take the name of another of these, or of an `earlier` one that is not a mask.
-    """
-    expanded = {}
-    for name, representation in tensors.items():
-        expanded[name] = representation
-        tensor = None if representation.WhichOneof("kind") else describe(representation)
-        if tensor is None or tensor.mask is None:
-            continue
-        other = (earlier or {}).get(tensor.mask)
-        replaces = other is not None and describe(other).kind != "mask"
-        if replaces or tensor.mask in tensors or tensor.mask in expanded:
-            raise _refuse_mask(tensor.mask)
-        layout = {name: getattr(tensor, name) for name in _MASK_FIELDS}
-        mask = Description("mask", **layout)
-        expanded[name] = to_representation(tensor._replace(mask=None))
-        expanded[tensor.mask] = to_representation(mask)
-    return expanded
-
-
-def _refuse_mask(name: str) -> SchemaError:
-    return SchemaError(f"the mask {quote(name)} has the name of another tensor; choose another")
-
-
-def match_default(representation: Representation, schema: pa.Schema | None) -> None:
-    """Turns an integer default of a float column into a float, as tf.Transform needs."""
-    tensor = representation.dense_tensor
-    if schema is not None and tensor.default_value.HasField("int_value"):
-        index = schema.get_field_index(tensor.column_name)
-        if index >= 0 and pa.types.is_floating(strip_list_types(schema.field(index).type)[0]):
-            tensor.default_value.float_value = tensor.default_value.int_value
-
-
-def get_group(schema: schema_pb2.Schema | None, name: str) -> TensorRepresentations:
-    """Returns one of a schema's groups of tensors. Only the default one, "", may be absent."""
-    groups = {} if schema is None else schema.tensor_representation_group
-    if name and name not in groups:
-        raise SchemaError(describe_unknown("tensor_representation_group", name, sorted(groups)))
-    return dict(sorted(groups[name].tensor_representation.items()) if name in groups else ())
 
 
 def from_tfmd(
@@ -163,6 +120,55 @@ def list_added(
     return names
 
 
+def get_group(schema: schema_pb2.Schema | None, name: str) -> TensorRepresentations:
+    """Returns one of a schema's groups of tensors. Only the default one, "", may be absent."""
+    groups = {} if schema is None else schema.tensor_representation_group
+    if name and name not in groups:
+        raise SchemaError(describe_unknown("tensor_representation_group", name, sorted(groups)))
+    return dict(sorted(groups[name].tensor_representation.items()) if name in groups else ())
+
+
+def expand_masks(
+    tensors: Mapping[str, Representation], earlier: Mapping[str, Representation] | None = None
+) -> TensorRepresentations:
+    """Returns the tensors with each `mask=` as a tensor of its own, after the padded one.
+
+    A mask may not take the name of another of these, or of an `earlier` one that is not a mask.
+    """
+    expanded = {}
+    for name, representation in tensors.items():
+        expanded[name] = representation
+        tensor = None if representation.WhichOneof("kind") else describe(representation)
+        if tensor is None or tensor.mask is None:
+            continue
+        other = (earlier or {}).get(tensor.mask)
+        replaces = other is not None and describe(other).kind != "mask"
+        if replaces or tensor.mask in tensors or tensor.mask in expanded:
+            raise _refuse_mask(tensor.mask)
+        mask = Description("mask", **{field: getattr(tensor, field) for field in _MASK_FIELDS})
+        expanded[name] = to_representation(tensor._replace(mask=None))
+        expanded[tensor.mask] = to_representation(mask)
+    return expanded
+
+
+def match_default(representation: Representation, schema: pa.Schema | None) -> None:
+    """Turns an integer default of a float column into a float, as tf.Transform needs."""
+    tensor = representation.dense_tensor
+    if schema is not None and tensor.default_value.HasField("int_value"):
+        index = schema.get_field_index(tensor.column_name)
+        if index >= 0 and pa.types.is_floating(strip_list_types(schema.field(index).type)[0]):
+            tensor.default_value.float_value = tensor.default_value.int_value
+
+
+def is_live(feature: schema_pb2.Feature | schema_pb2.SparseFeature) -> bool:
+    """Returns whether a feature is in use: not deprecated, and in a stage that gives tensors."""
+    return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
+
+
+def _refuse_mask(name: str) -> SchemaError:
+    return SchemaError(f"the mask {quote(name)} has the name of another tensor; choose another")
+
+
 def _reads_only(tensor: Representation, columns: Collection[str]) -> bool:
     return all(path[0] in columns for path in get_column_paths(tensor))
 
@@ -197,11 +203,6 @@ def _index_by_name(tensors: list[tuple[str, Representation]]) -> TensorRepresent
 
 def _collect_paths(tensors: Iterable[Representation]) -> set[Path]:
     return {path for tensor in tensors for path in get_column_paths(tensor)}
-
-
-def is_live(feature: schema_pb2.Feature | schema_pb2.SparseFeature) -> bool:
-    """Returns whether a feature is in use: not deprecated, and in a stage that gives tensors."""
-    return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
 
 
 def _find_live_leaves(
@@ -251,30 +252,3 @@ def _infer_sparse_tensor(
     ]
     shape = [domain.max + 1 if domain.HasField("max") else -1 for domain in domains]
     return sparse(feature.value_feature.name, indices, shape, already_sorted=feature.is_sorted)
-
-
-def check_chosen(
-    names: Collection[str],
-    chosen: Mapping[str, Representation],
-    get_schema: Callable[[], pa.Schema],
-    limits: Limits,
-) -> None:
-    """Raises a SchemaError if a newly chosen tensor cannot be made, or a mask has a column's name.
-
-    Tensors that TFMD can express are checked only on first use, because programs rely on choosing
-    those without reading a file.
-
-    Args:
-        names: The names of the new tensors.
-        chosen: All chosen tensors, with their masks expanded.
-        get_schema: Returns the source's schema, before any projection.
-        limits: The source's size limits.
-    """
-    new = {name: chosen[name] for name in names if chosen[name].WhichOneof("kind") is None}
-    if not new:
-        return
-    schema = get_schema()
-    for name, tensor in resolve_dotted_names(new, schema).items():
-        compile_tensor(name, describe(tensor), schema, limits)
-    if any(describe(tensor).kind == "mask" for tensor in chosen.values()):
-        from_arrow(schema, chosen)  # which refuses a mask in place of an inferred tensor
