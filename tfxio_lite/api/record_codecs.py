@@ -1,32 +1,26 @@
 """The decoders and the encoder of records and batches that the caller already holds."""
 
-import itertools
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
-from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.api.schemas import SchemaLike, load_schema
 from tfxio_lite.encoding.columns import (
     check_batch,
-    find_row,
-    make_lists,
-    split_lists,
-    strip_list_types,
 )
 from tfxio_lite.encoding.tfmd import to_arrow_schema
-from tfxio_lite.errors import DataError, SchemaError, quote
 from tfxio_lite.formats.records.encoder import encode_records
 from tfxio_lite.formats.records.example import ExampleColumns
 from tfxio_lite.formats.records.messages import Message
 from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.source import require_schema
+from tfxio_lite.tensors.ragged_splitter import RaggedSplitter
 
 
 class _BatchDecoder:
+    """What the two decoders share. A subclass names its kind of record."""
+
     _message: Message
 
     def __init__(self, schema: SchemaLike = None, *, limits: Limits | None = None) -> None:
@@ -66,6 +60,9 @@ class ExamplesToRecordBatchDecoder(_BatchDecoder):
     Args:
         schema: A TFMD schema or its path. Without one, each batch has its own columns.
         limits: Size limits on the input; past one, decoding raises DataError. See Limits.
+
+    Raises:
+        SchemaError: If the schema cannot be read, or has features that an Example cannot hold.
 
     Example:
         ExamplesToRecordBatchDecoder(schema).DecodeBatch([example.SerializeToString()])
@@ -107,13 +104,7 @@ class RecordBatchToExamplesEncoder:
 
     def __init__(self, schema: SchemaLike = None, *, allow_loss: bool = False) -> None:
         tfmd = load_schema(schema)
-        groups = {} if tfmd is None else tfmd.tensor_representation_group
-        self._ragged = {
-            name: (steps[0], _find_row_lengths(tensor.ragged_tensor))
-            for key in sorted(groups, reverse=True)  # so that the default group, "", prevails
-            for name, tensor in groups[key].tensor_representation.items()
-            if len(steps := tensor.ragged_tensor.feature_path.step) == 1
-        }
+        self._splitter = RaggedSplitter(tfmd, allow_loss=allow_loss)
         self._allow_loss = allow_loss
 
     def encode(self, record_batch: pa.RecordBatch) -> list[bytes]:
@@ -132,56 +123,4 @@ class RecordBatchToExamplesEncoder:
             TypeError: If `record_batch` is not a RecordBatch.
         """
         check_batch(record_batch)
-        names = record_batch.schema.names
-        if not self._ragged.keys().isdisjoint(names):
-            self._check_row_lengths(record_batch.schema)
-            columns = zip(names, record_batch.columns, strict=True)
-            pairs = [pair for name, column in columns for pair in self._split_column(name, column)]
-            unique: list[tuple[str, pa.Array]] = []
-            for name, array in pairs:  # tensors may share their row lengths
-                if not any(name == other and array.equals(same) for other, same in unique):
-                    unique.append((name, array))
-            record_batch = pa.record_batch([a for _, a in unique], [name for name, _ in unique])
-        return encode_records(record_batch, self._allow_loss)
-
-    def _check_row_lengths(self, schema: pa.Schema) -> None:
-        """Refuses a ragged tensor's column if its records would lack their row lengths."""
-        for field in schema:
-            _, partitions = self._ragged.get(field.name, (None, []))
-            item, depth = strip_list_types(field.type)
-            lacking = [feature for feature, _ in partitions if feature not in schema.names]
-            if lacking and depth <= len(partitions) and item != pa.null() and not self._allow_loss:
-                raise SchemaError(
-                    f"column {quote(field.name)} needs {len(partitions) + 1} levels of lists for "
-                    f"the row lengths {quote(lacking[0])} that the schema declares, but has "
-                    f"{depth}; to write it without them, pass allow_loss=True"
-                )
-
-    def _split_column(self, name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-        values, partitions = self._ragged.get(name, (name, []))
-        if name not in self._ragged or strip_list_types(column.type)[1] != len(partitions) + 1:
-            yield name, column
-            return
-        splits, items = split_lists(column)
-        for feature, size in partitions:
-            inner, items = split_lists(items)
-            lengths, rest = np.divmod(np.diff(inner), size)
-            if rest.any():
-                reason = f"column {quote(name)} has a list that does not make rows of {size}"
-                raise DataError(reason, row=find_row(int(rest.argmax()), [splits]), feature=name)
-            yield feature, make_lists(splits, pa.array(lengths), column)
-            splits = inner[splits]
-        yield values, make_lists(splits, items, column)
-
-
-def _find_row_lengths(
-    tensor: schema_pb2.TensorRepresentation.RaggedTensor,
-) -> list[tuple[str, int]]:
-    """Returns each feature of row lengths, with the number of items that a length of 1 means."""
-    parts = list(tensor.partition)
-    found = []
-    for at, part in enumerate(parts):
-        if part.HasField("row_length"):
-            uniform = itertools.takewhile(lambda p: p.uniform_row_length, parts[at + 1 :])
-            found.append((part.row_length, math.prod(p.uniform_row_length for p in uniform)))
-    return found
+        return encode_records(self._splitter.split(record_batch), allow_loss=self._allow_loss)
