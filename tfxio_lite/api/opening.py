@@ -32,7 +32,7 @@ from tfxio_lite.storage.listing import Files, FileSet
 from tfxio_lite.storage.partitions import find_partition
 from tfxio_lite.storage.remote import Filesystem
 from tfxio_lite.storage.tfds_features import Features, read_features
-from tfxio_lite.transforms.slicing import is_plain_name, join_slices, parse_split
+from tfxio_lite.transforms.slicing import expand_all, is_plain_name, join_slices, parse_split
 from tfxio_lite.transforms.tfds.tfds_source import apply_features
 
 _RECORD_FORMATS = ("example", "sequence_example", "elwc")
@@ -92,7 +92,7 @@ def open(
     if not isinstance(split, str | None):
         raise TypeError(f'split is one string, such as "train" or "train+test", not {split!r}')
     if split is not None:
-        split = "+".join(_expand_all(term, found) for term in split.split("+"))
+        split = expand_all(split, found)
     if split is None or is_plain_name(split):
         return _open_split(found, split, schema, format, reader_options)
     terms, infers = parse_split(split), asks_to_infer(schema)
@@ -102,12 +102,6 @@ def open(
     }
     joined = join_slices(terms, {name: get_file_source(io) for name, io in opened.items()})
     return with_source(opened[terms[0].name], add_schema(joined, schema) if infers else joined)
-
-
-def _expand_all(term: str, found: FileSet) -> str:
-    """In a folder of TensorFlow Datasets, "all" is the sum of the splits."""
-    names = tfds_layout.list_splits(found.listed) if term.strip() == "all" else []
-    return "+".join(names) if names and "all" not in names else term
 
 
 def _open_split(

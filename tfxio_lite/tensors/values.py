@@ -1,4 +1,8 @@
-"""Tensors without a framework: their specs, their flat parts, and their NumPy form."""
+"""Tensors without a framework.
+
+A `Spec` says which flat parts a tensor has in a packet. An `Assembler` builds arrays, SparseValues
+and RaggedValues of those, and `take_only_row` gives them without their batch dimension.
+"""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -80,7 +84,7 @@ class Spec:
 
 
 class Assembler:
-    """Builds tensors from a packet's parts, with no Python step for a dense one."""
+    """Builds tensors from a packet's parts, and runs no Python code for a dense one."""
 
     def __init__(self, specs: Mapping[str, Spec]) -> None:
         self.names = list(specs)

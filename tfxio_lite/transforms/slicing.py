@@ -1,4 +1,8 @@
-"""The slices and sums of splits, as in "train[:10%]+validation", and the source that one names."""
+"""The slices and sums that `open` takes as `split=`, such as "train[:10%]+validation".
+
+`parse_split` reads one, and `join_slices` makes its source: a shorter list of files, with a filter
+for those that a slice starts or ends in.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,8 +16,9 @@ from tfxio_lite.errors import quote
 from tfxio_lite.index.index import Index
 from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.sources.source import Findings, Source
+from tfxio_lite.storage import tfds_layout
 from tfxio_lite.storage.files import File, get_slice, with_slice
-from tfxio_lite.storage.listing import Match
+from tfxio_lite.storage.listing import FileSet, Match
 
 _BOUND = r"-?\d[\d_]*(?:shard)?|-?(?:\d+\.?\d*|\.\d+)%"
 _TERM = re.compile(
@@ -48,26 +53,30 @@ class Term(NamedTuple):
 
 
 def is_plain_name(split: str) -> bool:
+    """Tells whether `split=` is one name, with no slice and no sum."""
     return not re.search(r"[\[\]+]", split)
 
 
+def expand_all(split: str, found: FileSet) -> str:
+    """Returns `split=` with the sum of all splits for "all", in a folder of TensorFlow Datasets."""
+
+    def expand(term: str) -> str:
+        names = tfds_layout.list_splits(found.listed) if term.strip() == "all" else []
+        return "+".join(names) if names and "all" not in names else term
+
+    return "+".join(map(expand, split.split("+")))
+
+
 def parse_split(split: str) -> list[Term]:
-    """Returns the terms of a sum, or raises a ValueError. A unit holds for both of its bounds."""
+    """Returns the terms of a sum, or raises a ValueError."""
     terms = []
     for text in split.split("+"):
-        found = _TERM.fullmatch(text.strip())
-        units = set(re.findall("%|shard", text.partition("[")[2]))
-        if found is None or len(units) > 1 or (units != {"%"} and "." in text.partition("[")[2]):
+        if (term := _parse_term(text)) is None:
             raise ValueError(
                 f"split={quote(split)} is not a name, a slice or a sum, such as "
                 '"train[:10%]", "train[100:200]", "train[2shard]" or "train+validation"'
             )
-        unit = "".join(units)
-        start, stop = (found[key] and found[key].removesuffix(unit) for key in ("start", "stop"))
-        if found["shard"]:
-            start, stop = found["shard"], str(int(found["shard"]) + 1)
-            stop = None if stop == "0" else stop
-        terms.append(Term(found["name"], start, stop, unit))
+        terms.append(term)
     return terms
 
 
@@ -85,20 +94,35 @@ def join_slices(terms: Sequence[Term], splits: Mapping[str, Source]) -> Source:
                 f"the split {quote(name)} is not read as {quote(terms[0].name)} is; open each by "
                 "itself, and mix them"
             )
-    parts = [part for term in terms for part in _cut_files(term, splits[term.name])]
-    if not parts:
+    counted = [each for term in terms for each in _cut_files(term, splits[term.name])]
+    if not counted:
         raise ValueError("the slice of the split has no rows")
-    files = [file for file, _ in parts]
+    files = [file for file, _ in counted]
     listings = [source.files for source in splits.values() if source.files]
     chosen = [(file.path, get_slice(file)) for file in files]
     listed = listings[0].join(listings[1:], partial(_pick_files, chosen))
     joined = replace(first, files=listed, findings=Findings())
-    counts = {at: count for at, (_, count) in enumerate(parts) if count is not None}
+    counts = {at: count for at, (_, count) in enumerate(counted) if count is not None}
     if len(counts) == len(files) and joined.config.trusts_stored_counts:
         joined.findings.index = Index(files, joined.whole_reader, counts)
     if not any(map(get_slice, files)):
         return joined
     return joined.with_first_filter(Keep(InSlice(tuple(map(get_slice, files)))))
+
+
+def _parse_term(text: str) -> Term | None:
+    """A unit holds for both bounds, and only percentages may have fractions."""
+    found = _TERM.fullmatch(text.strip())
+    _, _, bounds = text.partition("[")
+    units = set(re.findall("%|shard", bounds))
+    if found is None or len(units) > 1 or ("." in bounds and units != {"%"}):
+        return None
+    unit = "".join(units)
+    if shard := found["shard"]:
+        is_last = int(shard) == -1
+        return Term(found["name"], shard, None if is_last else str(int(shard) + 1), unit)
+    start, stop = (found[key] and found[key].removesuffix(unit) for key in ("start", "stop"))
+    return Term(found["name"], start, stop, unit)
 
 
 def _cut_files(term: Term, split: Source) -> list[tuple[File, int | None]]:
@@ -107,15 +131,16 @@ def _cut_files(term: Term, split: Source) -> list[tuple[File, int | None]]:
     if term.start is None and term.stop is None:
         return [(file, catalog.index.counts.get(at)) for at, file in enumerate(catalog.files)]
     counts = catalog.counts()
-    rows, before = term.find_rows(counts), 0
-    parts: list[tuple[File, int | None]] = []
+    rows = term.find_rows(counts)
+    before = 0  # the rows of earlier files
+    counted: list[tuple[File, int | None]] = []
     for file, count in zip(catalog.files, counts, strict=True):
         start, stop = max(rows.start - before, 0), min(rows.stop - before, count)
         before += count
         if start < stop:
             bounds = start, stop if stop < count else UNBOUNDED  # skipped records have numbers too
-            parts.append((file if stop - start == count else with_slice(file, bounds), count))
-    return parts
+            counted.append((file if stop - start == count else with_slice(file, bounds), count))
+    return counted
 
 
 def _pick_files(
