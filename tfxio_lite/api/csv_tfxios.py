@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfxio_lite.api.file_listing import list_for_beam, to_file_set
 from tfxio_lite.api.pcollections import BeamRecordTFXIO
 from tfxio_lite.api.raw_tfxio import RawFileTFXIO, get_source_for_raw
-from tfxio_lite.api.schemas import SchemaLike, add_schema
+from tfxio_lite.api.schemas import SchemaLike, make_source
 from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.formats.csv.csv_config import CsvFilesConfig, CsvRowsConfig
 from tfxio_lite.formats.csv.dialect import CsvOptions
@@ -101,7 +101,9 @@ class CsvTFXIO(RawFileTFXIO):
             null_values=_to_tuple(null_values),
         )
         self._config = CsvFilesConfig(options, raw_record_column_name)
-        source = _make_source(to_file_set(file_pattern, filesystem), self._config, schema, limits)
+        source = _make_csv_source(
+            to_file_set(file_pattern, filesystem), self._config, schema, limits
+        )
         self._set_source(source, telemetry_descriptors)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> beam.PTransform:
@@ -170,15 +172,17 @@ class BeamRecordCsvTFXIO(BeamRecordTFXIO):
             thousands=thousands,
             null_values=_to_tuple(null_values),
         )
-        source = _make_source(None, CsvRowsConfig(options, raw_record_column_name), schema, limits)
+        source = _make_csv_source(
+            None, CsvRowsConfig(options, raw_record_column_name), schema, limits
+        )
         self.physical_format = physical_format
         self._set_source(source, telemetry_descriptors)
 
 
-def _make_source(
+def _make_csv_source(
     files: FileSet | None, config: CsvRowsConfig, schema: SchemaLike, limits: Limits | None
 ) -> Source:
-    source = add_schema(Source(files, config, limits=limits or Limits()), schema)
+    source = make_source(files, config, schema, limits)
     config.check_names(source.declared_schema)
     return source
 

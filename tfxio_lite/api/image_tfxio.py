@@ -7,14 +7,13 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from tfxio_lite.api.file_tfxio import FileTFXIO
-from tfxio_lite.api.schemas import SchemaLike, add_schema
+from tfxio_lite.api.schemas import SchemaLike, make_source
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.detection import DataScreen, is_companion
 from tfxio_lite.formats.registry import find_by_suffix, register_built_in
 from tfxio_lite.formats.tables.image_folders import ImageConfig, ImageFormat
 from tfxio_lite.hashing import digest
 from tfxio_lite.limits import Limits
-from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.class_folders import find_labels
 from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import FileSet, Match
@@ -49,8 +48,7 @@ class ImagesTFXIO(FileTFXIO):
         files.screen = partial(_screen_images, by_folder)
         labels = [by_folder[os.path.dirname(file.path)] for file in files.files]
         config = ImageConfig(format, format.name, digest(labels))
-        source = Source(files, config, limits=format.limits)
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+        self._set_source(make_source(files, config, schema, limits), telemetry_descriptors)
 
 
 def holds_images(matches: Sequence[Match]) -> bool:

@@ -9,13 +9,12 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from tfxio_lite.api.file_tfxio import FileTFXIO
-from tfxio_lite.api.schemas import SchemaLike, add_schema, asks_to_infer, load_schema
+from tfxio_lite.api.schemas import SchemaLike, asks_to_infer, load_schema, make_source
 from tfxio_lite.api.tfxio import TFXIO
 from tfxio_lite.errors import DataError, errors_name_file
 from tfxio_lite.formats.tables.memory_table import MemoryFormat
 from tfxio_lite.formats.tables.table_config import TableConfig
 from tfxio_lite.limits import Limits
-from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.listing import FileSet
 from tfxio_lite.storage.memory_store import PATH, MemoryStore
 
@@ -56,8 +55,8 @@ class MemoryTFXIO(FileTFXIO):
         with errors_name_file(PATH):
             format = MemoryFormat(rows)
         files = FileSet(PATH, store=MemoryStore(format.size, format.find_digest))
-        source = Source(files, TableConfig(format, "memory"), limits=limits)
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+        config = TableConfig(format, "memory")
+        self._set_source(make_source(files, config, schema, limits), telemetry_descriptors)
         self.NumRows()  # it reads no rows, and refuses unfit columns at the call
 
     def SaveRowCounts(self) -> None:

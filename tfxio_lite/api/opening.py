@@ -22,6 +22,7 @@ from tfxio_lite.formats.records.containers import PARQUET_COLUMN
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.formats.registry import find_format, list_formats
 from tfxio_lite.formats.tables.format import Format
+from tfxio_lite.formats.tables.table_config import TableConfig
 from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.access import get_file_source
@@ -230,11 +231,11 @@ def _construct(
     files: FileSet, format: str | Format, schema: SchemaLike, options: dict[str, Any]
 ) -> FileTFXIO:
     if isinstance(format, Format):
-        return TableTFXIO(files, format, schema, **options)
+        return TableTFXIO(files, TableConfig(format), schema, **options)
     entry = find_format(format)
     if entry is None:
         raise TypeError(f"format must be a name or an instance of Format, not {format!r}")
     if not issubclass(entry.constructor, Format):
         return cast(FileTFXIO, entry.constructor(files, schema=schema, **options))
     own = {name: options.pop(name) for name in options.keys() - _SOURCE_OPTIONS}
-    return TableTFXIO(files, entry.constructor(**own), schema, **options)
+    return TableTFXIO(files, TableConfig(entry.constructor(**own)), schema, **options)

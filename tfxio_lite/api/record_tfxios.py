@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tfxio_lite.api.file_listing import to_file_set
 from tfxio_lite.api.raw_tfxio import RawFileTFXIO
-from tfxio_lite.api.schemas import SchemaLike, add_schema
+from tfxio_lite.api.schemas import SchemaLike, make_source
 from tfxio_lite.formats.records.proto_types import DescriptorSet, MessageType, find_descriptor
 from tfxio_lite.formats.records.record_config import (
     EXAMPLE_LISTS,
@@ -29,8 +29,8 @@ def make_record_source(
     files: FileSet | None, config: RecordConfig, schema: SchemaLike, limits: Limits | None
 ) -> Source:
     """Returns a source of records. A schema that does not suit them fails here, not later."""
-    source = add_schema(Source(files, config, limits=limits or Limits()), schema)
-    _ = source.whole_reader  # checks the schema
+    source = make_source(files, config, schema, limits)
+    _ = source.whole_reader
     return source
 
 

@@ -1,5 +1,6 @@
-"""Loads the TFMD schema that a `schema` argument stands for."""
+"""Loads the TFMD schema that a `schema` argument stands for, and gives it to a Source."""
 
+import codecs
 import os
 import re
 from collections.abc import Mapping, MutableSequence
@@ -11,6 +12,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfxio_lite.analysis.inference import infer_schema
 from tfxio_lite.encoding.joining import limit_features
 from tfxio_lite.errors import SchemaError, quote
+from tfxio_lite.formats.interface import ReaderConfig
 from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.listing import FileSet
@@ -23,9 +25,16 @@ _MOST_STRUCTS = 48  # protobuf parses 100 nested messages, and each struct is tw
 _LEGACY_FIELD = re.compile(r"^\s*generate_legacy_feature_spec\s*:\s*false\s*$", re.MULTILINE)
 
 
-def asks_to_infer(source: SchemaLike) -> bool:
+def asks_to_infer(schema: SchemaLike) -> bool:
     """Returns whether a `schema` argument is "infer"."""
-    return isinstance(source, str) and source == "infer"
+    return isinstance(schema, str) and schema == "infer"
+
+
+def make_source(
+    files: FileSet | None, config: ReaderConfig, schema: SchemaLike, limits: Limits | None
+) -> Source:
+    """Returns the Source of a constructor's arguments."""
+    return add_schema(Source(files, config, limits=limits or Limits()), schema)
 
 
 def add_schema(source: Source, schema: SchemaLike) -> Source:
@@ -37,22 +46,22 @@ def add_schema(source: Source, schema: SchemaLike) -> Source:
     return source.with_schema(load_schema(schema, source.limits))
 
 
-def load_schema(source: SchemaLike, limits: Limits | None = None) -> schema_pb2.Schema | None:
+def load_schema(given: SchemaLike, limits: Limits | None = None) -> schema_pb2.Schema | None:
     """Returns a private copy of a Schema, that of a file, or that of a dict of features."""
-    if source is None:
+    if given is None:
         return None
-    if asks_to_infer(source):
+    if asks_to_infer(given):
         raise SchemaError('schema="infer" needs files to read; pass the InferSchema() of some')
-    if isinstance(source, str | os.PathLike):
-        schema = _read(os.fspath(source))
-    elif isinstance(source, schema_pb2.Schema):
-        schema = source
-    elif isinstance(source, Mapping):
-        schema = to_schema(source)
+    if isinstance(given, str | os.PathLike):
+        schema = _read(os.fspath(given))
+    elif isinstance(given, schema_pb2.Schema):
+        schema = given
+    elif isinstance(given, Mapping):
+        schema = to_schema(given)
     else:
         raise TypeError(
             'schema must be a TFMD Schema, the path of one, a dict of tf.io\'s features, "infer" '
-            f"or None, not a {type(source).__module__}.{type(source).__qualname__}"
+            f"or None, not a {type(given).__module__}.{type(given).__qualname__}"
         )
     _check_depth(schema, limits or Limits())
     schema = schema_pb2.Schema.FromString(schema.SerializeToString())
@@ -97,7 +106,7 @@ def _read(path: str) -> schema_pb2.Schema:
 
 
 def _parse(data: bytes) -> schema_pb2.Schema:
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16").encode()
     # Every feature of a binary schema has a tag or a length that is a control character.
     if re.search(rb"[\x00-\x08\x0e-\x1f]", data):

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.api.file_listing import list_for_beam, to_file_set
 from tfxio_lite.api.file_tfxio import FileTFXIO
 from tfxio_lite.api.raw_tfxio import get_source_for_raw
-from tfxio_lite.api.schemas import SchemaLike, add_schema
+from tfxio_lite.api.schemas import SchemaLike, add_schema, make_source
 from tfxio_lite.formats.avro.avro_format import AvroFormat
 from tfxio_lite.formats.json_lines.json_format import JsonLinesConfig, JsonLinesFormat
 from tfxio_lite.formats.json_lines.json_types import Declared
 from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.formats.registry import register_built_in
 from tfxio_lite.formats.tables import arrow
-from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.formats.tables.table_config import TableConfig
 from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.formats.tables.text import TextFormat
@@ -31,95 +30,57 @@ if TYPE_CHECKING:
 
 
 class TableTFXIO(FileTFXIO):
-    """What `open` returns for the files of a `Format`."""
+    """What `open` returns for the files of a `Format`. A subclass only makes its format."""
 
     def __init__(
         self,
         files: FileSet,
-        format: Format,
+        config: TableConfig,
         schema: SchemaLike = None,
         *,
         telemetry_descriptors: Sequence[str] | None = None,
         limits: Limits | None = None,
     ) -> None:
-        source = Source(files, TableConfig(format), limits=limits or Limits())
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+        self._set_source(make_source(files, config, schema, limits), telemetry_descriptors)
 
 
 @register_built_in(JsonLinesFormat.name, JsonLinesFormat.suffixes)
-class JsonLinesTFXIO(FileTFXIO):
+class JsonLinesTFXIO(TableTFXIO):
     """What `open` returns for JSON Lines."""
 
-    def __init__(
-        self,
-        files: FileSet,
-        schema: SchemaLike = None,
-        *,
-        encoding: str | None = None,
-        telemetry_descriptors: Sequence[str] | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        format = JsonLinesFormat(limits or Limits(), encoding)
+    def __init__(self, files: FileSet, *, encoding: str | None = None, **options: Any) -> None:
+        format = JsonLinesFormat(options.get("limits") or Limits(), encoding)
         config = JsonLinesConfig(format, format.fingerprint_name)
-        source = add_schema(Source(files, config, limits=format.limits), schema)
-        if source.schema is not None:
-            format = replace(format, declared=Declared.of(source.schema.feature))
-            source = source.with_config(replace(config, format=format))
-        self._set_source(source, telemetry_descriptors)
+        super().__init__(files, config, **options)
+        if self.schema is not None:  # which may have been inferred just now
+            format = replace(format, declared=Declared.of(self.schema.feature))
+            self._source = self._source.with_config(replace(config, format=format))
 
 
 @register_built_in(TextFormat.name)
-class TextTFXIO(FileTFXIO):
+class TextTFXIO(TableTFXIO):
     """What `open` returns for lines of text."""
 
-    def __init__(
-        self,
-        files: FileSet,
-        schema: SchemaLike = None,
-        *,
-        encoding: str | None = None,
-        telemetry_descriptors: Sequence[str] | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        format = TextFormat(limits or Limits(), encoding)
-        source = Source(files, TableConfig(format, format.fingerprint_name), limits=format.limits)
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+    def __init__(self, files: FileSet, *, encoding: str | None = None, **options: Any) -> None:
+        format = TextFormat(options.get("limits") or Limits(), encoding)
+        super().__init__(files, TableConfig(format, format.fingerprint_name), **options)
 
 
 @register_built_in(arrow.ArrowFormat.name, arrow.ArrowFormat.suffixes, arrow.MAGIC)
-class ArrowTFXIO(FileTFXIO):
+class ArrowTFXIO(TableTFXIO):
     """What `open` returns for Arrow IPC."""
 
-    def __init__(
-        self,
-        files: FileSet,
-        schema: SchemaLike = None,
-        *,
-        telemetry_descriptors: Sequence[str] | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        config = TableConfig(arrow.ArrowFormat(), "arrow")
-        source = Source(files, config, limits=limits or Limits())
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+    def __init__(self, files: FileSet, **options: Any) -> None:
+        super().__init__(files, TableConfig(arrow.ArrowFormat(), "arrow"), **options)
 
 
 @register_built_in(TarFormat.name, TarFormat.suffixes)
-class TarTFXIO(FileTFXIO):
+class TarTFXIO(TableTFXIO):
     """What `open` returns for tar files in WebDataset's layout."""
 
-    def __init__(
-        self,
-        files: FileSet,
-        schema: SchemaLike = None,
-        *,
-        typed: bool = True,
-        telemetry_descriptors: Sequence[str] | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        format = TarFormat(limits or Limits(), typed)
-        config = TableConfig(format, "tar" if typed else "tar of bytes")
-        source = Source(files, config, limits=format.limits)
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+    def __init__(self, files: FileSet, *, typed: bool = True, **options: Any) -> None:
+        format = TarFormat(options.get("limits") or Limits(), typed)
+        super().__init__(files, TableConfig(format, "tar" if typed else "tar of bytes"), **options)
 
 
 @register_built_in("parquet", magic=b"PAR1")
@@ -227,5 +188,5 @@ class AvroTFXIO(FileTFXIO):
         filesystem: Filesystem | None = None,
     ) -> None:
         config = TableConfig(AvroFormat(limits), "avro")
-        source = Source(to_file_set(files, filesystem), config, limits=limits or Limits())
-        self._set_source(add_schema(source, schema), telemetry_descriptors)
+        source = make_source(to_file_set(files, filesystem), config, schema, limits)
+        self._set_source(source, telemetry_descriptors)
