@@ -2,37 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, cast
 
-from tensorflow_metadata.proto.v0 import schema_pb2
-
 from tfxio_lite.api.file_tfxio import FileTFXIO, with_source
+from tfxio_lite.api.format_choice import choose_format, find_features, find_sound_files
 from tfxio_lite.api.image_tfxio import holds_images
 from tfxio_lite.api.memory_tfxio import ArrowStream, MemoryTFXIO, is_table
 from tfxio_lite.api.schemas import SchemaLike, add_schema, asks_to_infer, load_schema
 from tfxio_lite.api.table_tfxios import TableTFXIO
 from tfxio_lite.encoding.columns import SEQUENCE, SOURCE_TYPE, find_leaves
-from tfxio_lite.errors import DataError, describe_unknown
-from tfxio_lite.formats.detection import DataScreen, detect_format
-from tfxio_lite.formats.records.containers import PARQUET_COLUMN
+from tfxio_lite.errors import describe_unknown
+from tfxio_lite.formats.detection import DataScreen
 from tfxio_lite.formats.records.skipping import SkipLedger
 from tfxio_lite.formats.registry import find_format, list_formats
 from tfxio_lite.formats.tables.format import Format
 from tfxio_lite.formats.tables.table_config import TableConfig
-from tfxio_lite.formats.tables.text import COLUMN, TextFormat
 from tfxio_lite.limits import Limits
 from tfxio_lite.sources.access import get_file_source
-from tfxio_lite.storage import tfds_layout
 from tfxio_lite.storage.artifacts import narrow_to_folders
-from tfxio_lite.storage.files import File, get_folders
 from tfxio_lite.storage.listing import Files, FileSet
-from tfxio_lite.storage.partitions import find_partition
 from tfxio_lite.storage.remote import Filesystem
-from tfxio_lite.storage.tfds_features import Features, read_features
 from tfxio_lite.transforms.slicing import expand_all, is_plain_name, join_slices, parse_split
 from tfxio_lite.transforms.tfds.tfds_source import apply_features
 
@@ -51,19 +41,15 @@ def open(
 ) -> FileTFXIO:
     """Opens files, or a table in memory. Format and compression are told from the content.
 
-    Example:
-        io = open("examples/Split-train", schema="schema.pbtxt")
-        for batch in io.RecordBatches(batch_size=1024): ...
-
     Args:
         files: A path, folder, glob or URL, or a list of them. In a folder or glob, files such as
-            a README or an index are left out; docs/files.md has the rules. Or a table: one of
-            pyarrow, pandas or Polars, or anything with `__arrow_c_stream__`. A stream is read
-            to its end here. Of the other arguments, a table takes `schema`, `limits` and
-            `on_corrupt`.
+            a README or an index are left out. Or a table: one of pyarrow, pandas or Polars, or
+            anything with `__arrow_c_stream__`. A stream is read to its end here. Of the other
+            arguments, a table takes `schema`, `limits` and `on_corrupt`.
         schema: A TFMD schema, the path of one in text, binary or JSON form, a schema
-            artifact's folder, "infer" (which reads all rows once) or None. With None, a folder of
-            TensorFlow Datasets has the schema and the tensors of its features.json.
+            artifact's folder, a dict of tf.io's features, "infer" (which reads all rows once) or
+            None. With None, a folder of TensorFlow Datasets has the schema and the tensors of its
+            features.json.
         format: Overrides detection: "example", "sequence_example", "parquet", "csv", "avro",
             "jsonl", "text", "arrow", "images", "tar", the name of a registered Format, or an
             instance of one. "elwc", for TF-Ranking's ExampleListWithContext, is never detected.
@@ -82,6 +68,10 @@ def open(
         SchemaError: If the schema cannot be read, or does not suit the format.
         ValueError: If the format is unknown, or a folder holds several splits or data sets.
         TypeError: If a table comes with an option for files, or `files` is a source already.
+
+    Example:
+        io = tfxio_lite.open("examples/Split-train", schema="schema.pbtxt")
+        for batch in io.RecordBatches(batch_size=1024): ...
     """
     if is_table(files):
         options = {"format": format, "split": split, "filesystem": filesystem, **reader_options}
@@ -96,9 +86,22 @@ def open(
         split = expand_all(split, found)
     if split is None or is_plain_name(split):
         return _open_split(found, split, schema, format, reader_options)
-    terms, infers = parse_split(split), asks_to_infer(schema)
+    return _open_slices(found, split, schema, format, reader_options)
+
+
+def _open_slices(
+    found: FileSet,
+    split: str,
+    schema: SchemaLike,
+    format: str | Format | None,
+    options: dict[str, Any],
+) -> FileTFXIO:
+    """Opens each split that a slice or a sum names. A schema is inferred from the joined rows."""
+    terms = parse_split(split)
+    infers = asks_to_infer(schema)
+    given = None if infers else schema
     opened = {
-        name: _open_split(found, name, None if infers else schema, format, reader_options, infers)
+        name: _open_split(found, name, given, format, options, ignores_features=infers)
         for name in dict.fromkeys(term.name for term in terms)
     }
     joined = join_slices(terms, {name: get_file_source(io) for name, io in opened.items()})
@@ -111,23 +114,19 @@ def _open_split(
     schema: SchemaLike,
     format: str | Format | None,
     options: dict[str, Any],
+    *,
     ignores_features: bool = False,
 ) -> FileTFXIO:
+    """Opens one split, or for None all that was found."""
     reader_options = dict(options)
     if split is not None:
-        given, found = found.patterns, narrow_to_folders(found, split)
-        assert isinstance(found.screen, DataScreen)
-        folders = frozenset(found.patterns).difference(given)
-        found.screen = replace(found.screen, split=split, split_folders=folders)
+        found = _narrow_to_split(found, split)
     limits = reader_options.get("limits") or Limits()
     tfmd = None if asks_to_infer(schema) else load_schema(schema, limits)
     if format is None and holds_images(found.matches):
         format = "images"
     if format is None:
-        text = _make_text_format(tfmd, reader_options, limits)
-        format = detect_format(_find_sound_files(found), limits, text)
-        if format == "parquet" and _holds_tfds_records(found, tfmd, limits):
-            format = "example"
+        format = choose_format(found, tfmd, reader_options, limits)
         if format == "example" and tfmd and any(f.name == SEQUENCE for f in tfmd.feature):
             format = "sequence_example"
     if format not in _RECORD_FORMATS:
@@ -136,62 +135,21 @@ def _open_split(
             _construct(found, format, tfmd or schema, reader_options), on_corrupt
         )
     if not reader_options.get("raw_record_column_name"):
-        _find_sound_files(found)  # so that a wrong path is an error here, as without `format`
+        find_sound_files(found)  # so that a wrong path is an error here, as without `format`
     io = _construct(found, format, tfmd or schema, reader_options)
     if format != "example" or schema is not None or ignores_features:
         return io
-    features = _find_features(found, limits)
+    features = find_features(found, limits)
     return with_source(io, apply_features(get_file_source(io), features)) if features else io
 
 
-def _find_features(found: FileSet, limits: Limits) -> Features | None:
-    try:
-        _ = found.files
-    except (ValueError, FileNotFoundError):  # `_find_sound_files` has decided to raise it later
-        return None
-    return read_features(found, limits)
-
-
-def _holds_tfds_records(found: FileSet, schema: schema_pb2.Schema | None, limits: Limits) -> bool:
-    """A schema that names the column of the records asks for the table as it is."""
-    if schema is not None and any(feature.name == PARQUET_COLUMN for feature in schema.feature):
-        return False
-    is_shard = any(tfds_layout.get_container(file) == "parquet" for file in found.listed)
-    return is_shard and _find_features(found, limits) is not None
-
-
-def _make_text_format(
-    schema: schema_pb2.Schema | None, options: dict[str, Any], limits: Limits
-) -> TextFormat | None:
-    """Returns the format of a corpus, unless the schema or an option asks for a table."""
-    if options.keys() - _SOURCE_OPTIONS - {"encoding", "on_corrupt"}:
-        return None
-    if schema is not None and all(feature.name != COLUMN for feature in schema.feature):
-        return None
-    return TextFormat(limits, options.get("encoding"))
-
-
-def _find_sound_files(found: FileSet) -> Sequence[File]:
-    """A fault in some partitions is raised at first use, as a Filter may yet leave them out."""
-    try:
-        return found.files
-    except ValueError as error:
-        if isinstance(error, DataError) or not _has_splits_above_partitions(found):
-            for sample in found.sample_partitions():
-                with suppress(ValueError, FileNotFoundError):
-                    return sample.files
-        raise
-
-
-def _has_splits_above_partitions(found: FileSet) -> bool:
-    """Returns whether the splits or data sets may lie where no Filter can leave them out."""
-    try:
-        with suppress(DataError, FileNotFoundError):
-            _ = found.without(bool).files  # those of no partition
-    except ValueError:
-        return True
-    folders = (get_folders(file) for file in found.listed if find_partition(file))
-    return len({tuple(takewhile(lambda name: "=" not in name, each)) for each in folders}) > 1
+def _narrow_to_split(found: FileSet, split: str) -> FileSet:
+    """Returns a split's folders, or where it has none, a listing that screens files by name."""
+    narrowed = narrow_to_folders(found, split)
+    assert isinstance(narrowed.screen, DataScreen)
+    folders = frozenset(narrowed.patterns).difference(found.patterns)
+    narrowed.screen = replace(narrowed.screen, split=split, split_folders=folders)
+    return narrowed
 
 
 def _open_table(table: object, schema: SchemaLike, options: dict[str, Any]) -> FileTFXIO:
