@@ -1,4 +1,4 @@
-"""The outputs of a source that reads files."""
+"""FileTFXIO, the public methods of every source of files. The packages below do their work."""
 
 from __future__ import annotations
 
@@ -62,9 +62,15 @@ class FileTFXIO(BuiltInTFXIO):
 
     Each output takes an options object, keywords, or both. Keywords alone default to one pass in
     order; the options classes default to shuffled and endless.
+
+    Example:
+        io = tfxio_lite.open("trips.parquet").Filter(pc.field("fare") > 0)
+        loader = io.Project(["fare", "tips"]).Loader(batch_size=256, label_key="tips")
     """
 
     _min_bundle_size = 0
+
+    # The outputs.
 
     def RecordBatches(
         self,
@@ -80,23 +86,25 @@ class FileTFXIO(BuiltInTFXIO):
             columns: Read only these, in this order: names, or paths into structs.
             **keywords: The options of `TFDataset` from `batch_size` to `num_threads`.
 
+        Returns:
+            A generator. A loop over it after its end is an error.
+
         Raises:
             DataError: While iterating, if the data is damaged or does not fit the schema.
             SchemaError: If a column is unknown.
+            TypeError, ValueError: If an option is not valid.
 
         Example:
             for batch in io.RecordBatches(batch_size=1024):
                 print(batch["fare"])
         """
         checked = check_options(options, keywords, RecordBatchesOptions)
-        if columns is None:
-            return SinglePass(
-                scan(self._source.scannable, with_drawn_seed(checked)), "RecordBatches"
-            )
-        paths = find_in_source(self._source, check_paths(columns))
-        rows = self._source.select(paths).scannable
-        batches: Iterator[pa.RecordBatch] = scan(rows, with_drawn_seed(checked))
-        return SinglePass((select_batch(batch, paths) for batch in batches), "RecordBatches")
+        paths = None if columns is None else find_in_source(self._source, check_paths(columns))
+        source = self._source if paths is None else self._source.select(paths)
+        batches = scan(source.scannable, with_drawn_seed(checked))
+        if paths is not None:
+            batches = (select_batch(batch, paths) for batch in batches)
+        return SinglePass(batches, "RecordBatches")
 
     def NumpyBatches(
         self, options: AnyOptions | None = None, **keywords: Unpack[TensorKeywords]
@@ -110,7 +118,8 @@ class FileTFXIO(BuiltInTFXIO):
             **keywords: The options of `TFDataset`.
 
         Raises:
-            SchemaError: If the tensors are not known.
+            SchemaError: If the tensors are not known, or a label is not one of them.
+            TypeError, ValueError: If an option is not valid.
             DataError: While iterating, if the data is damaged or does not fit a tensor.
 
         Example:
@@ -153,9 +162,8 @@ class FileTFXIO(BuiltInTFXIO):
             loader = io.Loader(batch_size=256, framework="torch", label_key="tips")
         """
         rows, plan = self._source.scannable, self._make_plan()
-        return Loader(
-            rows, plan, SourceIdentity(self._source), options, keywords, framework, device
-        )
+        identity = SourceIdentity(self._source)
+        return Loader(rows, plan, identity, options, keywords, framework, device)
 
     def TFDataset(
         self,
@@ -237,7 +245,8 @@ class FileTFXIO(BuiltInTFXIO):
             **keywords: The options of `TFDataset`.
 
         Raises:
-            SchemaError: If the tensors are not known.
+            SchemaError: If the tensors are not known, or a label is not one of them.
+            TypeError, ValueError: If an option is not valid.
 
         Example:
             loader = DataLoader(io.TorchDataset(batch_size=256, shuffle=True), batch_size=None)
@@ -250,6 +259,37 @@ class FileTFXIO(BuiltInTFXIO):
         follows_ranks = checked.num_shards == 1 and "num_shards" not in keywords
         return TorchDataset(source.scannable, plan, checked, SourceIdentity(source), follows_ranks)
 
+    def Rows(
+        self,
+        *,
+        seed: int = 0,
+        label_key: str | Sequence[str] | None = None,
+        weight_key: str | None = None,
+    ) -> IndexedRows:
+        """Returns the rows as a sequence, for DataLoader's samplers, Trainer and Grain.
+
+        Rows are numbered in file order, after filters. This call counts them. Where a format cannot
+        seek, a row costs its whole block; `Cache` mends that.
+
+        Args:
+            seed: With the epoch and a row's origin, decides its randomness, as `shuffle_seed` does.
+            label_key: As for `TFDataset`. With one, each row is a tuple.
+            weight_key: As for `TFDataset`.
+
+        Raises:
+            SchemaError: If the tensors are not known, or a label is not one of them.
+            TypeError: If the source is a mix.
+
+        Example:
+            loader = DataLoader(io.Cache().Rows(), batch_size=256, sampler=sampler)
+        """
+        keywords = {"shuffle_seed": seed, "label_key": label_key, "weight_key": weight_key}
+        options = check_options(None, keywords)
+        plan, source = self._make_plan(), self._source
+        if source.files is None:
+            raise TypeError("a mix's rows have no numbers; use the Rows of each of its sources")
+        return IndexedRows(source.catalog, plan, options, source.fingerprint.files)
+
     def BeamSource(
         self, batch_size: int | None = None, *, projections: Sequence[str] | None = None
     ) -> beam.PTransform:
@@ -258,6 +298,9 @@ class FileTFXIO(BuiltInTFXIO):
         Args:
             batch_size: The most rows in a batch. By default, 1,024 rows or 16 MiB.
             projections: The names of the columns to read; by default, all.
+
+        Raises:
+            SchemaError: If a column is unknown.
 
         Example:
             batches = pipeline | io.BeamSource(batch_size=1024)
@@ -317,6 +360,8 @@ class FileTFXIO(BuiltInTFXIO):
 
         return make_data_frame(spark, prepare_rows(self, columns, plain))
 
+    # Sources that are made of this one.
+
     def Filter(
         self, predicate: filtering.Computation, *, version: filtering.Version = None
     ) -> Self:
@@ -352,8 +397,8 @@ class FileTFXIO(BuiltInTFXIO):
 
         Raises:
             SchemaError: If the key is not a column.
-            ValueError: If a share is not positive, or the rows are one side of a split that had
-                this key and seed.
+            ValueError: If a share is not positive, the rows are one side of a split that had this
+                key and seed, or they are windows and there is no key.
 
         Example:
             splits = io.Split({"train": 0.8, "eval": 0.2}, key="user_id")
@@ -389,6 +434,65 @@ class FileTFXIO(BuiltInTFXIO):
             SchemaError: If the files have a column of either name.
         """
         return self._change(filtering.add_origin)
+
+    def Windows(
+        self,
+        name: StepNames,
+        size: int | Mapping[str, int],
+        *,
+        stride: int = 1,
+        pad: bool = False,
+    ) -> Self:
+        """Returns a source in which each window of consecutive steps is a row.
+
+        The columns with steps get a leading dimension of `size`, and the others repeat. No window
+        crosses from one row to the next. Neighbouring windows share their memory until they are
+        decoded, so images are shuffled while they are still encoded.
+
+        Args:
+            name: What holds the steps: a prefix such as "steps", a struct, "##SEQUENCE##", or a
+                list of columns of lists.
+            size: The steps in a window. Or a dict of sizes by column or prefix: all columns start
+                at the same step, and those that it lacks take the largest size.
+            stride: The steps from the start of one window to that of the next.
+            pad: Whether windows go on to start at an episode's last steps. The last step then
+                repeats, and the tensor "window_mask" is true where a step is real.
+
+        Raises:
+            SchemaError: If no column of lists has this name, or this follows `Windows` or `Map`.
+            TypeError, ValueError: If a size or the stride is not a positive integer.
+            DataError: While reading, if an episode's columns differ in their number of steps.
+
+        Example:
+            io.Windows("steps", {"steps/observation": 2, "steps/action": 16}, pad=True)
+        """
+        self._refuse_map("Windows")
+        projection = self._source.projection  # which the parts of a mix do not have yet
+
+        def change(part: Source) -> Source:
+            return make_windows(part.project(projection), name, size, stride=stride, pad=pad)
+
+        return self._with_source(self._source.project(None).map_parts(change))
+
+    def Cache(self, folder: PathLike | None = None) -> Self:
+        """Returns the same source, whose rows come from a local file that its first read builds.
+
+        The file holds the projected columns, after filters and derived columns. It is mapped into
+        memory, shuffled uniformly whatever its size, and shared by the machine's processes. It is
+        built again if the data changes. After a function without a `version`, it lasts only for
+        this process.
+
+        Args:
+            folder: A local folder. By default, one in the user's private cache.
+
+        Raises:
+            ValueError: If the folder is a URL or a file.
+
+        Example:
+            loader = io.WithColumns({"ids": tokenize}, version=1).Cache().Loader(batch_size=256)
+        """
+        projection = self._source.projection  # which the parts of a mix do not have yet
+        return self._change(lambda part: add_cache(part, folder, projection))
 
     def Fit(self) -> Self:
         """Returns a source whose open ops are filled in from these rows, the same every time.
@@ -430,60 +534,6 @@ class FileTFXIO(BuiltInTFXIO):
         row_map = RowMap((function,)) if earlier is None else earlier.then(function)
         return self._with_source(replace(self._source, row_map=row_map))
 
-    def Windows(
-        self,
-        name: StepNames,
-        size: int | Mapping[str, int],
-        *,
-        stride: int = 1,
-        pad: bool = False,
-    ) -> Self:
-        """Returns a source in which each window of consecutive steps is a row.
-
-        The columns with steps get a leading dimension of `size`, and the others repeat. No window
-        crosses from one row to the next. Neighbouring windows share their memory until they are
-        decoded, so images are shuffled while they are still encoded.
-
-        Args:
-            name: What holds the steps: a prefix such as "steps", a struct, "##SEQUENCE##", or a
-                list of columns of lists.
-            size: The steps in a window. Or a dict of sizes by column or prefix: all columns start
-                at the same step, and those that it lacks take the largest size.
-            stride: The steps from the start of one window to that of the next.
-            pad: Whether windows go on to start at an episode's last steps. The last step then
-                repeats, and the tensor "window_mask" is true where a step is real.
-
-        Raises:
-            SchemaError: If no column of lists has this name.
-            TypeError, ValueError: If a size or the stride is not a positive integer.
-            DataError: While reading, if an episode's columns differ in their number of steps.
-
-        Example:
-            io.Windows("steps", {"steps/observation": 2, "steps/action": 16}, pad=True)
-        """
-        self._refuse_map("Windows")
-        source, projection = self._source, self._source.projection
-        return self._with_source(
-            source.project(None).map_parts(
-                lambda part: make_windows(part.project(projection), name, size, stride, pad)
-            )
-        )
-
-    def ClassNames(self, name: str) -> list[str]:
-        """Returns the names of a label's classes, in the order of their numbers.
-
-        Args:
-            name: The label's column, in a folder of TensorFlow Datasets, a folder of images, or
-                files that Hugging Face wrote.
-
-        Raises:
-            SchemaError: If the files do not state that this column is a label.
-
-        Example:
-            io.ClassNames("label")[row["label"]]
-        """
-        return find_class_names(self._source, name)
-
     def Project(self, tensor_names: Sequence[str]) -> Self:
         """Returns the same source with only some tensors. It reads only their columns.
 
@@ -505,6 +555,8 @@ class FileTFXIO(BuiltInTFXIO):
     def _change(self, change: Callable[[Source], Source]) -> Self:
         return self._with_source(self._source.map_parts(change))
 
+    # What is known of the rows.
+
     def NumRows(self) -> int:
         """Returns the number of rows, from footers, framing or running filters, and caches it.
 
@@ -513,61 +565,11 @@ class FileTFXIO(BuiltInTFXIO):
         """
         return self._source.scannable.count_rows()
 
-    def Cache(self, folder: PathLike | None = None) -> Self:
-        """Returns the same source, whose rows come from a local file that its first read builds.
-
-        The file holds the projected columns, after filters and derived columns. It is mapped into
-        memory, shuffled uniformly whatever its size, and shared by the machine's processes. It is
-        built again if the data changes. After a function without a `version`, it lasts only for
-        this process.
-
-        Args:
-            folder: A local folder. By default, one in the user's private cache.
-
-        Raises:
-            ValueError: If the folder is a URL or a file.
-
-        Example:
-            loader = io.WithColumns({"ids": tokenize}, version=1).Cache().Loader(batch_size=256)
-        """
-        projection = self._source.projection  # which the parts of a mix do not have yet
-        return self._change(lambda part: add_cache(part, folder, projection))
-
-    def Rows(
-        self,
-        *,
-        seed: int = 0,
-        label_key: str | Sequence[str] | None = None,
-        weight_key: str | None = None,
-    ) -> IndexedRows:
-        """Returns the rows as a sequence, for DataLoader's samplers, Trainer and Grain.
-
-        Rows are numbered in file order, after filters. This call counts them. Where a format cannot
-        seek, a row costs its whole block; `Cache` mends that.
-
-        Args:
-            seed: With the epoch and a row's origin, decides its randomness, as `shuffle_seed` does.
-            label_key: As for `TFDataset`. With one, each row is a tuple.
-            weight_key: As for `TFDataset`.
-
-        Raises:
-            SchemaError: If the tensors are not known, or a label is not one of them.
-            TypeError: If the source is a mix.
-
-        Example:
-            loader = DataLoader(io.Cache().Rows(), batch_size=256, sampler=sampler)
-        """
-        keywords = {"shuffle_seed": seed, "label_key": label_key, "weight_key": weight_key}
-        options, plan, source = check_options(None, keywords), self._make_plan(), self._source
-        if source.files is None:
-            raise TypeError("a mix's rows have no numbers; use the Rows of each of its sources")
-        return IndexedRows(source.catalog, plan, options, source.fingerprint.files)
-
     def SaveRowCounts(self) -> None:
         """Counts the rows, and stores the counts with the files for later programs to use.
 
         Raises:
-            ValueError: If the source skips damaged records.
+            ValueError: If the source skips damaged records, or is a table in memory.
         """
         parts = self._source.list_parts()
         if any(map(get_skips, parts)):
@@ -584,6 +586,21 @@ class FileTFXIO(BuiltInTFXIO):
     def Skipped(self) -> Skipped:
         """Returns what `on_corrupt="skip"` has left out in this process, projections included."""
         return add_up(filter(None, map(get_skips, self._source.list_parts())))
+
+    def ClassNames(self, name: str) -> list[str]:
+        """Returns the names of a label's classes, in the order of their numbers.
+
+        Args:
+            name: The label's column, in a folder of TensorFlow Datasets, a folder of images, or
+                files that Hugging Face wrote.
+
+        Raises:
+            SchemaError: If the files do not state that this column is a label.
+
+        Example:
+            io.ClassNames("label")[row["label"]]
+        """
+        return find_class_names(self._source, name)
 
     def __repr__(self) -> str:
         return summarize(type(self).__name__, self._source)

@@ -79,7 +79,7 @@ def get_episodes(source: Source) -> Source | None:
 
 
 def make_windows(
-    source: Source, name: StepNames, size: int | Mapping[str, int], stride: int, pad: bool
+    source: Source, name: StepNames, size: int | Mapping[str, int], *, stride: int, pad: bool
 ) -> Source:
     """Returns the source whose rows are the windows of this one's."""
     if get_episodes(source):
