@@ -18,6 +18,7 @@ from tfxio_lite.storage.tfds_features import Feature, Features, Shape
 from tfxio_lite.tensors.description import Default, Description
 from tfxio_lite.tensors.proto_form import to_representation
 from tfxio_lite.transforms.damage import skip_bad_images
+from tfxio_lite.transforms.tfds.feature_layout import FeatureLayout
 from tfxio_lite.transforms.tfds.stored_features import StoredFeature
 
 _FEATURE_TYPES = {type_: kind for kind, type_ in LEAF_TYPES.items()}
@@ -27,35 +28,32 @@ _AMBIGUOUS = "its values are stored flat, without the sizes that its shape leave
 
 def apply_features(source: Source, features: Features) -> Source:
     """Returns a source of tf.Examples that had no schema, with what features.json says of it."""
-    stored_features = [
-        StoredFeature(feature, source.limits) for feature in features.by_name.values()
-    ]
-    refusals = {
-        s.feature.name: s.feature.refusal or _AMBIGUOUS for s in stored_features if _is_refused(s)
-    }
-    unclaimed = _sample_columns(source) if refusals else {}
-    schema, tensors = schema_pb2.Schema(), {}
-    for stored in stored_features:
-        name = stored.feature.name
-        if name in refusals:
-            own = {n: t for n, t in unclaimed.items() if f"{n}/".startswith(f"{name}/")}
-            schema.feature.extend(schema_pb2.Feature(name=n, type=t) for n, t in own.items())
-            tensors[name] = _refuse_tensor(refusals[name], list(own))
+    layouts = {name: FeatureLayout(feature) for name, feature in features.by_name.items()}
+    refusals = {name: cause for name, layout in layouts.items() if (cause := _find_refusal(layout))}
+    sampled = _sample_columns(source) if refusals else {}
+    schema = schema_pb2.Schema()
+    tensors = {}
+    for name, layout in layouts.items():
+        if name in refusals:  # what is stored for it stays readable, as columns
+            own = [column for column in sampled if f"{column}/".startswith(f"{name}/")]
+            schema.feature.extend(schema_pb2.Feature(name=each, type=sampled[each]) for each in own)
+            tensors[name] = to_representation(_refuse_tensor(refusals[name], own))
         else:
-            schema.feature.extend(_declare(stored))
-            tensors[name] = _describe_tensor(stored)
-    stated = {name: to_representation(tensor) for name, tensor in tensors.items()}
-    source = replace(source.with_schema(schema), stated_tensors=stated, features=features)
-    for stored in stored_features:
-        if stored.needs_deriving and stored.feature.name not in refusals:
-            field = pa.field(stored.feature.name, stored.type)
-            field = with_mark(field, make_mark(stored, field, {}))
-            source = source.with_clause(Derive(stored, field))
+            schema.feature.extend(_declare(layout))
+            tensors[name] = to_representation(_describe_tensor(layout))
+    source = replace(source.with_schema(schema), stated_tensors=tensors, features=features)
+    for name, layout in layouts.items():
+        if layout.needs_deriving and name not in refusals:
+            formula = StoredFeature(layout, source.limits)
+            field = pa.field(name, layout.column_type)
+            field = with_mark(field, make_mark(formula, field, {}))
+            source = source.with_clause(Derive(formula, field))
     return skip_bad_images(source)
 
 
-def _is_refused(stored: StoredFeature) -> bool:
-    return stored.feature.refusal is not None or stored.is_ambiguous
+def _find_refusal(layout: FeatureLayout) -> str | None:
+    """Returns why a feature's tensor cannot be made, if it cannot."""
+    return layout.feature.refusal or (_AMBIGUOUS if layout.is_ambiguous else None)
 
 
 def _sample_columns(source: Source) -> Mapping[str, int]:
@@ -72,14 +70,14 @@ def _refuse_tensor(cause: str, columns: Sequence[str]) -> Description:
     return Description("refused", tuple((name,) for name in columns), reason=f"{cause}; {remedy}")
 
 
-def _declare(stored: StoredFeature) -> list[schema_pb2.Feature]:
-    """Returns the stored features of one connector."""
-    name, *others = stored.inputs
-    values = schema_pb2.Feature(name=name, type=_FEATURE_TYPES[stored.stored_type])
-    shape = stored.feature.lengths + (() if stored.is_raw else stored.item_shape)
-    if None in shape or stored.is_nested:
+def _declare(layout: FeatureLayout) -> list[schema_pb2.Feature]:
+    """Returns the Example's features that hold one of features.json."""
+    name, *others = layout.stored_names
+    values = schema_pb2.Feature(name=name, type=_FEATURE_TYPES[layout.stored_type])
+    shape = layout.feature.lengths + (() if layout.is_raw else layout.item_shape)
+    if None in shape or layout.is_nested:
         values.value_count.SetInParent()
-    elif stored.feature.is_optional:
+    elif layout.feature.is_optional:
         values.value_count.min = values.value_count.max = math.prod(size or 0 for size in shape)
     else:
         values.presence.min_fraction = 1
@@ -88,26 +86,27 @@ def _declare(stored: StoredFeature) -> list[schema_pb2.Feature]:
     return [values, *(schema_pb2.Feature(name=each, type=schema_pb2.INT) for each in others)]
 
 
-def _describe_tensor(stored: StoredFeature) -> Description:
-    feature, shape = stored.feature, stored.shape
+def _describe_tensor(layout: FeatureLayout) -> Description:
+    """Images of a fixed size are decoded. Any other feature is dense, unless a size is open."""
+    feature, shape = layout.feature, layout.shape
     tensor = Description("dense", ((feature.name,),), shape)
     if feature.lengths and None in shape:
         tensor = tensor._replace(sequence=feature.sequence)
     if feature.encoding == "image":
         if all(feature.shape) and len(feature.shape) == 3:
             return _describe_image(tensor, feature)
-    elif stored.is_raw:
+    elif layout.is_raw:
         tensor = tensor._replace(decode=feature.dtype)
     elif feature.dtype not in ("string", "float32", "int64", "uint64"):
         tensor = tensor._replace(dtype=feature.dtype)
     if None not in shape:
         return tensor._replace(default=_choose_default(feature))
-    is_one_array = not feature.lengths or (None in stored.item_shape and not stored.is_raw)
+    is_one_array = not feature.lengths or (None in layout.item_shape and not layout.is_raw)
     return tensor._replace(
         kind="ragged",
         shape=(),
-        partitions=shape[stored.depth :],
-        is_regular=is_one_array and stored.depth > 1,
+        partitions=shape[layout.depth :],
+        is_regular=is_one_array and layout.depth > 1,
     )
 
 

@@ -32,7 +32,7 @@ from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.proto_form import describe, to_representation
 from tfxio_lite.tensors.representations import from_arrow
 from tfxio_lite.transforms.damage import get_skips
-from tfxio_lite.transforms.tfds.stored_features import StoredFeature
+from tfxio_lite.transforms.tfds.feature_layout import FeatureLayout
 from tfxio_lite.transforms.windows.episodes import Episodes, list_leaves
 from tfxio_lite.transforms.windows.step_columns import MASK, Shape, WindowColumns
 from tfxio_lite.transforms.windows.window_reader import Slide, WindowReader
@@ -200,7 +200,7 @@ class _EpisodeColumns:
     def is_single(self, path: Path) -> bool:
         source = self.source
         if feature := source.features and source.features.by_name.get(path[0]):
-            shape = StoredFeature(feature, source.limits).shape
+            shape = FeatureLayout(feature).shape
             return not (feature.lengths or feature.refusal or shape[:1] == (None,))
         is_declared = len(path) == 1 and path[0] in source.singles - source.derived_names
         return is_declared or get_source_shape(self._list_fields(path)[-1]) == []
