@@ -19,6 +19,7 @@ from tfxio_lite.encoding.columns import (
     get_children,
     make_batch,
     make_lists,
+    make_splits,
     prune_fields,
     split_lists,
 )
@@ -74,7 +75,7 @@ class Episodes:
         clauses: Its filters and derived columns.
         schema: Its columns that are read.
         tracks: Those columns' tracks. The first one has steps.
-        turned: See `WindowColumns`.
+        transposed: See `WindowColumns`.
         key: Plain data that decides all of the above, or None if a user's code does.
         whole: If this is a projection, what it is of. That counts the steps, for all projections.
     """
@@ -83,7 +84,7 @@ class Episodes:
     clauses: Sequence[Clause]
     schema: pa.Schema
     tracks: Sequence[Track]
-    turned: frozenset[Path]
+    transposed: frozenset[Path]
     key: object | None
     whole: "Episodes | None" = None
     _known: _KnownFiles = field(default_factory=_KnownFiles)
@@ -148,6 +149,7 @@ class Episodes:
         return EpisodeBatch(arrays, num_steps, chunk.find_origins(catalog.files).records)
 
     def _cut_steps(self, batch: pa.RecordBatch) -> tuple[dict[Path, pa.Array], Int64s]:
+        """Returns an EpisodeBatch's arrays and steps. All tracks must have the first's steps."""
         arrays = {track.path: self._find_track(batch, track.path) for track in self.tracks}
         first, expected = self.tracks[0], None
         for track in self.tracks:
@@ -165,7 +167,7 @@ class Episodes:
     def _find_track(self, batch: pa.RecordBatch, path: Path) -> pa.Array:
         array = batch[path[0]]
         for depth, name in enumerate(path[1:], 1):
-            if path[:depth] in self.turned:
+            if path[:depth] in self.transposed:
                 splits, structs = split_lists(array)
                 array = make_lists(splits, get_children(structs)[name])
                 continue
@@ -189,12 +191,15 @@ class Episodes:
         return index.find_once("episodes", load)
 
     def _measure(self, file: File) -> list[bytes]:
+        """Returns a file's EpisodeTable, as the bytes that the index keeps."""
         tables = [np.empty((3, 0), np.int64)]
         for arrays, num_steps, records in self.read(file):
-            own = make_spans([arrays[t.path] for t in self.tracks if not t.size], len(records))[0]
-            steps = make_spans([arrays[t.path] for t in self.tracks if t.size], num_steps.sum())[0]
-            before = np.concatenate([[0], steps[:, 1].cumsum()])[np.append(0, num_steps.cumsum())]
-            tables.append(np.stack([num_steps, own[:, 1] + np.diff(before), records]))
+            repeated = [arrays[track.path] for track in self.tracks if not track.size]
+            stepped = [arrays[track.path] for track in self.tracks if track.size]
+            bytes_before_step = make_splits(_measure_rows(stepped, num_steps.sum()))
+            steps_bytes = np.diff(bytes_before_step[make_splits(num_steps)])
+            num_bytes = _measure_rows(repeated, len(records)) + steps_bytes
+            tables.append(np.stack([num_steps, num_bytes, records]))
         return [np.concatenate(tables, axis=1).tobytes()]
 
 
@@ -203,6 +208,11 @@ def make_spans(arrays: Sequence[pa.Array], num_rows: int) -> tuple[Int64s, objec
     schema = pa.schema((str(at), array.type) for at, array in enumerate(arrays))
     table = export_batch(make_batch(arrays, schema, num_rows))
     return table.make_spans(), table
+
+
+def _measure_rows(arrays: Sequence[pa.Array], num_rows: int) -> Int64s:
+    spans, _ = make_spans(arrays, num_rows)
+    return spans[:, 1]
 
 
 def list_leaves(schema: pa.Schema) -> list[Path]:

@@ -32,7 +32,8 @@ from tfxio_lite.storage.files import File
 from tfxio_lite.transforms.windows.episodes import Episodes, list_leaves, make_spans
 from tfxio_lite.transforms.windows.step_columns import MASK, Track
 
-_SPAN_BYTES = 16
+_INT64_BYTES = 8
+_SPAN_BYTES = 2 * _INT64_BYTES  # an address and a size
 _WINDOW_BYTES = 96  # that a window and its step take, besides their values
 _FRAGMENTS_PER_AIM = 16  # as the fragments are also the blocks of a shuffle
 
@@ -116,7 +117,9 @@ class WindowReader:
         """A fragment's `start` and `stop` count episodes."""
         num_steps, num_bytes, _ = self.episodes.tabulate(file)
         edges = np.unique(self.episodes.list_edges(file))
-        multiples = make_splits(num_bytes)[edges] // max(fragment_bytes // _FRAGMENTS_PER_AIM, 1)
+        # A fragment starts at each edge where the bytes so far pass another multiple of the aim.
+        aim = max(fragment_bytes // _FRAGMENTS_PER_AIM, 1)
+        multiples = make_splits(num_bytes)[edges] // aim
         starts = edges[:-1][np.diff(multiples[:-1], prepend=-1) > 0].tolist()
         before = make_splits(self.slide.count_windows(num_steps)).tolist()
         return [
@@ -170,7 +173,8 @@ class WindowReader:
     @cached_property
     def _tables(self) -> dict[int, list[Track]]:
         """The tracks of `layout`, by their size."""
-        leaves, tables = list_leaves(self.layout), dict[int, list[Track]]()
+        leaves = list_leaves(self.layout)
+        tables: dict[int, list[Track]] = {}
         for track in self.episodes.tracks:
             if any(leaf[: len(track.path)] == track.path for leaf in leaves):
                 tables.setdefault(track.size, []).append(track)
@@ -198,7 +202,8 @@ class WindowReader:
 
     def decode_natively(self, chunk: Chunk, batch_size: int) -> list[_core.Batch]:
         places = _load(chunk.spans[:, 0], len(self._tables) + 1)
-        lengths, arrays = places[:, -1:], {}
+        lengths = places[:, -1:]
+        arrays = {}
         for at, (size, tracks) in enumerate(self._tables.items()):
             steps = np.minimum(np.arange(max(size, 1)), lengths - 1)  # the last one repeats
             spans = _load((places[:, at : at + 1] + _SPAN_BYTES * steps).ravel(), 2)
@@ -228,7 +233,7 @@ class WindowReader:
 
 def _load(addresses: Int64s, count: int) -> Int64s:
     """Returns the `count` integers that are at each address."""
-    spans = np.stack([addresses, np.full(len(addresses), 8 * count)], axis=1)
+    spans = np.stack([addresses, np.full(len(addresses), _INT64_BYTES * count)], axis=1)
     return np.frombuffer(_core.join(spans), np.int64).reshape(-1, count)
 
 

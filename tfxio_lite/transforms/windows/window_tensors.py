@@ -1,29 +1,11 @@
-"""What the tensors of episodes say of a step's shape, and the tensors that their windows get."""
+"""Turns the tensors of episodes into those of their windows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from tfxio_lite.encoding.columns import Path
 from tfxio_lite.tensors.description import Description
-from tfxio_lite.transforms.windows.step_columns import Leaf, Shape
-
-
-def find_flat_shapes(tensors: Iterable[Description]) -> dict[Path, Shape]:
-    """Returns the shape of a step in columns of flat lists, by the first tensor that has one."""
-    shapes: dict[Path, Shape] = {}
-    for tensor in (each for top in tensors for each in top.list_all() if len(each.paths) == 1):
-        if (inner := _get_inner_shape(tensor)) is not None:
-            # Raw bytes and images are one string for each step.
-            shapes.setdefault(tensor.paths[0], () if tensor.decode else inner)
-    return shapes
-
-
-def _get_inner_shape(tensor: Description) -> Shape | None:
-    """Returns a row's shape without its first dimension, unless some of that is unknown."""
-    if tensor.kind == "image":
-        return ()
-    inner = tensor.partitions if tensor.kind == "ragged" else tensor.shape[1:]
-    sizes = tuple(size for size in inner if size is not None)
-    return sizes if len(sizes) == len(inner) and tensor.kind != "sparse" else None
+from tfxio_lite.transforms.windows.episode_columns import Shape, get_inner_shape
+from tfxio_lite.transforms.windows.step_columns import Leaf
 
 
 def fit_to_windows(tensor: Description, leaves: Mapping[Path, Leaf]) -> Description:
@@ -58,5 +40,5 @@ def _choose_step_shape(tensor: Description, leaf: Leaf) -> Shape | None:
     if len(tensor.paths) > 1:
         return None
     if tensor.decode is not None:
-        return (_get_inner_shape(tensor) or ()) if leaf.is_flat else None
+        return (get_inner_shape(tensor) or ()) if leaf.is_flat else None
     return None if tensor.partitions and not leaf.is_flat else leaf.step_shape
