@@ -33,7 +33,7 @@ class Fit(beam.PTransform):  # type: ignore[misc, name-defined]
         self._io = io
 
     def expand(self, start: Any) -> Any:
-        """Adds the steps that count the values. Beam calls this for `|`.
+        """Adds the transforms that count the values. Beam calls this for `|`.
 
         Args:
             start: The pipeline, or a bounded PCollection of RecordBatches.
@@ -45,15 +45,25 @@ class Fit(beam.PTransform):  # type: ignore[misc, name-defined]
             SchemaError: If the tensors are not known, or cannot share a vocabulary.
         """
         io = self._io
-        job = io.ArrowSchema(), io.TensorRepresentations(), get_limits(io)
+        schema, tensors, limits = io.ArrowSchema(), io.TensorRepresentations(), get_limits(io)
         if isinstance(start, beam.pvalue.PCollection):
-            return fit_batches(start, *job)
-        if not isinstance(io, FileTFXIO):
-            return fit_batches(start | io.BeamSource(), *job)
-        columns = {path[0] for fitting in list_passes(*job) for path in fitting.list_paths()}
-        read = io.BeamSource(projections=sorted(columns)) if columns else beam.Create([])
-        if columns and (padded := PaddedTracks.of(source := get_file_source(io))):
-            whole = with_source(io, with_mask(source))
-            read = whole.BeamSource(projections=sorted(columns | {MASK}))
-            read |= beam.Map(lambda batch: padded.drop_padding(batch))
-        return fit_batches(start | read, *job)
+            batches = start
+        elif isinstance(io, FileTFXIO):
+            passes = list_passes(schema, tensors, limits)
+            columns = {path[0] for fitting in passes for path in fitting.list_paths()}
+            batches = start | _read_columns(io, columns)
+        else:
+            batches = start | io.BeamSource()
+        return fit_batches(batches, schema, tensors, limits)
+
+
+def _read_columns(io: FileTFXIO, columns: set[str]) -> Any:
+    """Returns the PTransform that reads some columns, without the padding of windows."""
+    if not columns:
+        return beam.Create([])
+    source = get_file_source(io)
+    padded = PaddedTracks.of(source)
+    if padded is None:
+        return io.BeamSource(projections=sorted(columns))
+    read = with_source(io, with_mask(source)).BeamSource(projections=sorted(columns | {MASK}))
+    return read | beam.Map(lambda batch: padded.drop_padding(batch))

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, fields
 
+_MOST = 2**62
+_MOST_DEPTH = 1000  # nested groups are skipped by recursion, which must fit a thread's stack
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     """Size limits on the input. Past one, reading raises a DataError that names it.
 
-    Example:
-        io = tfxio_lite.open("videos", limits=Limits(max_record_bytes=2**31))
-
     Attributes:
-        max_record_bytes: The size of one TFRecord record, CSV row or Avro block, decompressed.
+        max_record_bytes: The size of one record, line, CSV row, Avro block or image file,
+            decompressed.
         max_features: The features in one batch that is read without a schema, or in a CSV header.
         max_cells: Rows times features in one batch that is read without a schema.
         max_depth: The nesting of unknown protobuf groups, of a table's types and of a schema.
@@ -21,6 +22,9 @@ class Limits:
 
     Raises:
         ValueError: If a limit is not a positive integer, or is too large.
+
+    Example:
+        io = tfxio_lite.open("videos", limits=Limits(max_record_bytes=2**31))
     """
 
     max_record_bytes: int = 2**30
@@ -34,8 +38,7 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            # Nested groups are skipped by recursion, so their depth must fit a thread's stack.
-            most = 1000 if field.name == "max_depth" else 2**62
+            most = _MOST_DEPTH if field.name == "max_depth" else _MOST
             if not isinstance(value, int) or not 1 <= value <= most:
                 raise ValueError(f"{field.name} must be an integer from 1 to {most}, not {value!r}")
 

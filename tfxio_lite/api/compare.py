@@ -1,8 +1,9 @@
 """`compare`, which takes sources, tables and statistics alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.comparison import Comparison
 from tfxio_lite.analysis.statistics import Statistics
@@ -56,14 +57,17 @@ def compare(data: Mapping[str, TFXIO | Statistics | ArrowStream]) -> Comparison:
 def list_categorical(data: object) -> list[str]:
     """Returns the integer features that a source's schema calls categories."""
     source = get_source(data) if isinstance(data, TFXIO) else None
-    names = []
-    schema = source.schema if source else None
-    pending = [("", feature) for feature in schema.feature] if schema else []
-    for prefix, feature in pending:
+    if source is None or source.schema is None:
+        return []
+    return list(_find_categorical(source.schema.feature, prefix=""))
+
+
+def _find_categorical(features: Iterable[schema_pb2.Feature], prefix: str) -> Iterator[str]:
+    for feature in features:
+        name = prefix + feature.name
         if feature.int_domain.is_categorical:
-            names.append(prefix + feature.name)
-        pending += [(f"{prefix}{feature.name}.", each) for each in feature.struct_domain.feature]
-    return names
+            yield name
+        yield from _find_categorical(feature.struct_domain.feature, f"{name}.")
 
 
 def _to_statistics(data: object) -> Statistics:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -101,6 +101,7 @@ class FileTFXIO(BuiltInTFXIO):
         checked = check_options(options, keywords, RecordBatchesOptions)
         paths = None if columns is None else find_in_source(self._source, check_paths(columns))
         source = self._source if paths is None else self._source.select(paths)
+        batches: Generator[pa.RecordBatch, None, None]
         batches = scan(source.scannable, with_drawn_seed(checked))
         if paths is not None:
             batches = (select_batch(batch, paths) for batch in batches)

@@ -221,7 +221,7 @@ class BeamRecordToTensorTFXIO(BeamRecordTFXIO):
         experimental_use_singleton_decoder: bool = False,
     ) -> None:
         self._columns = _load_columns(saved_decoder_path, raw_record_column_name)
-        self._set_source(_make_source(None, self._columns, None, "error"), telemetry_descriptors)
+        self._set_source(_make_source(None, self._columns), telemetry_descriptors)
         self.physical_format = physical_format
         self.raw_record_column_name = raw_record_column_name
 
@@ -238,7 +238,10 @@ def _load_columns(path: PathLike, raw_column: str | None) -> GraphColumns:
 
 
 def _make_source(
-    files: FileSet | None, columns: GraphColumns, limits: Limits | None, on_corrupt: str
+    files: FileSet | None,
+    columns: GraphColumns,
+    limits: Limits | None = None,
+    on_corrupt: str = "error",
 ) -> Source:
     config = RecordConfig(columns.to_record_type(), skips=SkipLedger.of(on_corrupt))
     tensors = columns.load()[1].tensor_representations()

@@ -57,7 +57,7 @@ class MemoryTFXIO(FileTFXIO):
         files = FileSet(PATH, store=MemoryStore(format.size, format.find_digest))
         config = TableConfig(format, "memory")
         self._set_source(make_source(files, config, schema, limits), telemetry_descriptors)
-        self.NumRows()  # it reads no rows, and refuses unfit columns at the call
+        _ = self.NumRows()  # it reads no rows, and refuses unfit columns at the call
 
     def SaveRowCounts(self) -> None:
         """Raises ValueError, as there are no files to store counts with."""

@@ -13,8 +13,7 @@ from tfxio_lite.scan.mixture import Mixture
 from tfxio_lite.sources.access import get_file_source
 from tfxio_lite.sources.selection import to_paths
 from tfxio_lite.sources.source import Source
-from tfxio_lite.transforms.filtering import check_weights
-from tfxio_lite.transforms.mixing import MixedSource, join_sources
+from tfxio_lite.transforms.mixing import MixedSource, check_weights, join_sources
 from tfxio_lite.transforms.splits.splitting import check_splits_agree
 
 if TYPE_CHECKING:

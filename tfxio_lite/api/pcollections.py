@@ -137,5 +137,5 @@ class RawBeamRecordTFXIO(BeamRecordTFXIO):
         telemetry_descriptors: Sequence[str] | None = None,
     ) -> None:
         self.physical_format = physical_format
-        source = make_raw_source(None, raw_record_column_name, None, "error")
+        source = make_raw_source(None, raw_record_column_name, limits=None, on_corrupt="error")
         self._set_source(source, telemetry_descriptors)

@@ -19,7 +19,7 @@ def summarize(class_name: str, source: Source) -> str:
     first, *others = source.files.patterns
     more = f" and {len(others):,} more" if others else ""
     lines = [f"{class_name} of {first}{more}"]
-    listed = vars(source.files).get("files")
+    listed = vars(source.files).get("files")  # a cached property, which would list them
     if listed:
         index = source.findings.index
         rows = f", {sum(index.counts.values()):,} rows" if index and index.is_counted else ""

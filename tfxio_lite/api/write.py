@@ -66,22 +66,23 @@ def write(
     if isinstance(source, TFXIO):
         settings = replace(settings, max_cells=get_limits(source).max_cells)
     report = progress or (lambda _: None)
-    return job.run(_get_rows(source), path, filesystem, settings, overwrite, report)
+    return job.run(_choose_rows(source), path, filesystem, settings, overwrite, report)
 
 
-def _get_rows(source: object) -> Rows:
-    if not isinstance(source, FileTFXIO) or isinstance(source, MixedTFXIO):
-        return Rows(read_once(source) if isinstance(source, TFXIO) else source)
-    value = get_file_source(source)
-    assert value.files is not None
-    if isinstance(source, TFRecordToTensorTFXIO):
-        return DecodedRows(value.files, value.catalog)
-    has_function = any(isinstance(clause.formula, Function) for clause in value.clauses)
-    if has_function and (options := value.describe_options()):
-        return ShapedRows(value.files, value.catalog, (value.fingerprint, options))
-    if value.clauses or get_episodes(value):
-        return DecodedRows(value.files, value.catalog)
-    description = None if value.config.has_users_code else (value.fingerprint, value.limits)
-    rows = FileRows(value.files, value.catalog, description)
-    rows.is_empty_stream = isinstance(source, MemoryTFXIO) and source.is_empty_stream
+def _choose_rows(given: object) -> Rows:
+    """Returns the form of the rows from which a stopped job can go on with the least work."""
+    if not isinstance(given, FileTFXIO) or isinstance(given, MixedTFXIO):
+        return Rows(read_once(given) if isinstance(given, TFXIO) else given)
+    source = get_file_source(given)
+    assert source.files is not None
+    if isinstance(given, TFRecordToTensorTFXIO):
+        return DecodedRows(source.files, source.catalog)
+    has_function = any(isinstance(clause.formula, Function) for clause in source.clauses)
+    if has_function and (options := source.describe_options()):
+        return ShapedRows(source.files, source.catalog, (source.fingerprint, options))
+    if source.clauses or get_episodes(source):
+        return DecodedRows(source.files, source.catalog)
+    description = None if source.config.has_users_code else (source.fingerprint, source.limits)
+    rows = FileRows(source.files, source.catalog, description)
+    rows.is_empty_stream = isinstance(given, MemoryTFXIO) and given.is_empty_stream
     return rows

@@ -17,6 +17,7 @@ from tfxio_lite.options import (
     RecordBatchesOptions,
     check_integer,
 )
+from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.sources.selection import Columns, check_paths, find_in_schema, find_in_source
 from tfxio_lite.sources.source import Source
 
@@ -36,6 +37,13 @@ def get_source(io: HasRows) -> Source | None:
     """Returns a built-in class's Source. This is no method, since that would be public."""
     source = getattr(io, "_source", None)  # a user's subclass may use this name for anything
     return source if isinstance(source, Source) else None
+
+
+def get_file_source(io: HasRows) -> Source:
+    """Returns the Source of a source of files."""
+    source = get_source(io)
+    assert source is not None
+    return source
 
 
 def get_limits(io: HasRows) -> Limits:
@@ -79,14 +87,14 @@ def get_selection(io: HasRows) -> tuple[Path, ...] | None:
 
 
 def read_once(
-    io: HasRows, max_rows: int | None = None, joining: bool = False
+    io: HasRows, max_rows: int | None = None, *, joining: bool = False
 ) -> Iterator[pa.RecordBatch]:
     """Yields the rows of any source in order, or its first `max_rows`.
 
     Args:
         joining: Whether the caller joins the batches, so that their missing features take memory.
     """
-    left = 2**63 if max_rows is None else check_integer("max_rows", max_rows, 1)
+    left = UNBOUNDED if max_rows is None else check_integer("max_rows", max_rows, 1)
     source = get_source(io)
     batches: Iterator[pa.RecordBatch]
     if source and source.files:
@@ -113,12 +121,6 @@ def get_unified_schema(io: HasRows) -> pa.Schema:
 
 
 def to_batch_options(options: ReadOptions) -> RecordBatchesOptions:
+    """Returns the options in the class that a subclass's `RecordBatches` takes."""
     values = [getattr(options, name) for name in BatchKeywords.__annotations__]
     return RecordBatchesOptions(*values)
-
-
-def get_file_source(io: HasRows) -> Source:
-    """Returns the Source of a source of files."""
-    source = get_source(io)
-    assert source is not None
-    return source

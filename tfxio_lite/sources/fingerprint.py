@@ -1,6 +1,7 @@
 """Digests of everything that decides which rows a source gives, and what they hold.
 
-They tell tf.data's snapshots and resumed writes apart. Earlier releases' positions hold them too.
+They tell tf.data's snapshots and resumed writes apart. Some stored positions hold them too,
+and tests/stored checks that those resume.
 """
 
 import math

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.encoding.columns import SEQUENCE, Path, find_leaves, strip_list_types
 from tfxio_lite.encoding.selecting import select_fields
+from tfxio_lite.scan.arithmetic import UNBOUNDED
 from tfxio_lite.sources.source import Source, require_schema
 
 Columns: TypeAlias = Sequence[str | Sequence[str]]  # names, or paths into structs
@@ -66,7 +67,7 @@ def _are_all_seen(source: Source, paths: Sequence[Path]) -> bool:
     if seen.issuperset(paths):
         return True
     # With a `max_rows`, nothing is read ahead.
-    with closing(source.without_clauses().select(paths).read_once(max_rows=2**62)) as batches:
+    with closing(source.without_clauses().select(paths).read_once(UNBOUNDED)) as batches:
         for batch in batches:
             for path, leaf in find_leaves(batch.schema):
                 if strip_list_types(leaf.type)[0] != pa.null():

@@ -110,7 +110,7 @@ def _refuse_extensions(tensors: Mapping[str, Representation]) -> None:
             raise SchemaError(
                 f"tensor {quote(name)} uses {' and '.join(used)}, which tfx-bsl's TensorAdapter, "
                 "and so tf.Transform, cannot express. Give it a plain dense, sparse or ragged "
-                "tensor and do that step in preprocessing_fn, or leave the tensor out with Project"
+                "tensor and do that work in preprocessing_fn, or leave the tensor out with Project"
             )
 
 

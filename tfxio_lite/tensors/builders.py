@@ -117,12 +117,13 @@ def padded(
         raise SchemaError("fill must be a number or a string, not None")
     lengths = () if length is None else _to_lengths(length)
     paths = (to_path(column),)
-    tensor = Description("padded", paths, lengths, _to_default("fill", fill), keep, mask)
+    default = _to_default("fill", fill)
+    tensor = Description("padded", paths, lengths, default, keep=keep, side=side, mask=mask)
     if max_length is not None:
         if lengths and None not in lengths:
             raise SchemaError("max_length bounds a length that is None; pass one or the other")
         tensor = tensor._replace(max_length=check_count("max_length", max_length))
-    return _build(tensor._replace(side=side), dtype, hash_buckets, ops, decode)
+    return _build(tensor, dtype, hash_buckets, ops, decode)
 
 
 def sparse(
@@ -163,7 +164,7 @@ def sparse(
     columns = [indices] if isinstance(indices, str) else _to_list("indices", indices)
     starts_in_same_struct = len(columns) > 1 and len(values) > 1 and columns[0] == values[0]
     if len(sizes) == 1 and starts_in_same_struct:
-        columns = [columns]  # these are the steps of one path, not several columns
+        columns = [columns]  # these are the names of one path, not several columns
     is_packed = not columns and len(sizes) <= 1 and not already_sorted
     if not is_packed and (not columns or len(columns) != len(sizes)):
         raise SchemaError("a sparse tensor with indices needs one size in `shape` for each of them")
@@ -289,6 +290,7 @@ def _to_default(argument: str, value: Any) -> Default:
 
 
 def to_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    """Returns a `shape` argument as integers. Compiling checks what they may be."""
     return tuple(map(_check_size, _to_list("shape", shape)))
 
 

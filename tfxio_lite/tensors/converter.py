@@ -60,7 +60,7 @@ class BatchConverter:
         """Returns the rows' tensors, which may point into a batch's memory."""
         return self._convert_batch(self._inputs.to_batch(rows), borrow=True)
 
-    def _convert_batch(self, batch: pa.RecordBatch, borrow: bool) -> _core.Packet:
+    def _convert_batch(self, batch: pa.RecordBatch, *, borrow: bool) -> _core.Packet:
         checked = self._checked  # read once, as another thread may reset it
         if checked is None or not batch.schema.equals(checked):
             are_right = [_check_column(column, batch) for column in self._columns]
@@ -92,13 +92,13 @@ def _make_writable(array: NDArray[np.generic], column: pa.Array) -> NDArray[np.g
     return array.copy()
 
 
-def _encode_fields(fields: Iterable[pa.Field], in_lists: bool) -> list[pa.Field]:
+def _encode_fields(fields: Iterable[pa.Field], *, in_lists: bool) -> list[pa.Field]:
     """Returns the fields with large lists and large strings. Numbers keep their types."""
     encoded = []
     for field in fields:
         item, depth = strip_list_types(field.type)
         if pa.types.is_struct(item):
-            item = pa.struct(_encode_fields(item, in_lists or depth > 0))
+            item = pa.struct(_encode_fields(item, in_lists=in_lists or depth > 0))
         else:
             item = pa.large_binary() if is_text(item) else item
             depth = depth if in_lists else max(depth, 1)

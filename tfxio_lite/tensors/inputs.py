@@ -73,9 +73,8 @@ class Inputs:
     def _make_plan(self, schema: pa.Schema) -> _Plan:
         self._recipe.check_disputed(self._derived, schema)
         clauses = self._recipe.plan(self._derived, schema).clauses
-        is_given = {
-            clause.field.name: given for clause, given in clauses
-        }  # by each column's last clause
+        # A column's last clause decides.
+        is_given = {clause.field.name: given for clause, given in clauses}
         names = [name for name in self._derived if not is_given.get(name, True)]
         lacking = pa.schema(map(self._columns.field, names))
         return _Plan(schema, lacking, self._recipe.plan(names, schema))
@@ -105,11 +104,13 @@ class Inputs:
                     f"column {quote(name)} comes from WithColumns, which this adapter cannot "
                     "compute for a request; pickle the source's own io.TensorAdapter()"
                 )
-        scalars = {
-            (n,) for n, f in fields.items() if n in recipe.singles or get_source_shape(f) == []
-        }
+
+        def is_single(field: pa.Field) -> bool:
+            return field.name in recipe.singles or get_source_shape(field) == []
+
+        singles = {(name,) for name, field in fields.items() if is_single(field)}
         uses = [
-            (path, takes_one or path in scalars)
+            (path, takes_one or path in singles)
             for path, takes_one in self._has_one_value.items()
             if path[0] in fields
         ]
@@ -118,7 +119,7 @@ class Inputs:
                 _add_whole(fields, recipe.derived_fields[clause.field.name])
         for name in work.stored:
             _add_whole(fields, recipe.stored.field(name))
-            if name in recipe.singles or get_source_shape(recipe.stored.field(name)) == []:
+            if is_single(recipe.stored.field(name)):
                 uses.append(((name,), True))
         for clause, _ in work.clauses:
             if isinstance(clause.formula, Expression):

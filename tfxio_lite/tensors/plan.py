@@ -142,6 +142,7 @@ class TensorPlan:
         self,
         batches: Sequence[_core.Batch],
         batch_size: int,
+        *,
         borrowed: bool = False,
         seeds: list[int] | None = None,
     ) -> list[_core.Packet]:
@@ -153,7 +154,7 @@ class TensorPlan:
             borrowed: Whether the batches point into memory that a user's arrays own.
             seeds: One for each row. Without them, nothing is random.
         """
-        packets = self.run_natively(batches, batch_size, borrowed)
+        packets = self.run_natively(batches, batch_size, borrowed=borrowed)
         for number, packet in enumerate(packets if self._images else ()):
             start = number * batch_size
             with translate_rows(start.__add__):
@@ -166,7 +167,7 @@ class TensorPlan:
             image.run(packet, first_part, seeds)
 
     def run_natively(
-        self, batches: Sequence[_core.Batch], batch_size: int, borrowed: bool = False
+        self, batches: Sequence[_core.Batch], batch_size: int, *, borrowed: bool = False
     ) -> list[_core.Packet]:
         """Does the core's part of `run`, in one call without the GIL."""
         batches = self._decimals.add_numbers(batches, batch_size)
@@ -199,13 +200,8 @@ class TensorPlan:
         found = error.found % 2**64 if column.dtype.kind == "u" else error.found
         if error.misfit == _Misfit.UNFIT_VALUE:
             found = np.array([error.found], np.int64).view(tensor.get_conversion().cast_from)[0]
-        fill_bytes = error.found * tensor.fill_bytes
-        if error.misfit == _Misfit.TOO_MANY_DEFAULTS:  # which counts rows
-            fill_bytes *= count_row_values(tensor.spec)
         template = _REASONS[error.misfit]
-        if error.misfit == _Misfit.TOO_MANY_CROSSES:
-            fill_bytes = error.found * CROSS_ID_BYTES
-        elif error.misfit in (_Misfit.MISSING, _Misfit.LENGTH) and tensor.members:
+        if error.misfit in (_Misfit.MISSING, _Misfit.LENGTH) and tensor.members:
             template = _DENSE_CROSS
         reason = template.format(
             found=found,
@@ -213,10 +209,19 @@ class TensorPlan:
             expected=error.expected,
             column=quote(".".join(path)),
             shape=list(tensor.spec.shape),
-            fill_bytes=fill_bytes,
+            fill_bytes=error.found * _count_unit_bytes(error.misfit, tensor),
             fill_limit=describe_limit(self._limits, "max_fill_bytes"),
         )
         return column.refuse_row(row, reason)
+
+
+def _count_unit_bytes(misfit: _core.Misfit, tensor: CompiledTensor) -> int:
+    """Returns the size of what the core counts against `max_fill_bytes`: an id, row or value."""
+    if misfit == _Misfit.TOO_MANY_CROSSES:
+        return CROSS_ID_BYTES
+    if misfit == _Misfit.TOO_MANY_DEFAULTS:
+        return tensor.fill_bytes * count_row_values(tensor.spec)
+    return tensor.fill_bytes
 
 
 def _find_images(tensors: Sequence[CompiledTensor]) -> Iterator[tuple[ImageStage, int]]:

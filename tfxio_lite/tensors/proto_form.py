@@ -22,7 +22,8 @@ Representation: TypeAlias = schema_pb2.TensorRepresentation
 
 _JSON_FIELD = 18_016
 _VALUES_FIELD = 18_017  # repeated: a vocabulary's digest in hex, and then its packed values
-_TAGS = {_JSON_FIELD: b"\x82\xe6\x08", _VALUES_FIELD: b"\x8a\xe6\x08"}  # for a length and bytes
+# What each field starts with: the varint of `number << 3 | 2`, for a length and then bytes.
+_TAGS = {_JSON_FIELD: b"\x82\xe6\x08", _VALUES_FIELD: b"\x8a\xe6\x08"}
 _DIGEST_BYTES = 64
 
 
@@ -79,6 +80,7 @@ def get_column_paths(representation: Representation) -> list[Path]:
 
 
 def is_image(representation: Representation) -> bool:
+    """Tells whether `image` made a tensor. TFMD's own kinds are not described to find out."""
     return not representation.WhichOneof("kind") and describe(representation).kind == "image"
 
 

@@ -57,9 +57,8 @@ class RequestReader:
         self._row_type = pa.struct(schema)
         self._root = _Feature(pa.field("", self._row_type), (), None, is_single, stored)
         self._scalars_type = None  # of a row of single values, if no column is nested further
-        if len(schema) and all(
-            f.depth == 1 and not f.is_struct for f in self._root.by_key.values()
-        ):
+        is_flat = all(each.depth == 1 and not each.is_struct for each in self._root.by_key.values())
+        if len(schema) and is_flat:
             self._scalars_type = pa.struct([(f.name, f.type.value_type) for f in schema])
 
     def read(self, request: Request) -> pa.RecordBatch:

@@ -1,6 +1,7 @@
 """A Description as JSON's plain data, with the values of its vocabularies apart.
 
 Binary schemas and the files of `save_tensors` hold this form, so fields may only be added to it.
+tests/stored/test_saved_tensors.py opens such a file.
 """
 
 import dataclasses

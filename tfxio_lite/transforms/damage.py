@@ -69,7 +69,8 @@ class Decodable:
         for row, cell in enumerate(batch[self.path[0]]):
             try:
                 for data in _list_bytes(cell.as_py(), self.path[1:]):
-                    EncodedImage(data, self.limits).decode(1, 8)  # the least work that reads it all
+                    # Grey and small is the least work that reads it all.
+                    EncodedImage(data, self.limits).decode(channels=1, divisor=8)
             except DataError as error:
                 feature = ".".join(self.path)
                 named = DataError(

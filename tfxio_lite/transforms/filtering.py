@@ -1,10 +1,7 @@
 """Checks a user's predicates and new columns against a source, and adds their clauses."""
 
-import math
-import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from fractions import Fraction
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -77,17 +74,8 @@ def _derive(source: Source, formula: Formula, field: pa.Field) -> Source:
     return source.with_clause(Derive(formula, with_mark(field, mark)))
 
 
-def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:
-    """Returns positive numbers as the fractions that they were written as."""
-    for weight in weights:
-        is_number = isinstance(weight, numbers.Real) and not isinstance(weight, bool)
-        if not is_number or not 0 < weight < math.inf:
-            raise ValueError(f"each {what} must be a positive number, not {weight!r}")
-    return [Fraction(str(float(weight))) for weight in weights]
-
-
 def _make_formula(
-    source: Source, computation: Computation, what: str, version: Version, is_mask: bool
+    source: Source, computation: Computation, what: str, version: Version, *, is_mask: bool
 ) -> tuple[Expression | Function, pa.DataType]:
     """Returns a formula and the type of its values. A function is tried on the first rows."""
     if not isinstance(version, str | int | None):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from google.protobuf import text_format
@@ -24,9 +25,6 @@ from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.plan import TensorPlan
 from tfxio_lite.tensors.proto_form import Representation, describe
 from tfxio_lite.tensors.stored_form import to_fields
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +84,7 @@ class MixedSource(Source):
         return join_recipes([part.recipe for part in self.parts], self.whole_schema)
 
     def _complete_image(self, representation: Representation) -> Representation:
-        return representation  # the parts have
+        return representation  # which the parts have completed
 
     def infer_tensors(self) -> dict[str, Representation]:
         return self.parts[0].tensors
@@ -98,12 +96,27 @@ class MixedSource(Source):
         return joined._replace(clauses=digest((joined.clauses, list(map(str, self.weights)))))
 
 
+def check_weights(weights: Sequence[float], what: str) -> list[Fraction]:
+    """Returns positive numbers as the fractions that they were written as."""
+    for weight in weights:
+        is_number = isinstance(weight, numbers.Real) and not isinstance(weight, bool)
+        if not is_number or not 0 < weight < math.inf:
+            raise ValueError(f"each {what} must be a positive number, not {weight!r}")
+    return [Fraction(str(float(weight))) for weight in weights]
+
+
 def join_sources(parts: Sequence[Source], weights: Sequence[Fraction]) -> MixedSource:
+    """Returns the mix, or raises a SchemaError if the parts' tensors or columns do not agree."""
     _check_tensors(parts)
     first = parts[0]
-    mixed = MixedSource(None, first.config, first.schema, first.limits)
-    mixed = replace(
-        mixed, chosen_tensors=first.chosen_tensors, parts=(*parts,), weights=(*weights,)
+    mixed = MixedSource(
+        files=None,
+        config=first.config,
+        schema=first.schema,
+        limits=first.limits,
+        chosen_tensors=first.chosen_tensors,
+        parts=tuple(parts),
+        weights=tuple(weights),
     )
     _ = mixed.whole_schema  # columns that clash fail here, not later
     return mixed
@@ -140,8 +153,10 @@ def _describe_tensors(source: Source) -> dict[str, str]:
         specs = TensorPlan(source.unified_schema, tensors, source.limits).specs
     except SchemaError:
         return {}
-    texts = {name: _show(t) for name, t in tensors.items()}
-    return {n: f"{s.kind} {s.dtype} {list(s.shape)} ({texts[n]})" for n, s in specs.items()}
+    return {
+        name: f"{spec.kind} {spec.dtype} {list(spec.shape)} ({_show(tensors[name])})"
+        for name, spec in specs.items()
+    }
 
 
 def _show(tensor: Representation) -> str:

@@ -32,11 +32,13 @@ def choose_crop(tensor: Description, height: int, width: int, seed: int | None) 
     else:
         box = _find_center(height, width, (tensor.shape[1] or 1) / (tensor.shape[0] or 1))
     if seed is None or not tensor.is_random:
-        return Crop(box, False)
+        return Crop(box, is_flipped=False)
     # Python promises that `random()` gives the same numbers for a seed in every version.
     draws = random.Random(seed + (tensor.view << 64))
     is_flipped = draws.random() < 0.5 and tensor.flip
-    return Crop(_draw_box(height, width, draws) if tensor.crop == "random" else box, is_flipped)
+    if tensor.crop == "random":
+        box = _draw_box(height, width, draws)
+    return Crop(box, is_flipped)
 
 
 def _find_center(height: int, width: int, aspect: float) -> Box:

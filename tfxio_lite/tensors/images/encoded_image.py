@@ -28,7 +28,7 @@ _BILINEAR = resizing.ResizeAlg.convolution(resizing.FilterType.bilinear)
 # A JPEG is decoded at a lower scale only if that leaves the resizer so many pixels for each of its
 # own, along both sides. With fewer, the result would stray from that of the full scale.
 _LEAST_SURPLUS = 2
-_MOST_KEPT = 2**22  # bytes
+_MOST_KEPT_BYTES = 2**22  # of working memory; a larger image gets a resizer of its own
 
 
 class _Kept(threading.local):
@@ -144,8 +144,10 @@ class EncodedImage:
         )
         source = resizing.ImageData(columns, rows, _PIXEL_TYPES[channels], part.tobytes())
         target = resizing.ImageData(width, height, _PIXEL_TYPES[channels])
-        resizer = _kept.resizer if part.size + height * width < _MOST_KEPT else resizing.Resizer()
-        resizer.resize(source, target, resizing.ResizeOptions(_BILINEAR, True, within))
+        is_small = part.size + height * width < _MOST_KEPT_BYTES
+        resizer = _kept.resizer if is_small else resizing.Resizer()
+        options = resizing.ResizeOptions(_BILINEAR, use_alpha=True, crop_box=within)
+        resizer.resize(source, target, options)
         return bytes(target.get_buffer())
 
 

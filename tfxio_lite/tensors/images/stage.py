@@ -18,11 +18,10 @@ from tfxio_lite.tensors.conversion import Conversion
 from tfxio_lite.tensors.description import Description
 from tfxio_lite.tensors.images.crops import choose_crop
 from tfxio_lite.tensors.ops.op import FittedOp
-from tfxio_lite.tensors.ops.scaling import Normalize
+from tfxio_lite.tensors.ops.scaling import NUM_LEVELS, Normalize
 from tfxio_lite.tensors.packets import insert_numbers
 from tfxio_lite.tensors.values import Spec
 
-_LEVELS = 256  # of a channel
 _GROUP_BYTES = 2**20  # of the pixels that are decoded together
 
 
@@ -54,24 +53,28 @@ class ImageStage:
         self._column = column
         self.table = np.stack([_convert_levels(tensor, column, c) for c in range(tensor.channels)])
         self._keeps_values = self.table.dtype == np.uint8 and not tensor.ops
-        dtype = (
-            np.dtype(tensor.dtype or tensor.pixel_type) if tensor.pixel_type else self.table.dtype
-        )
-        if tensor.pixel_type and (tensor.ops or not np.can_cast(tensor.pixel_type, dtype)):
-            raise column.refuse(
-                f"holds depths or labels of {tensor.pixel_type}, which take no ops, and only a "
-                "dtype that holds all such values; use Map to change them"
-            )
-        if tensor.pixel_type and tensor.kind == "pixel_counts":
-            raise column.refuse("holds depths or labels, which Fit does not count")
-        shape, frames = self._arrange(*(tensor.shape or (None, None))), tensor.frames or ()
+        self.spec = self._make_spec()
+
+    def _make_spec(self) -> Spec:
+        tensor, column = self._tensor, self._column
+        dtype = self.table.dtype
+        if tensor.pixel_type:
+            dtype = np.dtype(tensor.dtype or tensor.pixel_type)
+            if tensor.ops or not np.can_cast(tensor.pixel_type, dtype):
+                raise column.refuse(
+                    f"holds depths or labels of {tensor.pixel_type}, which take no ops, and only a "
+                    "dtype that holds all such values; use Map to change them"
+                )
+            if tensor.kind == "pixel_counts":
+                raise column.refuse("holds depths or labels, which Fit does not count")
         if tensor.kind == "pixel_counts":
-            self.spec = Spec("dense", np.dtype(np.float64), self.table.shape)
-        elif None in frames:
+            return Spec("dense", np.dtype(np.float64), self.table.shape)
+        shape = self._arrange(*(tensor.shape or (None, None)))
+        frames = tensor.frames or ()
+        if None in frames:
             rank = column.depth if len(frames) == column.depth else 1
-            self.spec = Spec("ragged", dtype, (*[None] * rank, *shape), rank)
-        else:
-            self.spec = Spec("dense", dtype, (*frames, *shape))
+            return Spec("ragged", dtype, (*[None] * rank, *shape), rank)
+        return Spec("dense", dtype, (*frames, *shape))
 
     def _arrange(self, height: Any, width: Any) -> tuple[Any, ...]:
         channels = self._tensor.channels
@@ -86,7 +89,7 @@ class ImageStage:
             seeds: One for each record, or None for no randomness.
         """
         encoded, *levels = (packet.get_array(at + n) for n in range(1 + self._column.depth))
-        splits = levels[0]
+        splits = levels[0]  # which become those of the images, by row
         for level in levels[1:]:
             splits = level[splits]
         packet.erase(at, 1 + self._column.depth)
@@ -102,14 +105,23 @@ class ImageStage:
                 insert_numbers(packet, at, level.dtype, level.shape)[:] = level
         outer = (len(splits) - 1, *self.spec.shape[:-3]) if self.spec.kind == "dense" else None
         batch = insert_numbers(packet, at, self.spec.dtype, (*(outer or [len(encoded)]), *shape))
-        images = batch.reshape(len(encoded), *shape)
+        self._place_all(encoded, splits, size, seeds, batch.reshape(len(encoded), *shape))
+
+    def _place_all(
+        self,
+        encoded: np.ndarray[Any, Any],
+        splits: Int64s,
+        size: tuple[int, int],
+        seeds: list[int] | None,
+        images: np.ndarray[Any, Any],
+    ) -> None:
+        """Decodes each image into its place in `images`, with the help of idle threads."""
         rows = np.repeat(np.arange(len(splits) - 1), np.diff(splits)).tolist()
 
         def place(index: int) -> None:
+            seed = seeds[rows[index] % len(seeds)] if seeds else None
             with self._errors_name_row(index, splits):
-                self._place(
-                    encoded[index], size, seeds and seeds[rows[index] % len(seeds)], images[index]
-                )
+                self._place(encoded[index], size, seed, images[index])
 
         def place_group(start: int) -> None:
             group = slice(start, start + group_size)
@@ -118,7 +130,7 @@ class ImageStage:
                     place(index)
 
         if self._tensor.keeps_size and not self._tensor.pixel_type:
-            group_size = max(_GROUP_BYTES // math.prod(shape), 1)
+            group_size = max(_GROUP_BYTES // math.prod(images.shape[1:]), 1)
             share_work(place_group, range(0, len(encoded), group_size))
         else:
             share_work(place, range(len(encoded)))
@@ -145,7 +157,7 @@ class ImageStage:
             first = self._open(encoded[0])
         return first.height, first.width
 
-    def _place(self, data: bytes, size: tuple[int, int], seed: Any, out: Any) -> None:
+    def _place(self, data: bytes, size: tuple[int, int], seed: int | None, out: Any) -> None:
         tensor, image = self._tensor, self._open(data)
         if not tensor.shape and (image.height, image.width) != size:
             raise DataError(
@@ -185,7 +197,9 @@ class ImageStage:
                 box, _ = choose_crop(tensor, image.height, image.width, None)
                 pixels = np.frombuffer(image.resize(box, *size, tensor.channels), np.uint8)
             for channel in range(tensor.channels):
-                counts[channel] += np.bincount(pixels[channel :: tensor.channels], None, _LEVELS)
+                counts[channel] += np.bincount(
+                    pixels[channel :: tensor.channels], minlength=NUM_LEVELS
+                )
         return counts
 
     @contextmanager
@@ -211,7 +225,7 @@ def _convert_levels(
         ops.append(op)
     conversion = Conversion(tensor._replace(ops=tuple(ops)), column, np.dtype(np.uint8))
     try:
-        return conversion.convert_defaults(range(_LEVELS))
+        return conversion.convert_defaults(range(NUM_LEVELS))
     except SchemaError:
         raise column.refuse(f"gives pixels that do not all fit {conversion.dtype}") from None
 

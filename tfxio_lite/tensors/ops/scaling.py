@@ -22,6 +22,8 @@ from tfxio_lite.tensors.ops.op import (
     require_numbers,
 )
 
+NUM_LEVELS = 256  # of an image's channel
+
 _FLOAT64 = np.dtype(np.float64)
 _KEPT_DIGITS = 10  # of a fitted deviation; later ones depend on how the rows were batched
 
@@ -211,7 +213,7 @@ class ChannelMoments:
         self.counts: Any = 0  # whole numbers, which add up exactly
 
     def add(self, values: pa.Array) -> None:
-        self.levels, counts = values.to_numpy().reshape(2, -1, 256)
+        self.levels, counts = values.to_numpy().reshape(2, -1, NUM_LEVELS)
         self.counts = self.counts + counts
 
     def merge(self, other: "ChannelMoments") -> None:

@@ -53,11 +53,20 @@ class NewBlock(NamedTuple):
         return NewBlock(file, records, sink.getvalue())
 
 
+class _Block(NamedTuple):
+    """A block's entry in the footer. `start` and `size` count bytes."""
+
+    num_rows: int
+    start: int
+    size: int
+    checksum: int
+
+
 class _Contents(NamedTuple):
     """A mapped file.
 
     Attributes:
-        blocks: By original file and first row, a block's rows, start, size and checksum.
+        blocks: By their original file and first row.
         kept: A checksum of which records it has.
         batches: The blocks that have been checked, by their start.
     """
@@ -65,7 +74,7 @@ class _Contents(NamedTuple):
     memory: pa.Buffer
     schema: pa.Schema
     is_packed: bool
-    blocks: dict[int, dict[int, list[int]]]
+    blocks: dict[int, dict[int, _Block]]
     kept: int
     batches: dict[int, pa.RecordBatch]
 
@@ -115,14 +124,15 @@ class CachedFormat(ExtendedFormat):
         return "cached", self.row_options, self.open().kept
 
     def split(self, file: File) -> list[Fragment]:
-        number = self.numbers[identify_file(file)]
         return [
-            NumberedFragment(file, row, count, list_records=partial(self._list_records, file, row))
-            for row, (count, *_) in self.open().blocks.get(number, {}).items()
+            NumberedFragment(
+                file, row, block.num_rows, list_records=partial(self._list_records, file, row)
+            )
+            for row, block in self._get_blocks(file).items()
         ]
 
     def measure(self, fragments: Sequence[Fragment]) -> list[Size]:
-        return [Size(self._find_block(each.file, each.first_row)[2], 0) for each in fragments]
+        return [Size(self._find_block(each.file, each.first_row).size, 0) for each in fragments]
 
     def read(self, fragment: Fragment, columns: Sequence[Path]) -> Iterator[pa.RecordBatch]:
         batch = self._open_block(fragment.file, fragment.first_row)
@@ -132,10 +142,11 @@ class CachedFormat(ExtendedFormat):
         batch = self._open_block(file, row)
         return np.asarray(batch.column(batch.num_columns - 1))
 
-    def _find_block(self, file: File, row: int) -> list[int]:
-        if (
-            block := self.open().blocks.get(self.numbers[identify_file(file)], {}).get(row)
-        ) is None:
+    def _get_blocks(self, file: File) -> dict[int, _Block]:
+        return self.open().blocks.get(self.numbers[identify_file(file)], {})
+
+    def _find_block(self, file: File, row: int) -> _Block:
+        if (block := self._get_blocks(file).get(row)) is None:
             raise DataError("the cache was built again, with other rows; open the source again")
         return block
 
@@ -186,10 +197,11 @@ class CachedFormat(ExtendedFormat):
         stamp, schema_text, is_packed, table, kept = json.loads(footer.to_pybytes())
         if stamp != self.stamp:
             return None
-        blocks: dict[int, dict[int, list[int]]] = {}
+        blocks: dict[int, dict[int, _Block]] = {}
         counts: dict[int, int] = {}
-        for file, *block in table:
-            blocks.setdefault(file, {})[counts.setdefault(file, 0)] = block
-            counts[file] += block[0]
+        for file, *entry in table:
+            block, first_row = _Block(*entry), counts.get(file, 0)
+            blocks.setdefault(file, {})[first_row] = block
+            counts[file] = first_row + block.num_rows
         schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(schema_text)))
         return _Contents(memory, schema, is_packed, blocks, kept, {})

@@ -69,7 +69,7 @@ class InSplit:
         hashes = np.full(len(batch), digest_integers(self.seed, self.depth), np.uint64)
         for part in self._hash_key(batch) if self.inputs else [self._hash_rows(batch)]:
             hashes = scramble(hashes + scramble(part + GOLDEN))
-        return (hashes >> np.uint64(11)) * 2.0**-53
+        return (hashes >> np.uint64(11)) * 2.0**-53  # the top 53 bits, which a float holds
 
     def _hash_key(self, batch: pa.RecordBatch) -> Iterator[Hashes]:
         for name, unit in zip(self.inputs or (), self.units, strict=True):

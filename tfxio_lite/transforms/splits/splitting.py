@@ -23,7 +23,7 @@ from tfxio_lite.options import ONE_PASS, check_integer
 from tfxio_lite.scan.read import choose_batch_size, scan
 from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.source import Source
-from tfxio_lite.transforms.filtering import check_weights
+from tfxio_lite.transforms.mixing import check_weights
 from tfxio_lite.transforms.splits.split_formula import InSplit
 from tfxio_lite.transforms.splits.value_hashes import find_time_unit
 from tfxio_lite.transforms.windows.window_source import get_episodes
@@ -34,6 +34,9 @@ _BINS = 2**16  # equal ranges of hashes
 _BATCH_ROWS = 512
 _ENOUGH_KEYS = 200
 _ENOUGH_ROWS = 2**15
+# Hashes are lopsided if chance is less likely to leave their widest gap, or their empty split.
+_LEAST_CHANCE_OF_GAP = 1e-6
+_LEAST_CHANCE_OF_EMPTY = 0.02
 
 
 def split_source(
@@ -42,9 +45,7 @@ def split_source(
     """Returns the source of each split, by its name."""
     bounds = _find_bounds(shares)
     seed = check_integer("seed", seed, None)
-    names = None if key is None else (key,) if isinstance(key, str) else tuple(key)
-    if names is not None and not (names and all(isinstance(name, str) for name in names)):
-        raise TypeError(f"key must be a column's name, a list of them or None, not {key!r}")
+    names = _check_key(key)
     if names is None and any(map(get_episodes, source.list_parts())):
         raise ValueError(
             "windows overlap, so their splits would share steps; call Split before Windows, or "
@@ -59,7 +60,7 @@ def split_source(
         if isinstance(part.config, ImageConfig):  # moving the folder must move no row
             return InSplit(names, seed, depth, units, raw_column="path")
         adds_folders = not names and _has_folder_columns(part)
-        return InSplit(names, seed, depth, units, part.config.raw_column, adds_folders)
+        return InSplit(names, seed, depth, units, part.config.raw_column, adds_folders=adds_folders)
 
     def add_clause(part: Source, low: float, high: float) -> Source:
         clause = Keep(replace(make_formula(part), low=low, high=high))
@@ -128,6 +129,15 @@ def _find_change(part: Source) -> str | None:
 
 def _list_splits(part: Source) -> list[InSplit]:
     return [clause.formula for clause in part.clauses if isinstance(clause.formula, InSplit)]
+
+
+def _check_key(key: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    if key is None:
+        return None
+    names = (key,) if isinstance(key, str) else tuple(key)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"key must be a column's name, a list of them or None, not {key!r}")
+    return names
 
 
 def _find_bounds(shares: Mapping[str, float]) -> dict[str, _Bounds]:
@@ -208,7 +218,7 @@ def _is_lopsided(is_hit: NDArray[np.bool_], bounds: Collection[_Bounds]) -> bool
     widest_gap = (np.diff(hits, prepend=-1, append=_BINS).max() - 1) / _BINS
     chance_of_gap = (len(hits) + 1) * (1 - widest_gap) ** len(hits)
     chance_of_empty = len(bounds) * (1 - _find_empty_share(is_hit, bounds)) ** len(hits)
-    return bool(chance_of_gap < 1e-6 or chance_of_empty < 0.02)
+    return bool(chance_of_gap < _LEAST_CHANCE_OF_GAP or chance_of_empty < _LEAST_CHANCE_OF_EMPTY)
 
 
 def _find_empty_share(is_hit: NDArray[np.bool_], bounds: Collection[_Bounds]) -> float:

@@ -1,4 +1,7 @@
-"""Hashes values by what they mean, whatever type stores them. Users' splits rest on the results."""
+"""Hashes values by what they mean, whatever type stores them.
+
+Which rows users have held out rests on the results. tests/stored/splits-v1.json holds them.
+"""
 
 from decimal import Decimal
 
