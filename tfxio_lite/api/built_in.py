@@ -82,7 +82,11 @@ class BuiltInTFXIO(TFXIO):
         return self._with_source(choose_tensors(self._source, tensors))
 
     def TensorAdapterConfig(self) -> adapter.TensorAdapterConfig:
-        """Returns what a TensorAdapter for these batches is made from. It pickles."""
+        """Returns what a TensorAdapter for these batches is made from. It pickles.
+
+        Raises:
+            SchemaError: If the columns are not known, or this follows `Map`.
+        """
         self._refuse_map("TensorAdapter")
         return super().TensorAdapterConfig()
 
@@ -110,7 +114,7 @@ class BuiltInTFXIO(TFXIO):
 
         Raises:
             SchemaError: If the columns are not known, or an Example cannot hold one exactly,
-                or one comes from `WithColumns` or `WithOrigin`.
+                or one comes from `WithColumns` or `WithOrigin`, or this follows `Map`.
 
         Example:
             tensors = io.Project(["fare", "tags"]).DecodeFunction()(records)

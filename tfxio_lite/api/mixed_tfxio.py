@@ -35,7 +35,8 @@ def mix(sources: Sequence[FileTFXIO], weights: Sequence[float]) -> FileTFXIO:
         A source with every output. `Filter`, `Split` and the like apply to each of the sources.
 
     Raises:
-        SchemaError: If the sources' tensors differ, or a column has types that clash.
+        SchemaError: If the sources' tensors differ, a column has types that clash, or a source has
+            a `Map`.
         TypeError, ValueError: If a source or a weight is not valid, or the sources' splits differ
             in the side that they give to a key.
 

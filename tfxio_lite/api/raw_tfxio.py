@@ -11,11 +11,7 @@ from tfxio_lite.api.file_listing import read_on_beam
 from tfxio_lite.api.file_tfxio import FileTFXIO
 from tfxio_lite.api.row_identity import SourceIdentity
 from tfxio_lite.clauses.shaping import Shaping
-from tfxio_lite.options import (
-    AnyOptions,
-    TensorKeywords,
-    check_options,
-)
+from tfxio_lite.options import AnyOptions, TensorKeywords, check_options
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.sources.access import get_file_source
@@ -37,7 +33,11 @@ class RawFileTFXIO(FileTFXIO):
         return True
 
     def RawRecordBeamSource(self) -> beam.PTransform:
-        """Returns a PTransform that reads the raw records, as one element of bytes each."""
+        """Returns a PTransform that reads the raw records, as one element of bytes each.
+
+        Raises:
+            TypeError: After `Filter`, `Split`, `WithColumns`, `WithOrigin`, `Windows` or a slice.
+        """
         from tfxio_lite.frameworks.beam.read_transforms import ReadRecords
 
         def make_read(source: Source) -> ReadRecords:
@@ -52,6 +52,9 @@ class RawFileTFXIO(FileTFXIO):
 
         Args:
             batch_size: The most rows in a batch. By default, 1,024 rows or 16 MiB.
+
+        Raises:
+            TypeError: After `Filter`, `Split`, `WithColumns`, `WithOrigin`, `Windows` or a slice.
         """
         from tfxio_lite.frameworks.beam.decode_transforms import DecodeRecords
 
@@ -68,6 +71,9 @@ class RawFileTFXIO(FileTFXIO):
         Args:
             options: A TensorFlowDatasetOptions, ours or tfx-bsl's. It gives the records' order.
             **keywords: The options of `TFDataset`; `label_key` and `weight_key` do not apply.
+
+        Raises:
+            TypeError: After `Filter`, `Split`, `WithColumns`, `WithOrigin`, `Windows` or a slice.
         """
         from tfxio_lite.frameworks.tensorflow import tf_dataset
 

@@ -193,6 +193,7 @@ class ProtoTFXIO(RawFileTFXIO):
 
     Raises:
         SchemaError: If the message type is not found, or the schema does not fit it.
+        ValueError: If `max_recursion` is not an integer from 0 up.
 
     Example:
         io = ProtoTFXIO("trips-*", "taxi.Trip", descriptor_set="taxi.desc")

@@ -135,7 +135,7 @@ class ParquetTFXIO(FileTFXIO):
         The dict has the files' own values of `column_names`, whatever the schema says.
 
         Raises:
-            TypeError: After `Filter`, `Split`, `WithColumns` or `WithOrigin`.
+            TypeError: After `Filter`, `Split`, `WithColumns`, `WithOrigin`, `Windows` or a slice.
         """
         from tfxio_lite.frameworks.beam.read_transforms import ReadPickledRows
 

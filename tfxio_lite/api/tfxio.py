@@ -160,7 +160,8 @@ class TFXIO(abc.ABC):
         For requests and other raw rows, it first computes the columns of `WithColumns`.
 
         Raises:
-            SchemaError: If the columns are not known, or do not fit a tensor.
+            SchemaError: If the columns are not known or do not fit a tensor, an op needs `Fit`, or
+                this follows `Map`.
         """
         return adapter.TensorAdapter(self.TensorAdapterConfig())
 

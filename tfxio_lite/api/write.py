@@ -55,7 +55,8 @@ def write(
     Raises:
         FileExistsError: If the folder holds other files, or without `overwrite` an earlier output.
         OSError: If another job takes over the folder, or a staged file is lost.
-        ValueError: If the folder is inside the source's, or a used-up iterator would replace rows.
+        ValueError: If an argument is not valid, the folder is inside the source's, or a used-up
+            iterator would replace rows.
         SchemaError: If the format cannot hold a column.
         DataError: If the source is damaged, or the format cannot hold a value.
 

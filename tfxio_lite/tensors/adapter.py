@@ -137,7 +137,9 @@ class TensorAdapter:
         tensor_representations: With a schema, how each tensor is made, by the tensor's name.
 
     Raises:
-        SchemaError: If a tensor needs a column that the schema lacks, or of another type.
+        SchemaError: If a tensor needs a column that the schema lacks or has in another type, or
+            has an op that needs `Fit`.
+        TypeError: If a schema comes without representations, or a config with them.
 
     Example:
         adapter = TensorAdapter(batch.schema, {"fare": dense("fare", default=0.0)})
