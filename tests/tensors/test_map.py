@@ -71,6 +71,23 @@ def test_maps_and_projections_follow_each_other():
         io.Project(["a"])
 
 
+def test_the_function_is_tried_once_for_all_outputs_and_projections():
+    ids = []
+
+    def function(row, rng):
+        ids.append(int(row["id"][0]))
+        return {"a": np.zeros(row["id"][0]), "b": 0, "c": 0}
+
+    io = tl.open(ROWS).Map(function)
+    io.Loader()
+    io.NumpyBatches()
+    projected = io.Project(["c", "b"]).Project(["c"])
+    projected.Rows()
+    assert ids == [0]
+    assert list(read_all(projected)) == ["c"]
+    assert read_all(io.Filter(pc.field("id") == 3))["a"].shape == (1, 3)  # other rows, a new trial
+
+
 def test_it_gets_images_of_any_size_and_may_change_them():
     def function(row, rng):
         row["x"][0, 0] = 7

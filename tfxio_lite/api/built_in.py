@@ -13,12 +13,13 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.sources.source import Source, require_schema
 from tfxio_lite.tensors import adapter
 from tfxio_lite.tensors.compiling import CompiledTensor
+from tfxio_lite.tensors.mapping import MappedPlan, MapTrial
 from tfxio_lite.tensors.plan import TensorPlan, share_plan
 from tfxio_lite.tensors.proto_form import Representation, get_column_paths
 from tfxio_lite.tensors.representations import match_default
 from tfxio_lite.tensors.values import Tensors
 from tfxio_lite.transforms.choosing import choose_group, choose_tensors
-from tfxio_lite.transforms.map_trial import add_map
+from tfxio_lite.transforms.map_trial import try_map
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -28,6 +29,7 @@ class BuiltInTFXIO(TFXIO):
     """Gives a Source the methods that tfx-bsl's classes have."""
 
     _source: Source
+    _map_trial: MapTrial | None = None  # once the functions of `Map` have been tried
 
     def _set_source(self, source: Source, telemetry_descriptors: Sequence[str] | None) -> None:
         """Stores the Source and the attributes that tfx-bsl has. Every constructor calls it."""
@@ -138,7 +140,12 @@ class BuiltInTFXIO(TFXIO):
 
     def _make_plan(self) -> TensorPlan:
         tensors = self.TensorRepresentations()
-        return add_map(self._source, share_plan(self.ArrowSchema(), tensors, self._source.limits))
+        plan = share_plan(self.ArrowSchema(), tensors, self._source.limits)
+        if (row_map := self._source.row_map) is None:
+            return plan
+        if self._map_trial is None:
+            self._map_trial = try_map(self._source, plan, row_map)
+        return MappedPlan(plan, row_map, self._map_trial)
 
     def _refuse_map(self, call: str) -> None:
         if self._source.row_map is not None:
@@ -147,9 +154,11 @@ class BuiltInTFXIO(TFXIO):
     def _ProjectImpl(self, tensor_names: list[str]) -> Self:
         return self._with_source(self._source.project(tensor_names))
 
-    def _with_source(self, source: Source) -> Self:
+    def _with_source(self, source: Source, map_trial: MapTrial | None = None) -> Self:
+        """Returns a copy with another Source. Its `Map` is tried anew, unless a trial is given."""
         whole = None if source.projection is None else self._with_source(source.project(None))
         other: Self = copy.copy(self)
         other._source = source
         other._unprojected = whole
+        other._map_trial = map_trial
         return other

@@ -515,8 +515,8 @@ class FileTFXIO(BuiltInTFXIO):
         """Returns a source whose tensors are what a function makes of each row's tensors.
 
         The Loader, `TFDataset`, `NumpyBatches`, `TorchDataset` and `Rows` give the results, stacked
-        in their own dtypes. Every row must give the dtypes and shapes that the first gives.
-        RecordBatches stay as they are.
+        in their own dtypes. Every row must give the dtypes and shapes that the first gives. To find
+        those, the function is first tried on a few rows. RecordBatches stay as they are.
 
         Args:
             function: Takes a dict of one row's NumPy tensors, and a `numpy.random.Generator` that
@@ -551,7 +551,9 @@ class FileTFXIO(BuiltInTFXIO):
         if (row_map := self._source.row_map) is None:
             return super().Project(tensor_names)
         kept = tuple(check_tensor_names(tensor_names, self._make_plan().specs))
-        return self._with_source(replace(self._source, row_map=replace(row_map, kept=kept)))
+        source = replace(self._source, row_map=replace(row_map, kept=kept))
+        assert self._map_trial is not None  # making the plan has set it
+        return self._with_source(source, self._map_trial.project(kept))
 
     def _change(self, change: Callable[[Source], Source]) -> Self:
         return self._with_source(self._source.map_parts(change))

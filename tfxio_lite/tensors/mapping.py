@@ -4,7 +4,7 @@ import itertools
 import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 import numpy as np
@@ -112,30 +112,42 @@ def _to_ragged(name: str, value: RaggedValue) -> RaggedValue:
     return RaggedValue(values, splits)
 
 
-class MappedPlan(TensorPlan):
-    """Makes packets of the results of `Map`. Its `specs` and `assembler` are of those.
+class MapTrial(NamedTuple):
+    """What the functions of `Map` gave when they were tried on a source's first rows.
 
-    Args:
-        first: The results for the source's first row, which every other row's must be like.
-        padded: The ragged tensors that the functions make dense.
+    Attributes:
+        specs: Those of the first row's results, which every other row's must be like.
+        before: Those of the tensors that they take, but for the ragged ones that they make dense.
     """
 
-    def __init__(
-        self, plan: TensorPlan, row_map: RowMap, first: Tensors, padded: Collection[str]
-    ) -> None:
+    specs: dict[str, Spec]
+    before: dict[str, Spec]
+
+    @staticmethod
+    def of(plan: TensorPlan, first: Tensors, padded: Collection[str]) -> "MapTrial":
+        """Returns the trial that gave the results `first`, and made the `padded` tensors dense."""
+        before = {name: spec for name, spec in plan.specs.items() if name not in padded}
+        specs = {name: _find_spec(tensor, before.get(name)) for name, tensor in first.items()}
+        return MapTrial(specs, before)
+
+    def project(self, names: Sequence[str]) -> "MapTrial":
+        return self._replace(specs={name: self.specs[name] for name in names})
+
+
+class MappedPlan(TensorPlan):
+    """Makes packets of the results of `Map`. Its `specs` and `assembler` are of those."""
+
+    def __init__(self, plan: TensorPlan, row_map: RowMap, trial: MapTrial) -> None:
         self._plan = plan
         self._row_map = row_map
-        self._mapped_arguments = plan, row_map, first, padded
-        self._before = {name: spec for name, spec in plan.specs.items() if name not in padded}
+        self._trial = trial
         self.tensors = plan.tensors
         self.is_random = True
-        self.specs = {
-            name: _find_spec(each, self._before.get(name)) for name, each in first.items()
-        }
+        self.specs = trial.specs
         self.assembler = Assembler(self.specs)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return MappedPlan, self._mapped_arguments
+        return MappedPlan, (self._plan, self._row_map, self._trial)
 
     def after(self, decode: Decode) -> Callable[[Job, int], list[_core.Packet]]:
         def make_packets(job: Job, batch_size: int) -> list[_core.Packet]:
@@ -157,7 +169,7 @@ class MappedPlan(TensorPlan):
         for name, spec in self.specs.items():
             tensors = [row[name] for row in rows]
             for number, tensor in enumerate(tensors):
-                if (found := _find_spec(tensor, self._before.get(name))) != spec:
+                if (found := _find_spec(tensor, self._trial.before.get(name))) != spec:
                     raise _refuse_unlike(name, found, spec, number)
             _APPENDERS[spec.kind](packet, tensors, spec)
         return packet

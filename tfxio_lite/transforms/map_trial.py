@@ -1,4 +1,4 @@
-"""Makes the plan of a source that has a `Map`, by trying its functions on the first rows."""
+"""Finds the tensors of a source that has a `Map`, by trying its functions on the first rows."""
 
 import numpy as np
 
@@ -7,25 +7,22 @@ from tfxio_lite.options import ONE_PASS
 from tfxio_lite.scan.read import scan
 from tfxio_lite.scan.traced_chunks import TracedChunk
 from tfxio_lite.sources.source import Source
-from tfxio_lite.tensors.mapping import MappedPlan, RowMap, map_rows
+from tfxio_lite.tensors.mapping import MapTrial, RowMap, map_rows
 from tfxio_lite.tensors.plan import TensorPlan
 from tfxio_lite.tensors.values import Tensors
 
 _ROWS_TO_COMPARE = 64
 
 
-def add_map(source: Source, plan: TensorPlan) -> TensorPlan:
-    """Returns the plan of what the source's `Map` makes of a plan's tensors, if it has one."""
-    row_map = source.row_map
-    if row_map is None:
-        return plan
-    tried = _try_map(source, plan, row_map, 1)
+def try_map(source: Source, plan: TensorPlan, row_map: RowMap) -> MapTrial:
+    """Returns what the functions make of a plan's tensors, or raises what they raise."""
+    tried = _map_first_rows(source, plan, row_map, 1)
     if not tried:
         raise SchemaError("there is no row to try Map on, so its tensors are not known")
-    return MappedPlan(plan, row_map, tried[0], _find_padded(source, plan, row_map, tried[0]))
+    return MapTrial.of(plan, tried[0], _find_padded(source, plan, row_map, tried[0]))
 
 
-def _try_map(source: Source, plan: TensorPlan, row_map: RowMap, count: int) -> list[Tensors]:
+def _map_first_rows(source: Source, plan: TensorPlan, row_map: RowMap, count: int) -> list[Tensors]:
     """Returns the results for the first rows."""
     rows = source.scannable
 
@@ -55,7 +52,7 @@ def _find_padded(source: Source, plan: TensorPlan, row_map: RowMap, first: Tenso
         shapes.append((list_shapes(row), list_shapes(row_map.call(row, rng))))
         return {}
 
-    _try_map(source, plan, RowMap((note_shapes,)), _ROWS_TO_COMPARE)
+    _map_first_rows(source, plan, RowMap((note_shapes,)), _ROWS_TO_COMPARE)
     return [
         name
         for at, name in enumerate(names)
