@@ -252,14 +252,13 @@ def add_conversions(tensor: Description, dtype: DType, ops: Sequence[Op]) -> Des
 
 
 def to_path(column: Column) -> Path:
+    """Returns a `column` argument as a path. A dotted name is split once the columns are known."""
     if isinstance(column, str):
         return (column,)
-    if isinstance(column, bytes):  # which protobuf takes for a string
-        return (column.decode(),)
-    steps = tuple(column) if isinstance(column, Iterable) else ()
-    if not steps or not all(isinstance(step, str | bytes) for step in steps):
+    names = tuple(column) if isinstance(column, Iterable) else ()
+    if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"a column is a name or a list of names, not {column!r}")
-    return tuple(to_path(step)[0] for step in steps)
+    return names
 
 
 def to_defaults(default: Any, shape: tuple[int, ...]) -> Default | tuple[Default, ...] | None:
