@@ -11,8 +11,8 @@ class Limits:
     """Size limits on the input. Past one, reading raises a DataError that names it.
 
     Attributes:
-        max_record_bytes: The size of one record, line, CSV row, Avro block or image file,
-            decompressed.
+        max_record_bytes: The size of one record, line, CSV row, Avro block, tar member or image
+            file, decompressed.
         max_features: The features in one batch that is read without a schema, or in a CSV header.
         max_cells: Rows times features in one batch that is read without a schema.
         max_depth: The nesting of unknown protobuf groups, of a table's types and of a schema.

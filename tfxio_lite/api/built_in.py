@@ -72,7 +72,8 @@ class BuiltInTFXIO(TFXIO):
 
         Raises:
             SchemaError: If padding, a cast, a hash, an op or a path does not fit its column, a
-                mask has another tensor's name, or the schema has no such group.
+                mask has another tensor's name, or the schema has no such group. A tensor without
+                any of those opens no file here, and is checked when it is first used.
             TypeError: If a value is something else.
 
         Example:

@@ -31,6 +31,9 @@ def _check_chosen(
 ) -> None:
     """Raises a SchemaError if a newly chosen tensor cannot be made, or a mask has a column's name.
 
+    Tensors that TFMD can express are left to their first use, as those of a schema are. Checking
+    opens the files, which a Beam pipeline may be able to do only once it has its options.
+
     Args:
         names: The names of the new tensors.
         chosen: All chosen tensors, with their masks expanded.
