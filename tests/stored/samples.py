@@ -68,6 +68,13 @@ def open_source(name, root):
     return DERIVED[name](read) if name in DERIVED else read(name)
 
 
+def pack(root, stored):
+    for path in root.glob("*/*"):
+        folder = stored / path.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{path.name}.xz").write_bytes(lzma.compress(path.read_bytes()))
+
+
 def unpack(stored, folder):
     folder.mkdir()
     for packed in stored.glob("*.xz"):
@@ -208,10 +215,7 @@ def record():
     refuse_to_replace(STORED)
     with tempfile.TemporaryDirectory() as root:
         write_all(Path(root))
-        for path in Path(root).glob("*/*"):
-            folder = STORED / path.parent.name
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{path.name}.xz").write_bytes(lzma.compress(path.read_bytes()))
+        pack(Path(root), STORED)
 
 
 if __name__ == "__main__":
