@@ -17,6 +17,8 @@ from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, errors_name_origi
 T = TypeVar("T")
 # Takes a job and a batch size, and returns the job's batches.
 Decode: TypeAlias = Callable[[TracedChunk, int], list[T]]
+# Takes the error of a batch that cannot be made, and returns what stands in its place.
+ReplaceFailed: TypeAlias = Callable[[DataError], T]
 
 # The bounds of a batch whose size the caller leaves open.
 DEFAULT_ROWS = 1024
@@ -58,6 +60,7 @@ class Driver(Generic[T]):
     Attributes:
         batch_bytes: A batch also ends with the row that takes it past this size.
         decode_chunk: In place of `decoder.decode`, what makes the batches, such as a tensor plan.
+        replace_failed: Without it, a batch that cannot be made ends the read with its error.
         job_bytes: A job takes no further batch once it has this size, or its tensors would.
     """
 
@@ -66,6 +69,7 @@ class Driver(Generic[T]):
     batch_bytes: int = UNBOUNDED
     drop_final_batch: bool = False
     decode_chunk: Decode[T] | None = None
+    replace_failed: ReplaceFailed[T] | None = None
     job_bytes: int = 2**22
     _made: _Made = field(default_factory=_Made)
 
@@ -143,16 +147,18 @@ class Driver(Generic[T]):
         try:
             with errors_name_origin(self.decoder.files, job.origins):
                 batches = decode(job, batch_size)
-        except DataError:
-            if len(job) <= batch_size or self.decode_chunk is None:
+        except DataError as error:
+            if len(job) > batch_size and self.decode_chunk is not None:
+                return self._decode_batch_by_batch(job)
+            if self.replace_failed is None:
                 raise
-            return self._decode_until_error(job)
+            return Decoded([self.replace_failed(error)], job.origins)
         made = sum(each.nbytes for each in batches if isinstance(each, _core.Packet))
         self._made.row_bytes = made / max(len(job), 1)
         return Decoded(batches, job.origins)
 
-    def _decode_until_error(self, job: TracedChunk) -> Decoded:
-        """The size of a job depends on timing, and the batches that precede an error must not."""
+    def _decode_batch_by_batch(self, job: TracedChunk) -> Decoded:
+        """The size of a job depends on timing, and the batches that an error costs must not."""
         batches: list[Any] = []
         try:
             for start in range(0, len(job), self.batch_size):

@@ -13,7 +13,14 @@ from tfxio_lite.options import AUTOTUNE, ReadOptions
 from tfxio_lite.pool import OrderedMap, Pool
 from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange, divide_up
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Decode, Driver, choose_most_rows
+from tfxio_lite.scan.driver import (
+    DEFAULT_BYTES,
+    DEFAULT_ROWS,
+    Decode,
+    Driver,
+    ReplaceFailed,
+    choose_most_rows,
+)
 from tfxio_lite.scan.geometry import Geometry, choose_geometries
 from tfxio_lite.scan.last_steps import EpochSteps, RankSteps
 from tfxio_lite.scan.mixture import Mixture, Scannable
@@ -287,7 +294,11 @@ class Scanner:
         ]
 
     def scan(
-        self, position: Position, decode: Decode[T] | None, max_rows: int = UNBOUNDED
+        self,
+        position: Position,
+        decode: Decode[T] | None,
+        max_rows: int = UNBOUNDED,
+        replace_failed: ReplaceFailed[T] | None = None,
     ) -> Generator[list[T], None, None]:
         """Yields the rest of an iteration, the batches of each job together.
 
@@ -299,6 +310,7 @@ class Scanner:
             options.batch_size,
             drop_final_batch=options.drop_final_batch,
             decode_chunk=decode,
+            replace_failed=replace_failed,
             job_bytes=self._job_bytes if decoders.size else Driver.job_bytes,
         )
         results = OrderedMap(
@@ -321,12 +333,16 @@ class Scanner:
 
 
 def scan_jobs(
-    read: Read, position: Position, decode: Decode[T] | None, max_rows: int = UNBOUNDED
+    read: Read,
+    position: Position,
+    decode: Decode[T] | None,
+    max_rows: int = UNBOUNDED,
+    replace_failed: ReplaceFailed[T] | None = None,
 ) -> Generator[list[T], None, None]:
     """Like `Scanner.scan`, on threads that end with the iteration."""
     scanner = Scanner(read)
     with closing(scanner.pool):
-        yield from scanner.scan(position, decode, max_rows)
+        yield from scanner.scan(position, decode, max_rows, replace_failed)
 
 
 def scan(

@@ -28,7 +28,6 @@ from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.position import Progress
 from tfxio_lite.scan.read import Geometries, Position, Read, scan_jobs
 from tfxio_lite.scan.released_orders import Released
-from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
 from tfxio_lite.tensors.plan import TensorPlan
 
 # A Loader's iteration holds its epoch and its first step, so a checkpoint needs nothing else.
@@ -161,12 +160,13 @@ class Scans:
         If it cannot be skipped, the iteration ends. A known cardinality is made up with failures.
         """
         read: Read | None = self._read
-        first_step = start.step - batch
+        first_batch = batch
         while read is not None:
+            position = start.advance(batch - first_batch)
             try:
-                with closing(
-                    self._scan_read(read, start.advance(first_step + batch - start.step))
-                ) as jobs:
+                decode = self._plan.after(read.rows.decoder.decode_natively)
+                jobs = scan_jobs(read, position, decode, replace_failed=make_failed_packet)
+                with closing(jobs):
                     for packets in jobs:
                         batch += len(packets)
                         yield packets
@@ -191,24 +191,6 @@ class Scans:
             if batch and self._read.find_geometry()[0].rule in ("blocks", "files"):
                 return None  # one row fewer would move rows from stream to stream
         rows = self._skip_damage()
-        return (
-            None
-            if rows is None
-            else Read(rows, self._read.options, keeps_runs=self._read.keeps_runs)
-        )
-
-    def _scan_read(self, read: Read, start: Position) -> Jobs:
-        decode = self._plan.after(read.rows.decoder.decode_natively)
-
-        def decode_or_fail(job: TracedChunk, batch_size: int) -> list[_core.Packet]:
-            try:
-                with errors_name_origin(read.rows.decoder.files, job.origins):
-                    return decode(job, batch_size)
-            except DataError as error:
-                if len(job) <= batch_size:
-                    return [make_failed_packet(error)]
-            starts = range(0, len(job), batch_size)
-            batches = (job.slice(start, min(start + batch_size, len(job))) for start in starts)
-            return [packet for rows in batches for packet in decode_or_fail(rows, batch_size)]
-
-        return scan_jobs(read, start, decode_or_fail)
+        if rows is None:
+            return None
+        return Read(rows, self._read.options, keeps_runs=self._read.keeps_runs)
