@@ -17,6 +17,9 @@ from tfxio_lite.hashing import digest_integers
 UNBOUNDED = 2**62  # stands for a length that is not known yet
 GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples are spread evenly, from the first few on
 
+_TUPLES_AT_ONCE = 256  # those of millions of ranges would take much memory
+_SLACK_PARTS = 20  # a shard's edge may move by one of so many parts of the shard
+
 
 class RowRange(NamedTuple):
     """Rows `start` to `stop` of a file. A `stop` past the file's end is that end."""
@@ -52,14 +55,19 @@ class Line:
 
     Attributes:
         table: The file, the start, the stop and the bytes of each range, as `[ranges, 4]`.
+            `files`, `starts`, `stops` and `sizes` are its columns.
         rows_before: The rows before each range, and after the last.
     """
 
     def __init__(self, table: Int64s) -> None:
         self.table = table
-        self.rows_before = make_splits(table[:, 2] - table[:, 1])
+        self.files, self.starts, self.stops, self.sizes = table.T
+        self.rows_before = make_splits(self.stops - self.starts)
         self.num_rows = int(self.rows_before[-1])
-        self.num_bytes = int(table[:, 3].sum())
+        self.num_bytes = int(self.sizes.sum())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Line, (self.table,)  # or each column would be stored again
 
     @staticmethod
     def of(ranges: Iterable[RowRange]) -> "Line":
@@ -70,8 +78,8 @@ class Line:
         return len(self.table)
 
     def __iter__(self) -> Iterator[RowRange]:
-        for start in range(0, len(self), 256):  # millions of tuples would take much memory
-            yield from map(RowRange._make, self.table[start : start + 256, :3].tolist())
+        for start in range(0, len(self), _TUPLES_AT_ONCE):
+            yield from map(RowRange._make, self.table[start : start + _TUPLES_AT_ONCE, :3].tolist())
 
     def take(self, ranges: Int64s) -> "Line":
         return Line(self.table[ranges])
@@ -83,10 +91,14 @@ class Line:
         table = self.table[first:last].copy()
         before = self.rows_before[first : last + 1]
         inside = np.clip(before, start, stop)
-        table[:, 3] = table[:, 3] * (np.diff(inside) / np.maximum(np.diff(before), 1))
-        table[:, 1] += inside[:-1] - before[:-1]
-        table[:, 2] = table[:, 1] + np.diff(inside)
-        return Line(table[table[:, 1] < table[:, 2]])
+        _, starts, stops, sizes = table.T  # views, through which the table changes
+        sizes[:] = sizes * (np.diff(inside) / np.maximum(np.diff(before), 1))
+        starts += inside[:-1] - before[:-1]
+        stops[:] = starts + np.diff(inside)
+        return Line(table[starts < stops])
+
+    def repeat(self, count: int) -> "Line":
+        return Line(np.tile(self.table, (count, 1)))
 
 
 def find_shard(
@@ -94,6 +106,7 @@ def find_shard(
     index: int,
     count: int,
     count_rows: Callable[[int], int],
+    *,
     exact: bool,
 ) -> list[RowRange]:
     """Lays the files end to end, cuts them into `count` shards of equal weight, and returns one.
@@ -113,7 +126,7 @@ def find_shard(
     def place_cut(at: int) -> int:
         after = bisect.bisect_left(edges, at)
         nearest = min(edges[max(after - 1, 0) : after + 1], key=lambda edge: abs(edge - at))
-        return nearest if not exact and 20 * abs(nearest - at) <= total else at
+        return nearest if not exact and _SLACK_PARTS * abs(nearest - at) <= total else at
 
     low = place_cut(total * index)
     high = place_cut(total * (index + 1))
@@ -133,9 +146,9 @@ def count_turns(total: int, lengths: Sequence[int]) -> list[int]:
     left = total
     live = len(lengths)  # the lists that have not ended
     for length in sorted(lengths):
-        step = min(length - level, left // live)
-        level += step
-        left -= step * live
+        turns = min(length - level, left // live)
+        level += turns
+        left -= turns * live
         if level < length:
             break
         live -= 1

@@ -133,7 +133,7 @@ class Catalog:
     def find_quotas(self, num_threads: int | None = None) -> list[int]:
         return [sum(rows.stop for rows in self.list_files(num_threads))]
 
-    def get_shard(self, options: ReadOptions, spreads_files: bool = False) -> list[RowRange]:
+    def get_shard(self, options: ReadOptions, *, spreads_files: bool = False) -> list[RowRange]:
         """Returns a shard's run of the files, which may first be put in an evenly spread order.
 
         Neither a seed nor known counts change it.
@@ -142,14 +142,14 @@ class Catalog:
         if options.num_shards == 1:
             return list(map(RowRange, files))
         weights = [file.size for file in self.files]
-        if exact := self.reader.indexed or options.drop_final_batch or bool(self.shaping.test):
+        exact = self.reader.indexed or options.drop_final_batch or bool(self.shaping.test)
+        if exact:
             weights = [rows.stop for rows in self.list_files(options.num_threads)]
         if spreads_files:
             files = spread_evenly(len(files)).tolist()
         by_file = {file: weights[file] for file in files}
-        return sorted(
-            find_shard(by_file, options.shard_index, options.num_shards, self.count, exact)
-        )
+        index, count = options.shard_index, options.num_shards
+        return sorted(find_shard(by_file, index, count, self.count, exact=exact))
 
     def find_mask(self, file: int) -> RowMask | None:
         """Returns which of a file's rows are kept, or None without filters. This tests them."""

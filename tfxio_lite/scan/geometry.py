@@ -126,9 +126,8 @@ def _choose_streams(
         ahead = min(_WINDOW_IMAGES * blocks.num_bytes // max(blocks.num_rows, 1), buffer_bytes // 2)
         check = zlib.crc32(blocks.table.data)
         return Geometry(draft.rule, draft.block_bytes, num_streams, max(ahead, 1), check)
-    sizes = blocks.table[:, 3]
     # The size of the block that a typical byte is in.
-    typical = max(sum(size * size for size in sizes.tolist()) // max(blocks.num_bytes, 1), 1)
+    typical = max(sum(size * size for size in blocks.sizes.tolist()) // max(blocks.num_bytes, 1), 1)
     num_blocks = blocks.num_bytes // typical // num_shards
     # A stream that starts inside a block may have to read it from its start.
     wanted = max(2 * num_blocks, _ENOUGH_STREAMS)

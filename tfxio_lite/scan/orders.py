@@ -130,7 +130,7 @@ class Order:
         blocks = self._blocks = self._blocks or self.find_blocks()
         start = run.start % blocks.num_rows
         repeats = divide_up(start + len(run), blocks.num_rows)
-        return Line(np.tile(blocks.table, (repeats, 1))).cut(start, start + len(run))
+        return blocks.repeat(repeats).cut(start, start + len(run))
 
     def shuffle_stream(
         self,
@@ -221,7 +221,7 @@ class BlockOrder(Order):
         if share != run:  # a shard's blocks are spread over all, whatever its seed
             spread = line.take(spread_evenly(len(line)))
             line = spread.cut(share.start - run.start, share.stop - run.start)
-            line = line.take(np.lexsort((line.table[:, 1], line.table[:, 0])))
+            line = line.take(np.lexsort((line.starts, line.files)))
         key = (*self.key, share.start)
         line, edges = self.deal(line, key)
         if self.geometry.rule == "blocks" and self._local is None:
@@ -266,12 +266,12 @@ class BlockOrder(Order):
         dealt = line.take(np.argsort(by_stratum))
         if len(line) < num_streams:  # so few blocks have too few orders, so all starts move too
             turn = int(digest_integers(*key)) % max(line.num_rows, 1)
-            dealt = Line(np.tile(dealt.table, (2, 1))).cut(turn, turn + line.num_rows)
+            dealt = dealt.repeat(2).cut(turn, turn + line.num_rows)
         return dealt, edges
 
     def _has_small_blocks(self, line: Line) -> bool:
         """Returns whether a stream's window holds several of any of them."""
-        largest = int(line.table[:, 3].max(initial=0))
+        largest = int(line.sizes.max(initial=0))
         return 3 * largest * self.geometry.num_streams <= self.geometry.window_bytes
 
     def _cut_windows(self, line: Line, stream: int) -> Int64s:
@@ -281,15 +281,15 @@ class BlockOrder(Order):
         """
         most_bytes = self.geometry.window_bytes / self.geometry.num_streams
         if at_edges := self._has_small_blocks(line):  # which moves a cut by up to a block
-            most_bytes -= line.table[:, 3].max()
+            most_bytes -= line.sizes.max()
         if line.num_bytes <= most_bytes:
             return np.array([0, line.num_rows])
         num_cuts = min(int(line.num_bytes / most_bytes + 0.5), line.num_rows)
         shares = (np.arange(num_cuts) + 0.5 + stream * GOLDEN_RATIO % 1 / 2) / (num_cuts + 0.5)
-        bytes_before = make_splits(line.table[:, 3])
+        bytes_before = make_splits(line.sizes)
         targets = shares * line.num_bytes
         at = np.searchsorted(bytes_before, targets, side="right") - 1
-        inside = (targets - bytes_before[at]) / line.table[at, 3] * np.diff(line.rows_before)[at]
+        inside = (targets - bytes_before[at]) / line.sizes[at] * np.diff(line.rows_before)[at]
         cuts = line.rows_before[at] + (0 if at_edges else inside.astype(np.int64))
         return np.unique([0, *cuts, line.num_rows])
 

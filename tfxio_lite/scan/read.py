@@ -135,9 +135,8 @@ class Read:
 
     def _count_shard(self) -> int:
         if isinstance(self.rows, Catalog) and self._spreads_files(None):
-            return sum(
-                map(self.rows.count_range, self.rows.get_shard(self.options, spreads_files=True))
-            )
+            ranges = self.rows.get_shard(self.options, spreads_files=True)
+            return sum(map(self.rows.count_range, ranges))
         return sum(map(len, self._find_shares()))
 
     def _spreads_files(self, geometry: Geometry | None) -> bool:
@@ -246,7 +245,8 @@ class Read:
         yield from read_steps(sources, schedule, steps, (0, 1), first_epoch if turns else None)
 
     def _read_uncounted_shard(self, order: Order, first_epoch: int, step: int) -> Chunks:
-        ranges = order.catalog.get_shard(self.options, self._spreads_files(order.geometry))
+        spreads_files = self._spreads_files(order.geometry)
+        ranges = order.catalog.get_shard(self.options, spreads_files=spreads_files)
         skip, done = step * self.options.batch_size, 0
         rest, skipped = order.skip_rows(ranges, skip)
         if skipped and not rest:

@@ -18,7 +18,7 @@ from tfxio_lite.formats.tables.memory_table import MemoryFormat
 from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.options import ONE_PASS
 from tfxio_lite.pool import map_on_threads
-from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange
+from tfxio_lite.scan.arithmetic import UNBOUNDED, RowRange, divide_up
 from tfxio_lite.scan.catalog import Catalog
 from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Decode, Driver, choose_most_rows
 from tfxio_lite.scan.fragments import Portion
@@ -161,7 +161,7 @@ def decode_and_convert(decoder: Decoder, convert: Convert | None) -> Decode[pa.R
 def _plan_runs(mixture: Mixture, count: int) -> Iterator[MixtureTask]:
     total = mixture.count_rows()
     batch_size = min(choose_batch_size(mixture), DEFAULT_ROWS)
-    batches = -(-total // batch_size)
+    batches = divide_up(total, batch_size)
     starts = sorted({batches * index // count for index in range(count + 1)})
     for start, stop in itertools.pairwise(starts):
         rows = min(stop * batch_size, total) - start * batch_size
