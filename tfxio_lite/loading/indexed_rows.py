@@ -12,7 +12,6 @@ from tfxio_lite.index.sampling import estimate_bytes
 from tfxio_lite.options import ReadOptions, check_integer
 from tfxio_lite.scan.arithmetic import RowRange
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.geometry import Geometry, find_blocks
 from tfxio_lite.scan.traced_chunks import TracedChunk, errors_name_origin
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.mapping import MappedPlan
@@ -44,7 +43,7 @@ class IndexedRows:
         self._epoch = 0
         self._name = name
         block_bytes = max(estimate_bytes(catalog.index) // _MOST_BLOCKS, _LEAST_BLOCK_BYTES)
-        self._blocks = find_blocks(catalog, Geometry("blocks", block_bytes), None)
+        self._blocks = catalog.list_blocks(block_bytes)
         self._held: dict[RowRange, TracedChunk] = {}
 
     def set_epoch(self, epoch: int) -> None:

@@ -21,10 +21,10 @@ from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.records.record_reader import RecordReader
 from tfxio_lite.formats.threads import NO_SPARE_THREADS, SpareThreads
-from tfxio_lite.index.blocks import get_table
+from tfxio_lite.index.blocks import find_edges, get_table, measure_rows
 from tfxio_lite.index.index import Index
 from tfxio_lite.options import ReadOptions
-from tfxio_lite.scan.arithmetic import RowRange, find_shard, spread_evenly
+from tfxio_lite.scan.arithmetic import Line, RowRange, find_shard, spread_evenly
 from tfxio_lite.scan.fragments import FragmentReader, Portion
 from tfxio_lite.scan.job_decoding import FileDecoder
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
@@ -43,8 +43,11 @@ class Catalog:
 
     Attributes:
         find_released: If earlier releases had another catalog of these rows, returns that.
+        rows_are_blocks: Whether each row is a block by itself, so that dealing shuffles them fully.
     """
 
+    rows_are_blocks = False
+    # What a Mixture has for each of its `parts`.
     first_files = (0,)
     weights = (Fraction(1),)
 
@@ -89,9 +92,13 @@ class Catalog:
     @property
     def counted(self) -> bool:
         """Whether the rows can be counted without reading them, in any run of the program."""
-        if self.shaping.test and not self._is_only_sliced:
+        if self._must_test_to_count:
             return self._masks.is_counted
         return self.reader.indexed or self.index.is_counted
+
+    @property
+    def _must_test_to_count(self) -> bool:
+        return bool(self.shaping.test) and not self._is_only_sliced
 
     @property
     def _is_only_sliced(self) -> bool:
@@ -123,15 +130,37 @@ class Catalog:
     def counts(self, num_threads: int | None = None) -> list[int]:
         """Returns the number of rows in each file. From here on, the source is `counted`."""
         counts = [rows.stop for rows in self.list_files(num_threads)]
-        is_tested = self.shaping.test and not self._is_only_sliced
-        (self._masks if is_tested else self.index).is_counted = True
+        counter = self._masks if self._must_test_to_count else self.index
+        counter.is_counted = True
         return counts
 
     def count_rows(self, num_threads: int | None = None) -> int:
         return sum(self.counts(num_threads))
 
     def find_quotas(self, num_threads: int | None = None) -> list[int]:
+        """Returns the rows of an epoch, as a Mixture does for each part. It leaves `counted`."""
         return [sum(rows.stop for rows in self.list_files(num_threads))]
+
+    def list_blocks(
+        self, block_bytes: int, num_threads: int | None = None, *, only_to_measure: bool = False
+    ) -> Line:
+        """Returns the runs of the rows that can each be read by itself, in file order.
+
+        Args:
+            only_to_measure: Spares the seek points that a read from each block's start may need.
+        """
+        find = measure_rows if only_to_measure else find_edges
+
+        def tabulate(file: int) -> Int64s:
+            rows, bytes_before = find(self.index, file, block_bytes)
+            kept = self.count_kept(file, rows)
+            sizes = np.diff(bytes_before) * (np.diff(kept) / np.maximum(np.diff(rows), 1))
+            columns = np.full(len(sizes), file), kept[:-1], kept[1:], sizes.astype(int)
+            return np.stack(columns, axis=1)
+
+        table = np.concatenate(self.index.visit(tabulate, range(len(self.files)), num_threads))
+        _, starts, stops, _ = table.T
+        return Line(table[starts < stops])
 
     def get_shard(self, options: ReadOptions, *, spreads_files: bool = False) -> list[RowRange]:
         """Returns a shard's run of the files, which may first be put in an evenly spread order.

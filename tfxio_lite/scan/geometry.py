@@ -10,14 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfxio_lite.encoding.columns import Int64s
-from tfxio_lite.index.blocks import find_edges, measure_rows
 from tfxio_lite.index.index import FEW_FILES
 from tfxio_lite.index.sampling import estimate_bytes, estimate_inflation, sample_rows
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.arithmetic import UNBOUNDED, Line, RowRange
 from tfxio_lite.scan.catalog import Catalog
-from tfxio_lite.scan.image_catalog import ImageCatalog
 
 MOST_STREAMS = 64  # over all sources of a read; each may hold a file open
 
@@ -30,7 +27,8 @@ _MOST_BLOCKS = 2**22
 _SMALL_BLOCK_BYTES = 2**20
 _ENOUGH_STREAMS = 16  # worth more memory, and reading some rows twice
 _LEAST_OPEN_BUDGET = 2**24
-_WINDOW_IMAGES = 2**10  # of all streams; dealing shuffles them, so windows only read ahead
+# Where rows are blocks, dealing shuffles them. So shuffle windows only read ahead, so many in all.
+_AHEAD_ROWS = 2**10
 
 
 class Geometry(NamedTuple):
@@ -64,9 +62,7 @@ def choose_geometries(
         return (Geometry("in order"),) * len(parts)
     drafts = [_choose_rule(part, options, is_counted) for part in parts]
     sizes = [
-        find_blocks(part, draft._replace(rule="whole"), options.num_threads).num_bytes
-        if draft.rule == "blocks" and not _has_many_images(part)
-        else (0 if draft.rule == "whole" else UNBOUNDED)
+        _measure_held(part, draft, options.num_threads)
         for part, draft in zip(parts, drafts, strict=True)
     ]
     # Small sources are held whole, and the others share what that leaves.
@@ -83,15 +79,20 @@ def choose_geometries(
     )
 
 
-def _has_many_images(catalog: Catalog) -> bool:
-    return isinstance(catalog, ImageCatalog) and sum(catalog.find_quotas()) > _WINDOW_IMAGES
+def _measure_held(catalog: Catalog, draft: Geometry, num_threads: int | None) -> int:
+    """Returns how much of the buffer a source would take whole, or UNBOUNDED if it may not."""
+    if draft.rule != "blocks":
+        return 0 if draft.rule == "whole" else UNBOUNDED
+    if catalog.rows_are_blocks and sum(catalog.find_quotas()) > _AHEAD_ROWS:
+        return UNBOUNDED
+    return catalog.list_blocks(draft.block_bytes, num_threads, only_to_measure=True).num_bytes
 
 
 def _choose_rule(catalog: Catalog, options: ReadOptions, is_counted: bool) -> Geometry:
     """Whole files are the blocks if they are many, and cutting them would take long."""
     if catalog.shaping.is_cached:  # its rows take none of the buffer
         return Geometry("whole")
-    if isinstance(catalog, ImageCatalog):
+    if catalog.rows_are_blocks:
         return Geometry("blocks", _LEAST_BLOCK_BYTES)
     index = catalog.index
     is_large = index.stored_bytes > _LARGE_BYTES
@@ -121,11 +122,11 @@ def _choose_streams(
     num_shards: int,
 ) -> Geometry:
     blocks = find_blocks(catalog, draft, options.num_threads)
-    if isinstance(catalog, ImageCatalog):
+    draft = draft._replace(check=_make_checksum(blocks))
+    if catalog.rows_are_blocks:
         num_streams = _round_down(MOST_STREAMS // 2 // num_sources)
-        ahead = min(_WINDOW_IMAGES * blocks.num_bytes // max(blocks.num_rows, 1), buffer_bytes // 2)
-        check = zlib.crc32(blocks.table.data)
-        return Geometry(draft.rule, draft.block_bytes, num_streams, max(ahead, 1), check)
+        ahead = min(_AHEAD_ROWS * blocks.num_bytes // max(blocks.num_rows, 1), buffer_bytes // 2)
+        return draft._replace(num_streams=num_streams, window_bytes=max(ahead, 1))
     # The size of the block that a typical byte is in.
     typical = max(sum(size * size for size in blocks.sizes.tolist()) // max(blocks.num_bytes, 1), 1)
     num_blocks = blocks.num_bytes // typical // num_shards
@@ -142,8 +143,7 @@ def _choose_streams(
     # One window is in use while the next is read.
     least = options.shuffle_buffer_size * blocks.num_bytes // max(blocks.num_rows, 1) // num_sources
     window_bytes = max(min(least, buffer_bytes), buffer_bytes // 2, 1)
-    check = zlib.crc32(blocks.table.data)
-    return Geometry(draft.rule, draft.block_bytes, num_streams, window_bytes, check)
+    return draft._replace(num_streams=num_streams, window_bytes=window_bytes)
 
 
 def check_geometry(catalog: Catalog, geometry: Geometry, num_threads: int | None) -> bool:
@@ -155,7 +155,11 @@ def check_geometry(catalog: Catalog, geometry: Geometry, num_threads: int | None
         return False
     if rule == "blocks" and not block_bytes:
         return False
-    return zlib.crc32(find_blocks(catalog, geometry, num_threads).table.data) == check
+    return _make_checksum(find_blocks(catalog, geometry, num_threads)) == check
+
+
+def _make_checksum(blocks: Line) -> int:
+    return zlib.crc32(blocks.table.data)
 
 
 def _round_down(number: int) -> int:
@@ -164,23 +168,12 @@ def _round_down(number: int) -> int:
 
 
 def find_blocks(catalog: Catalog, geometry: Geometry, num_threads: int | None) -> Line:
-    """Returns the runs of a source's rows that can each be read by itself, in file order."""
-    if isinstance(catalog, ImageCatalog):
-        return catalog.list_blocks(num_threads)
+    """Returns the blocks that a geometry deals into streams, in file order."""
     if geometry.rule == "uncounted files":
         return estimate_ranges(catalog, map(RowRange, range(len(catalog.files))))
     if geometry.rule == "files":
         return estimate_ranges(catalog, catalog.list_files(num_threads))
-    find = measure_rows if geometry.rule == "whole" else find_edges  # which may need seek points
-
-    def tabulate(file: int) -> Int64s:
-        rows, bytes_before = find(catalog.index, file, geometry.block_bytes)
-        kept = catalog.count_kept(file, rows)
-        sizes = np.diff(bytes_before) * (np.diff(kept) / np.maximum(np.diff(rows), 1))
-        return np.stack([np.full(len(sizes), file), kept[:-1], kept[1:], sizes.astype(int)], axis=1)
-
-    table = np.concatenate(catalog.index.visit(tabulate, range(len(catalog.files)), num_threads))
-    return Line(table[table[:, 1] < table[:, 2]])
+    return catalog.list_blocks(geometry.block_bytes, num_threads)
 
 
 def estimate_ranges(catalog: Catalog, ranges: Iterable[RowRange]) -> Line:

@@ -23,13 +23,17 @@ _GROUP_BYTES = 2**21
 class ImageCatalog(Catalog):
     """Gives the rows that a Catalog does, without its work for each file."""
 
+    rows_are_blocks = True
+
     def count_together(self, files: Iterable[int], num_threads: int | None) -> None:
         if self.shaping.test:
             untested = (file for file in files if file not in self._masks.by_file)
             groups = list(self._group(untested, _GROUP_BYTES))
             self.index.visit(lambda at: self._test(groups[at]), range(len(groups)), num_threads)
 
-    def list_blocks(self, num_threads: int | None) -> Line:
+    def list_blocks(
+        self, block_bytes: int, num_threads: int | None = None, *, only_to_measure: bool = False
+    ) -> Line:
         """Returns a block for each file that the filters keep."""
         table = [
             (file, start, stop, max(self.files[file].size, LEAST_ROW_BYTES))
@@ -75,6 +79,7 @@ class ImageCatalog(Catalog):
         rows = self._read_files(test.reader, files)
         with errors_name_origin(self.files, rows.origins):
             batch = FileDecoder(Shaping.of(test.reader), self.files).decode_whole(rows)
-            kept = set(run_clauses(test.clauses, batch, rows.find_origins(self.files))[1].tolist())
+            _, indices = run_clauses(test.clauses, batch, rows.find_origins(self.files))
+        kept = set(indices.tolist())
         masks = [RowMask(np.packbits([is_kept]).tobytes(), 1) for is_kept in (False, True)]
         self._masks.by_file.update((file, masks[at in kept]) for at, file in enumerate(files))
