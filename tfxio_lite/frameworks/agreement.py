@@ -16,8 +16,9 @@ from tfxio_lite.frameworks.stores import Store, is_in_worker
 from tfxio_lite.hashing import digest
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import Progress, Reads, RowsIdentity
+from tfxio_lite.scan.position import Progress, Reads
 from tfxio_lite.scan.read import Position, Read
+from tfxio_lite.scan.states import RowsIdentity
 
 _loaders: "weakref.WeakSet[Progress]" = weakref.WeakSet()  # of this process, that ranks may share
 _descriptions: defaultdict[int | None, list[str]] = defaultdict(list)  # by `_count_collectives`

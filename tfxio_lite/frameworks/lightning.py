@@ -145,5 +145,5 @@ def _get_fetcher(trainer: Any) -> Any:
 
 def _fit_to_batch_size(state: Mapping[str, Any], progress: Progress) -> Mapping[str, Any]:
     """Between epochs, another batch size loses no row."""
-    size = progress.describe_options(0)["global_batch_size"]
+    size = progress.states.describe_options(0)["global_batch_size"]
     return {**state, "options": {**state["options"], "global_batch_size": size}, "ranks": 1}

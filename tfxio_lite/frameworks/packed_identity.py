@@ -27,8 +27,8 @@ def check_released(saved: int, progress: Progress, epoch: int) -> Released:
         if saved != _UNCHECKED:
             check_identity(saved, identity)
         return Released(pack_identity(identity))
-    options = progress.describe_options(epoch)
-    state = {"options": options, "data": progress.describe_released_data()}
+    options = progress.states.describe_options(epoch)
+    state = {"options": options, "data": progress.states.describe_released_data()}
     # The size of a Loader's buffer was None, unless the user had given one.
     for size in (read.options.shuffle_buffer_size, None) if read.options.shuffle else ():
         options["shuffle_buffer_size"] = size
@@ -46,7 +46,7 @@ def pack_released(geometry: Released, options: ReadOptions) -> int:
 
 
 def _identify_shard(progress: Progress, options: ReadOptions, first_epoch: int) -> Identity:
-    files, file_format, schema, tensors, clauses = progress.identity.find_released()
+    files, file_format, schema, tensors, clauses = progress.states.identity.find_released()
     cuts_by_rows = bool(options.drop_final_batch) and options.num_shards > 1
     shard = options.num_shards, options.shard_index, cuts_by_rows
     shuffle = options.shuffle_buffer_size, options.shuffle_buffer_bytes, first_epoch

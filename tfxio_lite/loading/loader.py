@@ -15,8 +15,8 @@ from tfxio_lite.frameworks.samplers import LikeDataLoader
 from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.options import AnyOptions, check_integer, check_options
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import RowsIdentity
 from tfxio_lite.scan.read import Position, Read, Scanner, take_each
+from tfxio_lite.scan.states import RowsIdentity
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import Delivery, TensorPlan
 from tfxio_lite.tensors.values import Assembler, Tensors

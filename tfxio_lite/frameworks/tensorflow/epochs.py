@@ -43,7 +43,7 @@ def make_epoch_dataset(
     else:  # tf.data holds every iteration to a stated cardinality
         cardinality = int(tf.data.UNKNOWN_CARDINALITY) if may_be_short else steps
     scans = Scans(progress, plan, cardinality, skip_damage=lambda: None)
-    rows = tuple(progress.identity.fingerprint), progress.save(progress.find_start())
+    rows = tuple(progress.states.identity.fingerprint), progress.save(progress.find_start())
     feed = Feed(scans, (rows, scans.identify(0), options.label_key, options.weight_key))
     unpacker = Unpacker(plan, options.batch_size if options.drop_final_batch else None)
     policy = tf.data.experimental.AutoShardPolicy.OFF

@@ -110,7 +110,7 @@ class Scans:
         return identity, self._scan(start, state.batch)
 
     def _describe(self, epoch: int, data: dict[str, object], geometry: object) -> Identity:
-        options, read = self._progress.describe_options(epoch), self._read.options
+        options, read = self._progress.states.describe_options(epoch), self._read.options
         shard = options["drop_final_batch"], read.num_shards, read.shard_index
         shuffle = options["shuffle"], options["num_epochs"], geometry
         return {
@@ -126,14 +126,14 @@ class Scans:
         if self._early_data is None:
             self._early_data = {}
             with suppress(Exception):  # the scan meets the same fault, and reports it
-                self._early_data = self._progress.identity.describe(
+                self._early_data = self._progress.states.identity.describe(
                     must_test_all=self._read.shares_steps,
                     num_threads=self._read.options.num_threads,
                 )
         return self._describe(epoch, self._early_data, None)
 
     def _describe_fully(self, epoch: int, geometry: tuple[Geometry, ...]) -> Identity:
-        data = self._progress.describe_data(geometry[0].rule)
+        data = self._progress.states.describe_data(geometry[0].rule)
         return self._describe(epoch, data, list(map(tuple, geometry)))
 
     def _identify_fully(self, start: Position) -> int:

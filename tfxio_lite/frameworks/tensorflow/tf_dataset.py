@@ -24,8 +24,9 @@ from tfxio_lite.frameworks.tensorflow.tf_tensors import Unpacker
 from tfxio_lite.limits import Limits
 from tfxio_lite.options import AUTOTUNE, ReadOptions
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import Progress, Reads, RowsIdentity
+from tfxio_lite.scan.position import Progress, Reads
 from tfxio_lite.scan.read import Position, Read
+from tfxio_lite.scan.states import RowsIdentity
 from tfxio_lite.tensors.builders import dense
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import TensorPlan

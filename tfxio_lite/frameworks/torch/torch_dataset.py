@@ -13,9 +13,10 @@ from tfxio_lite.frameworks.torch.batches import to_batch, torch
 from tfxio_lite.options import ReadOptions, check_integer
 from tfxio_lite.scan.arithmetic import UNBOUNDED, count_turns
 from tfxio_lite.scan.mixture import Scannable
-from tfxio_lite.scan.position import Progress, Reads, RowsIdentity
+from tfxio_lite.scan.position import Progress, Reads
 from tfxio_lite.scan.read import Position, Read, scan_jobs, take_each
 from tfxio_lite.scan.released_orders import Released
+from tfxio_lite.scan.states import RowsIdentity
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import TensorPlan
 
