@@ -42,7 +42,8 @@ class Progress:
     """The position of an output. It is the one thing about a read that changes.
 
     An iteration is a look, which moves nothing, until it is committed: when it is asked for a
-    second batch, or a trainer takes a step.
+    second batch, or a trainer takes a step. `follow` sees to that where our own loop hands the
+    batches out, as in the Loader and TorchDataset. Behind a queue, the `consumer` does.
 
     Args:
         first: Where to start. If it has a seed, a state with another one is refused.
@@ -71,6 +72,10 @@ class Progress:
         with suppress(ValueError):
             reached = self.find_reached()
         return {**vars(self), "reached": reached, "consumer": None}
+
+    @property
+    def has_running_consumer(self) -> bool:
+        return self.consumer is not None and self.consumer.is_running
 
     def move_to(self, position: Position) -> None:
         """Sets where the next iteration starts, and detaches any that is running."""
@@ -113,7 +118,11 @@ class Progress:
             self.commit(self._with_seed(self.next))
 
     def follow(self, start: Position, batches: Iterable[T], *, moves_on: bool) -> Iterator[T]:
-        """Counts the batches of an iteration from `next`. With `moves_on`, it ends at the next."""
+        """Yields the batches of an iteration from `next`, and counts them.
+
+        Args:
+            moves_on: Whether its end leaves `reached` at the next epoch, and not at its last step.
+        """
         moves, before = self.moves, (self.reached, self.consumer)
 
         def is_current() -> bool:
@@ -129,7 +138,7 @@ class Progress:
                 self.reached, self.consumer = reached, None
             try:
                 yield batch
-            except GeneratorExit:
+            except GeneratorExit:  # if it was a look, it leaves no trace
                 if self.reached is reached and self.next.epoch <= start.epoch:
                     self.reached, self.consumer = before
                 raise

@@ -93,14 +93,15 @@ class Scans:
         known = (self._progress.next, self._begun or Position())
         geometry = next((at.geometry for at in known if at.epoch == epoch and at.geometry), None)
         start = Position(state.seed, epoch, step + state.batch, geometry)
+        # A checkpoint has no `cut_by` either, so a known position at this place gives it.
         start = next((at for at in known if at._replace(cut_by=0) == start), start)
         if not is_new:
             start = start._replace(geometry=self._check(state.identity, start))
         self._begun = start
         progress = self._progress
-        if not (is_new and progress.consumer and progress.consumer.is_running):
+        if not (is_new and progress.has_running_consumer):
             progress.commit(start)
-        if self._read.shares_steps and not (progress.consumer and progress.consumer.is_running):
+        if self._read.shares_steps and not progress.has_running_consumer:
             progress.consumer = _Uncounted(progress, read)
         # After a restore, later iterations go on as they would have in the first process.
         progress.next = start.next_epoch()
