@@ -14,7 +14,7 @@ import numpy as np
 from tfxio_lite.encoding.columns import Int64s
 from tfxio_lite.scan.arithmetic import UNBOUNDED, divide_up
 from tfxio_lite.scan.driver import OneBatch
-from tfxio_lite.scan.reading import Chunks
+from tfxio_lite.scan.row_reader import Chunks
 from tfxio_lite.scan.traced_chunks import NO_ROWS, Cursor, TracedChunk
 
 

@@ -26,7 +26,8 @@ from tfxio_lite.scan.arithmetic import (
     spread_evenly,
 )
 from tfxio_lite.scan.geometry import MOST_STREAMS, Geometry, estimate_ranges, find_blocks
-from tfxio_lite.scan.reading import Chunks, LocalBlocks, RowReader
+from tfxio_lite.scan.local_blocks import LocalBlocks
+from tfxio_lite.scan.row_reader import Chunks, RowReader
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, make_origins
 
 _STRATUM_STEP = 37  # about that share of 64, and of 8 too, which is what a rank of 8 sees

@@ -25,8 +25,8 @@ from tfxio_lite.scan.geometry import Geometry, choose_geometries
 from tfxio_lite.scan.last_steps import EpochSteps, RankSteps
 from tfxio_lite.scan.mixture import Mixture, Scannable
 from tfxio_lite.scan.orders import ORDERS, Order
-from tfxio_lite.scan.reading import Chunks, RowReader
 from tfxio_lite.scan.released_orders import Released
+from tfxio_lite.scan.row_reader import Chunks, RowReader
 from tfxio_lite.scan.shares import Schedule, share_quotas
 from tfxio_lite.scan.slots import Passes, read_steps
 from tfxio_lite.scan.traced_chunks import TracedChunk

@@ -30,7 +30,7 @@ from tfxio_lite.scan.catalog import Catalog, ReadChunks
 from tfxio_lite.scan.geometry import Geometry
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.orders import Order, Pass, Stream
-from tfxio_lite.scan.reading import Chunks, RowReader
+from tfxio_lite.scan.row_reader import Chunks, RowReader
 from tfxio_lite.scan.shares import Schedule
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
 

@@ -15,7 +15,7 @@ from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.hashing import GOLDEN, digest_integers, scramble
 from tfxio_lite.scan.arithmetic import UNBOUNDED, count_taken, divide_up, expand_ranges
 from tfxio_lite.scan.orders import Order, Pass
-from tfxio_lite.scan.reading import Chunks
+from tfxio_lite.scan.row_reader import Chunks
 from tfxio_lite.scan.shares import Schedule, interleave
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
 
