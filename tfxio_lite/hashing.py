@@ -1,4 +1,7 @@
-"""The hashes behind shuffled orders and splits. Saved positions and splits rest on them."""
+"""The hashes behind shuffled orders and splits.
+
+Saved positions and splits rest on them; tests/stored has those of each release.
+"""
 
 import hashlib
 from typing import TypeAlias
@@ -23,8 +26,8 @@ def digest_fully(description: object) -> str:
 
 def digest_integers(*key: int) -> np.uint64:
     """Returns a 64-bit hash of some integers."""
-    digest = hashlib.blake2b(repr(tuple(map(int, key))).encode(), digest_size=8).digest()
-    return np.uint64(int.from_bytes(digest, "little"))
+    hashed = hashlib.blake2b(repr(tuple(map(int, key))).encode(), digest_size=8).digest()
+    return np.uint64(int.from_bytes(hashed, "little"))
 
 
 def scramble(x: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -26,11 +26,14 @@ DEFAULT_BYTES = 2**24
 
 # Small batches are decoded several to a job, since handing a job to a thread has a fixed cost.
 _JOB_ROWS = 16384
+_JOB_GROWTH = 4  # from one job to the next
+_FEW_COLUMNS = 128
+_OFFSET_BYTES = 8
 
 
 def choose_most_rows(schema: pa.Schema | None) -> int:
     """Returns the most rows in a batch whose size is left open. Few columns allow more rows."""
-    is_narrow = schema is not None and len(schema) <= 128
+    is_narrow = schema is not None and len(schema) <= _FEW_COLUMNS
     return 8 * DEFAULT_ROWS if is_narrow else DEFAULT_ROWS
 
 
@@ -105,8 +108,8 @@ class Driver(Generic[T]):
                 yield from self._drop_short_batch(taken)
             else:
                 yield TracedChunk.concat(taken)
-            num_batches = min(4 * most, job_rows, self._count_made_rows()) // self.batch_size
-            most = max(num_batches, 1) * self.batch_size
+            most = min(_JOB_GROWTH * most, job_rows, self._count_made_rows())
+            most = max(most // self.batch_size, 1) * self.batch_size
 
     def _count_made_rows(self) -> int:
         """Returns how many rows give a job's size in tensors."""
@@ -118,7 +121,7 @@ class Driver(Generic[T]):
         """Returns the most rows in a job. Decoded, each column has an offset for every row."""
         if self.decoder.schema is None:
             return min(_JOB_ROWS, 2 * DEFAULT_ROWS)  # any row may bring new columns
-        return min(_JOB_ROWS, self.job_bytes // (8 * len(self.decoder.schema) + 1))
+        return min(_JOB_ROWS, self.job_bytes // (_OFFSET_BYTES * len(self.decoder.schema) + 1))
 
     def _take_job(self, cursor: Cursor, most: int, left: int, into: list[TracedChunk]) -> None:
         """Appends up to `most` rows. They are whole batches, unless the `left` rows end first."""
@@ -168,8 +171,8 @@ class Driver(Generic[T]):
             return Decoded(batches, job.origins, error)
         return Decoded(batches, job.origins)
 
-    def check_kinds(self, results: Iterable[Decoded]) -> Iterator[list[T]]:
-        """Yields each job's batches. Without a schema, no feature may change its kind."""
+    def hand_out(self, results: Iterable[Decoded]) -> Iterator[list[T]]:
+        """Yields each job's batches, and then its error. No feature may change its kind."""
         if self.decoder.schema is not None or self.decode_chunk is not None:
             for batches, _, error in results:
                 yield batches

@@ -1,7 +1,9 @@
-"""Chooses how a source is cut for shuffling: into which blocks, streams and windows.
+"""Chooses how a source is cut for shuffling: into which blocks, streams and shuffle windows.
 
 The choice rests on the files and the options, and never on a projection, the threads or what the
-cache holds. A saved position has its own geometry, so the numbers here can be tuned.
+cache holds. A state has its own geometry, so it outlasts a change of the numbers here. A checkpoint
+of tf.data has only a digest of it, and would be refused; tests/stored/test_checkpoints_0_2.py fails
+on such a change.
 """
 
 import zlib
@@ -19,14 +21,14 @@ from tfxio_lite.scan.catalog import Catalog
 MOST_STREAMS = 64  # over all sources of a read; each may hold a file open
 
 _LARGE_BYTES = 2**33  # too much to read through before the first batch
-_ESTIMATE_SLACK = 1.25
+_ESTIMATE_SLACK = 1.25  # rows that seem to pass the buffer by less may still fit it
 _BLOCKS = 6000  # or up to twice as many, between these sizes
 _LEAST_BLOCK_BYTES = 2**12
 _MOST_BLOCK_BYTES = 2**18
 _MOST_BLOCKS = 2**22
 _SMALL_BLOCK_BYTES = 2**20
 _ENOUGH_STREAMS = 16  # worth more memory, and reading some rows twice
-_LEAST_OPEN_BUDGET = 2**24
+_LEAST_OPEN_BUDGET = 2**24  # bytes, for the buffers of all open files
 # Where rows are blocks, dealing shuffles them. So shuffle windows only read ahead, so many in all.
 _AHEAD_ROWS = 2**10
 
@@ -35,10 +37,12 @@ class Geometry(NamedTuple):
     """How one source's rows are ordered.
 
     Attributes:
-        rule: A key of `orders.ORDERS`.
+        rule: "in order" is no shuffle, and "whole" permutes rows that are all held. "blocks" and
+            "files" deal those into streams, and "uncounted files" does without counting their rows.
+            `orders.ORDERS` has the order of each.
         block_bytes: The size of the index's blocks.
         num_streams: A power of two.
-        window_bytes: The size of a window of each stream, all together.
+        window_bytes: The size of a shuffle window of each stream, all together.
         check: A checksum of the blocks, which shows if a later release cuts other ones.
     """
 
@@ -47,6 +51,11 @@ class Geometry(NamedTuple):
     num_streams: int = 1
     window_bytes: int = 0
     check: int = 0
+
+    @property
+    def stream_bytes(self) -> int:
+        """The size of one stream's shuffle window."""
+        return self.window_bytes // self.num_streams
 
 
 def choose_geometries(
@@ -60,7 +69,7 @@ def choose_geometries(
     """
     if not options.shuffle:
         return (Geometry("in order"),) * len(parts)
-    drafts = [_choose_rule(part, options, is_counted) for part in parts]
+    drafts = [_choose_rule(part, options, is_counted=is_counted) for part in parts]
     sizes = [
         _measure_held(part, draft, options.num_threads)
         for part, draft in zip(parts, drafts, strict=True)
@@ -88,7 +97,7 @@ def _measure_held(catalog: Catalog, draft: Geometry, num_threads: int | None) ->
     return catalog.list_blocks(draft.block_bytes, num_threads, only_to_measure=True).num_bytes
 
 
-def _choose_rule(catalog: Catalog, options: ReadOptions, is_counted: bool) -> Geometry:
+def _choose_rule(catalog: Catalog, options: ReadOptions, *, is_counted: bool) -> Geometry:
     """Whole files are the blocks if they are many, and cutting them would take long."""
     if catalog.shaping.is_cached:  # its rows take none of the buffer
         return Geometry("whole")
@@ -121,6 +130,7 @@ def _choose_streams(
     num_sources: int,
     num_shards: int,
 ) -> Geometry:
+    """Completes a geometry, for one of `num_sources` that each have `buffer_bytes`."""
     blocks = find_blocks(catalog, draft, options.num_threads)
     draft = draft._replace(check=_make_checksum(blocks))
     if catalog.rows_are_blocks:
@@ -140,7 +150,7 @@ def _choose_streams(
     fitting = max(2 * buffer_bytes, _LEAST_OPEN_BUDGET // num_sources) / open_bytes
     fitting = max(fitting, min(2 * fitting, _ENOUGH_STREAMS))
     num_streams = _round_down(min(wanted, int(fitting), MOST_STREAMS // num_sources))
-    # One window is in use while the next is read.
+    # One shuffle window is in use while the next is read.
     least = options.shuffle_buffer_size * blocks.num_bytes // max(blocks.num_rows, 1) // num_sources
     window_bytes = max(min(least, buffer_bytes), buffer_bytes // 2, 1)
     return draft._replace(num_streams=num_streams, window_bytes=window_bytes)

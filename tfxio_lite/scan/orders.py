@@ -1,7 +1,8 @@
 """The orders of one source's rows; rfcs/4-order.md explains them.
 
 An order makes passes. A pass is some streams, which are read side by side; `slots.py` takes each
-step's rows from them. Saved positions rest on all of this; tests/stored has those of each release.
+step's rows from them. A window is here always a shuffle window: the rows of a stream that are
+permuted together. Saved positions rest on all of this; tests/stored has those of each release.
 """
 
 import itertools
@@ -30,8 +31,8 @@ from tfxio_lite.scan.local_blocks import LocalBlocks
 from tfxio_lite.scan.row_reader import Chunks, RowReader
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk, make_origins
 
-_STRATUM_STEP = 37  # about that share of 64, and of 8 too, which is what a rank of 8 sees
-
+# About the golden ratio's share of the 64 strata. Modulo 8, which is what one of 8 ranks sees, too.
+_STRATUM_STRIDE = 37
 
 Stream: TypeAlias = Chunks | OrderedMap[TracedChunk, TracedChunk]
 
@@ -141,7 +142,7 @@ class Order:
         key: tuple[int, ...],
         first: int,
     ) -> Stream:
-        """Returns a stream's rows from `start` on. Its next window is read while one is in use.
+        """Returns a stream's rows from `start` on. It reads a shuffle window ahead.
 
         Args:
             windows: The rows before each window, and after the last. Each is permuted by itself.
@@ -163,9 +164,10 @@ class Order:
                         if position == line.num_rows:
                             cursor.peek()  # which checks the last file's end
                         rows = TracedChunk.concat(taken).take(order)
-                        # The next window is read once the last of these is taken.
-                        yield rows.slice(0, len(rows) * 2 // 3)
-                        yield rows.slice(len(rows) * 2 // 3, len(rows))
+                        # The next shuffle window is read once the last third is taken.
+                        two_thirds = len(rows) * 2 // 3
+                        yield rows.slice(0, two_thirds)
+                        yield rows.slice(two_thirds, len(rows))
                         del rows
 
         window = int(np.searchsorted(windows, start, side="right")) - 1
@@ -173,17 +175,14 @@ class Order:
 
     def read_stream(self, line: Line, windows: Int64s) -> tuple[Chunks, int]:
         """Returns the rows of a stream's last windows, and the bytes that cut one short."""
-        _, _, num_streams, window_bytes, _ = self.geometry
-        rest, num_open = (
-            line.cut(windows[0], line.num_rows),
-            divide_up(num_streams, self._num_ranks),
-        )
-        chunks = self.reader.read_stream(rest, num_open, window_bytes // num_streams)
+        rest = line.cut(windows[0], line.num_rows)
+        num_open = divide_up(self.geometry.num_streams, self._num_ranks)
+        chunks = self.reader.read_stream(rest, num_open, self.geometry.stream_bytes)
         return chunks, self.most_stream_bytes
 
     @property
     def most_stream_bytes(self) -> int:
-        """Where a stream's window is cut short, as its rows are far larger than expected.
+        """Where a shuffle window is cut short, as its rows are far larger than expected.
 
         Not for tables: the size of their rows depends on the projection, and the order must not.
         """
@@ -209,7 +208,7 @@ class WholeOrder(Order):
 
 
 class BlockOrder(Order):
-    """Deals blocks from evenly spread places into streams, and permutes each stream's windows."""
+    """Deals blocks from evenly spread places into streams, and permutes each shuffle window."""
 
     needs_counts = True
     _local: LocalBlocks | None = None
@@ -241,9 +240,8 @@ class BlockOrder(Order):
         if not (local := self._local):
             return super().read_stream(line, windows)[0], UNBOUNDED  # their sizes are known
         edges = itertools.pairwise(line.rows_before.searchsorted(windows).tolist())
-        return (
-            rows for start, stop in edges for rows in local.read(line.table[start:stop])
-        ), UNBOUNDED
+        chunks = (rows for start, stop in edges for rows in local.read(line.table[start:stop]))
+        return chunks, UNBOUNDED
 
     def deal(self, line: Line, key: tuple[int, ...]) -> tuple[Line, Int64s]:
         """Returns the blocks stream after stream, and the rows before each stream.
@@ -260,18 +258,18 @@ class BlockOrder(Order):
         rounds = places - np.searchsorted(streams, streams)
         strata = _reverse_bits(num_streams)[streams] * (MOST_STREAMS // num_streams)
         first = int(make_permutation(MOST_STREAMS, *key)[0])
-        strata = (strata + first + rounds * _STRATUM_STEP) % MOST_STREAMS
+        strata = (strata + first + rounds * _STRATUM_STRIDE) % MOST_STREAMS
         by_stratum = np.lexsort((make_permutation(len(line), *key), strata))
         total = line.num_rows * num_blocks // max(len(line), 1)
         edges = np.minimum(np.arange(num_streams + 1) * total // num_streams, line.num_rows)
         dealt = line.take(np.argsort(by_stratum))
         if len(line) < num_streams:  # so few blocks have too few orders, so all starts move too
-            turn = int(digest_integers(*key)) % max(line.num_rows, 1)
-            dealt = dealt.repeat(2).cut(turn, turn + line.num_rows)
+            shift = int(digest_integers(*key)) % max(line.num_rows, 1)
+            dealt = dealt.repeat(2).cut(shift, shift + line.num_rows)
         return dealt, edges
 
     def _has_small_blocks(self, line: Line) -> bool:
-        """Returns whether a stream's window holds several of any of them."""
+        """Returns whether a shuffle window holds several of even the largest."""
         largest = int(line.sizes.max(initial=0))
         return 3 * largest * self.geometry.num_streams <= self.geometry.window_bytes
 
@@ -307,7 +305,7 @@ class UncountedOrder(BlockOrder):
     """Deals whole files as if their rows were as many as their sizes suggest.
 
     A file may end sooner or later than that. So the streams cannot give each step a fixed share,
-    and their windows are joined and permuted together.
+    and their shuffle windows are joined and permuted together.
     """
 
     needs_counts = False
@@ -326,8 +324,9 @@ class UncountedOrder(BlockOrder):
             streams = [stack.enter_context(closing(_FileStream(self))) for _ in range(num_streams)]
             for number, window in enumerate(self._list_windows(ranges, key)):
                 if skip:
-                    flat = [rows for part in window for rows in part]
-                    self.catalog.count_together((r.file for r in flat), self.options.num_threads)
+                    flat = list(itertools.chain.from_iterable(window))
+                    files = (rows.file for rows in flat)
+                    self.catalog.count_together(files, self.options.num_threads)
                     if (count := sum(map(self.catalog.count_range, flat))) <= skip:
                         skip -= count
                         continue
@@ -383,13 +382,11 @@ class _FileStream:
         self._next = -1, 0  # the file and the row that the cursor is at
 
     def read(self, ranges: list[RowRange]) -> Iterator[TracedChunk]:
-        _, _, num_streams, window_bytes, _ = self._order.geometry
+        reader, stream_bytes = self._order.reader, self._order.geometry.stream_bytes
         for file, start, stop in ranges:
             if (file, start) != self._next:
                 self.close()
-                rest = [RowRange(file, start)]
-                reader = self._order.reader
-                self._chunks = reader.read_stream(rest, UNBOUNDED, window_bytes // num_streams)
+                self._chunks = reader.read_stream([RowRange(file, start)], UNBOUNDED, stream_bytes)
                 self._cursor = Cursor(self._chunks)
             self._next = file, stop
             yield from self._cursor.iterate(stop - start)

@@ -42,6 +42,8 @@ _AHEAD_BYTES = 2**26  # for each thread after the second
 _LEAST_AHEAD_BYTES = 2**25
 _LEAST_BUDGET_BYTES = 2**24
 
+_ENDLESS_EPOCHS = 2**32  # the numbers that an endless iteration has for its epochs
+
 
 class Position(NamedTuple):
     """A place in a read.
@@ -173,16 +175,17 @@ class Read:
             options = options._replace(shuffle_seed=position.seed)
         geometry = position.geometry or self.find_geometry()
         orders = self._make_orders(geometry, readers, options)
-        turns = (options.shuffle or self.shares_steps) and not isinstance(geometry, Released)
+        # Whether the slots of a mix's sources rotate from step to step.
+        rotates = (options.shuffle or self.shares_steps) and not isinstance(geometry, Released)
         first_epoch = get_first_epoch(options, position.epoch)
         step = options.start_batch + position.step
         if self.shares_steps:
-            yield from self._cut_shared_steps(orders, position, turns, driver)
+            yield from self._cut_shared_steps(orders, position, driver, rotates=rotates)
             return
         if self._evens_shards and (steps := self.count_steps()) is not None:
             max_rows = min(max_rows, (steps - position.step) * options.batch_size)
         if self.is_mix or orders[0].needs_counts:
-            chunks = self._read_counted_shard(orders, first_epoch, step, turns)
+            chunks = self._read_counted_shard(orders, first_epoch, step, rotates=rotates)
         else:
             chunks = self._read_uncounted_shard(orders[0], first_epoch, step)
         with closing(chunks):
@@ -209,7 +212,7 @@ class Read:
         return list(map(Passes, orders, itertools.repeat(epoch), quotas, shares, firsts))
 
     def _cut_shared_steps(
-        self, orders: list[Order], position: Position, turns: bool, driver: Driver[T]
+        self, orders: list[Order], position: Position, driver: Driver[T], *, rotates: bool
     ) -> Iterator[TracedChunk]:
         options, steps = self.options, self.find_epoch_steps()
         if not steps.num_steps:
@@ -222,17 +225,19 @@ class Read:
         def read(epoch: int, first: int, rank: tuple[int, int]) -> Chunks:
             sources = self._open_sources(orders, epoch, list(map(range, quotas)))
             wanted = range(first, steps.num_unmerged)
-            return read_steps(sources, schedule, wanted, rank, epoch if turns else None)
+            return read_steps(sources, schedule, wanted, rank, epoch if rotates else None)
 
         done, step = divmod(position.step, steps.num_steps)
         cut_by, is_released = position.cut_by, isinstance(position.geometry, Released)
         for epoch in self._list_epochs(get_first_epoch(options, position.epoch), done):
-            rank = RankSteps(steps, options.shard_index, partial(read, epoch), is_released)
+            rank = RankSteps(
+                steps, options.shard_index, partial(read, epoch), is_released=is_released
+            )
             yield from rank.cut_jobs(step, cut_by, driver.cut_jobs)
             step = cut_by = 0
 
     def _read_counted_shard(
-        self, orders: list[Order], first_epoch: int, step: int, turns: bool
+        self, orders: list[Order], first_epoch: int, step: int, *, rotates: bool
     ) -> Chunks:
         shares = self._find_shares()
         if not any(shares):
@@ -242,7 +247,7 @@ class Read:
         schedule = Schedule(sizes, self.options.batch_size, self.options.num_epochs)
         steps = range(step, UNBOUNDED if schedule.num_batches is None else schedule.num_batches)
         sources = self._open_sources(orders, first_epoch, shares)
-        yield from read_steps(sources, schedule, steps, (0, 1), first_epoch if turns else None)
+        yield from read_steps(sources, schedule, steps, (0, 1), first_epoch if rotates else None)
 
     def _read_uncounted_shard(self, order: Order, first_epoch: int, step: int) -> Chunks:
         spreads_files = self._spreads_files(order.geometry)
@@ -324,7 +329,7 @@ class Scanner:
         )
         waited = self.reading_seconds
         try:
-            for batches in driver.check_kinds(results):
+            for batches in driver.hand_out(results):
                 self.reading_seconds = waited + results.reading_seconds
                 yield batches
         except BaseException:
@@ -372,7 +377,7 @@ def take_each(jobs: Iterable[list[T]]) -> Iterator[T]:
 
 def get_first_epoch(options: ReadOptions, iteration: int) -> int:
     """Returns the first epoch of an iteration, so that no two iterations share one."""
-    return iteration * (options.num_epochs or 2**32)
+    return iteration * (options.num_epochs or _ENDLESS_EPOCHS)
 
 
 def choose_batch_size(rows: Scannable) -> int:

@@ -1,7 +1,8 @@
 """The geometries of the positions that earlier releases saved.
 
 Those releases derived a geometry from the files and the options, and saved only digests. The rules
-here repeat that, for the rest of the saved iteration. tests/stored holds them to it.
+here repeat that, for the rest of the saved iteration. So every number in this file is one of those
+releases', and tests/stored holds them to it. A window is here always a shuffle window.
 """
 
 import bisect
@@ -156,15 +157,14 @@ class _LaneOrder(Order):
                 positions[lane] += moved
                 if moved < wanted:
                     lengths[lane] = positions[lane]
+        lane_bytes = divide_up(min(self.options.shuffle_buffer_bytes, UNBOUNDED - 1), count)
         with ExitStack() as stack:
             chunks = (self.reader.read_stream(lane, count, 2**22) for lane in lanes)
             ahead = (read_ahead(self.reader.threads, each, most_items=2) for each in chunks)
             cursors = [Cursor(stack.enter_context(closing(each))) for each in ahead]
             while True:
                 start = sum(positions)
-                budgets = [
-                    divide_up(min(self.options.shuffle_buffer_bytes, UNBOUNDED - 1), count)
-                ] * count
+                budgets = [lane_bytes] * count
                 taken: list[list[TracedChunk]] = [[] for _ in lanes]
                 target = (start // size + 1) * size
                 while behind := [each for each in list_behind(target) if budgets[each[0]] > 0]:

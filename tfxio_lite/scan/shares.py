@@ -13,7 +13,7 @@ import numpy as np
 from tfxio_lite.encoding.columns import Int64s, make_splits
 from tfxio_lite.scan.arithmetic import expand_ranges
 
-_GOLDEN_RATIO = Fraction(610, 987)
+_GOLDEN_RATIO = Fraction(610, 987)  # of two Fibonacci numbers, so that the arithmetic is exact
 
 
 def find_quotas(counts: Sequence[int], weights: Sequence[Fraction]) -> list[int]:
@@ -28,12 +28,12 @@ def find_quotas(counts: Sequence[int], weights: Sequence[Fraction]) -> list[int]
 def share_quotas(quotas: Sequence[int], shard: int, num_shards: int) -> list[range]:
     """Returns which of each source's rows in an epoch are a shard's. Shards differ by a row."""
     ranges = []
-    turn = 0  # the shard that gets the next spare row; they take turns, over all sources
+    due = 0  # the shard that gets the next spare row; they take turns, over all sources
     for quota in quotas:
         least, spare = divmod(quota, num_shards)
-        sizes = [least + ((index - turn) % num_shards < spare) for index in range(shard + 1)]
+        sizes = [least + ((index - due) % num_shards < spare) for index in range(shard + 1)]
         ranges.append(range(sum(sizes[:-1]), sum(sizes)))
-        turn += quota
+        due += quota
     return ranges
 
 
@@ -60,10 +60,10 @@ class Schedule:
         short_edges = [edge * rest // whole for edge in edges] if rest else [0] * len(edges)
         self._short = np.diff(short_edges)
         self._edges = [edge - short for edge, short in zip(edges, short_edges, strict=True)]
-        # Steps of about the golden ratio spread the offsets evenly over any run of batches.
-        self._step = max(math.floor(self._full * _GOLDEN_RATIO), 1)
-        while math.gcd(self._step, self._full) > 1:
-            self._step += 1
+        # Strides of about the golden ratio spread the offsets evenly over any run of batches.
+        self._stride = max(math.floor(self._full * _GOLDEN_RATIO), 1)
+        while math.gcd(self._stride, self._full) > 1:
+            self._stride += 1
 
     def count_before(self, batch: int) -> list[int]:
         """Returns how many rows of each source are in the batches before `batch`."""
@@ -71,7 +71,7 @@ class Schedule:
             return self._totals
         if not batch:
             return [0] * len(self._totals)
-        sums = [_sum_floors(batch, self._step, edge, self._full) for edge in self._edges]
+        sums = [_sum_floors(batch, self._stride, edge, self._full) for edge in self._edges]
         return [after - before for before, after in itertools.pairwise(sums)]
 
     def count(self, start: int, stop: int) -> Int64s:
@@ -81,8 +81,8 @@ class Schedule:
             return np.vstack([*full, self._short])
         if len(self._totals) == 1:  # which may have more rows than an int64 holds
             return np.full((stop - start, 1), self.batch_size)
-        first = start * self._step % self._full
-        offsets = (first + np.arange(stop - start) * self._step) % self._full
+        first = start * self._stride % self._full
+        offsets = (first + np.arange(stop - start) * self._stride) % self._full
         points_before: Int64s = (np.array(self._edges) + offsets[:, None]) // self._full
         return np.diff(points_before)
 
@@ -104,12 +104,12 @@ def interleave(counts: Int64s, turns: Int64s) -> Int64s:
     return pattern[np.repeat(make_splits(totals)[:-1], totals) + rotated]  # type: ignore[no-any-return]
 
 
-def _sum_floors(count: int, step: int, first: int, divisor: int) -> int:
-    """Returns the sum of `(first + i * step) // divisor` for i below `count`, in O(log) steps."""
+def _sum_floors(count: int, stride: int, first: int, divisor: int) -> int:
+    """Returns the sum of `(first + i * stride) // divisor` for i below `count`, in O(log) time."""
     total = 0
     while count:
-        total += step // divisor * count * (count - 1) // 2 + first // divisor * count
-        step %= divisor
-        count, first = divmod(step * count + first % divisor, divisor)
-        step, divisor = divisor, step
+        total += stride // divisor * count * (count - 1) // 2 + first // divisor * count
+        stride %= divisor
+        count, first = divmod(stride * count + first % divisor, divisor)
+        stride, divisor = divisor, stride
     return total

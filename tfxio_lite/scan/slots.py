@@ -19,7 +19,7 @@ from tfxio_lite.scan.row_reader import Chunks
 from tfxio_lite.scan.shares import Schedule, interleave
 from tfxio_lite.scan.traced_chunks import Cursor, TracedChunk
 
-# So many are planned at a time.
+# The steps, and a rank's rows, that are planned at a time.
 _MOST_STEPS = 2**10
 _MOST_ROWS = 2**16
 
@@ -174,10 +174,8 @@ class Passes:
             share = range(max(run.start, mine.start), min(run.stop, mine.stop))
             self._start = position - (mine.start + row - share.start)
             self._repeat = run.start // self._count - first // self._count
-            most_bytes = max(
-                self._order.geometry.window_bytes // 8, self._order.reader.ahead_bytes // 8
-            )
-            self._open = _OpenPass(self._order.make_pass(run, share), most_bytes)
+            held_bytes = max(self._order.geometry.window_bytes, self._order.reader.ahead_bytes)
+            self._open = _OpenPass(self._order.make_pass(run, share), held_bytes // 8)
         return self._open
 
     def _find_run(self, epoch: range, row: int) -> range:
@@ -230,15 +228,19 @@ def read_steps(
             if len(sources) == 1:
                 yield from sources[0].read(positions[0], Slots(make_splits(sizes), starts, stops))
                 continue
-            turns = np.zeros(len(sizes), np.int64)
-            if turn_key is not None:  # or a rank of few rows would always get the same sources
-                states = np.arange(first, first + len(sizes), dtype=np.uint64) * GOLDEN
-                turns = (scramble(states + digest_integers(turn_key)) >> np.uint64(2)).astype(
-                    np.int64
-                )
+            turns = _draw_turns(range(first, first + len(sizes)), turn_key)
             yield from _read_mixed(sources, positions, counts, turns, starts, stops)
         for source in sources:
             source.finish()
+
+
+def _draw_turns(steps: range, key: int | None) -> Int64s:
+    """Returns each step's turn. Without one, a rank of few rows always gets the same sources."""
+    if key is None:
+        return np.zeros(len(steps), np.int64)
+    states = np.arange(steps.start, steps.stop, dtype=np.uint64) * GOLDEN
+    hashes = scramble(states + digest_integers(key))
+    return (hashes >> np.uint64(2)).astype(np.int64)  # small enough to add to
 
 
 def _read_mixed(

@@ -78,7 +78,7 @@ class FragmentTask:
         for fragment in self.fragments:
             driver, chunks = open_fragment(self.shaping, fragment, None, rows)
             driver = replace(driver, decode_chunk=decode_and_convert(driver.decoder, convert))
-            for batches in driver.check_kinds(map(driver.decode, driver.cut_jobs(chunks))):
+            for batches in driver.hand_out(map(driver.decode, driver.cut_jobs(chunks))):
                 yield from batches
 
 

@@ -53,5 +53,5 @@ class Meter:
             self._bytes.inc(job.chunk.nbytes)
             return decoded
 
-        for batches in driver.check_kinds(map(decode, driver.cut_jobs(chunks))):
+        for batches in driver.hand_out(map(decode, driver.cut_jobs(chunks))):
             yield from batches
