@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 _JOIN_SECONDS = 10
 
-_local = threading.local()
+_local = threading.local()  # on a thread of a pool, `threads` is the Threads that it belongs to
 _open_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
 
@@ -49,8 +49,9 @@ class Threads:
         with self.lock:
             self._unfinished += 1
             if len(self._threads) < min(self._unfinished, self.size):
-                self._threads.append(threading.Thread(None, self._work, self._name, daemon=True))
-                self._threads[-1].start()
+                thread = threading.Thread(target=self._work, name=self._name, daemon=True)
+                self._threads.append(thread)
+                thread.start()
             self._tasks.put(task)
 
     @property
@@ -114,8 +115,8 @@ def close_all() -> None:
 
 
 @dataclass
-class _Slot:
-    """The place of one item's result. `read_at` is the time when the item itself came."""
+class _Outcome:
+    """One item's result or error, once it is done. `read_at` is when the item itself came."""
 
     result: Any = None
     error: BaseException | None = None
@@ -156,7 +157,7 @@ class OrderedMap(Generic[T, R]):
         self._most_bytes = most_bytes
         self._weigh = weigh
         self._changed = threading.Condition(threads.lock)
-        self._slots: deque[_Slot] = deque()
+        self._outcomes: deque[_Outcome] = deque()
         self._held_bytes = 0
         self._running = 0
         self._is_taking = False  # whether a thread is inside `items`
@@ -174,15 +175,15 @@ class OrderedMap(Generic[T, R]):
         if self._threads.pid != os.getpid():  # a child would also move its parent's open files
             raise RuntimeError("this iterator was started before a fork; start one in this process")
         asked_at = time.perf_counter()
-        while (slot := self._take_result()) is None:
-            self._step()
-        self.reading_seconds += max(slot.read_at - asked_at, 0)
-        if slot.error is None:
-            return slot.result  # type: ignore[no-any-return]
+        while (outcome := self._take_result()) is None:
+            self._make_next()
+        self.reading_seconds += max(outcome.read_at - asked_at, 0)
+        if outcome.error is None:
+            return outcome.result  # type: ignore[no-any-return]
         try:
-            raise slot.error
+            raise outcome.error
         finally:
-            slot.error = None  # a cycle through the traceback would keep rows in memory
+            outcome.error = None  # a cycle through the traceback would keep rows in memory
 
     def close(self) -> None:
         """Drops the results, and closes `items` as soon as no thread is inside them."""
@@ -191,86 +192,86 @@ class OrderedMap(Generic[T, R]):
         with self._changed:
             must_close_items = not self._is_taking
             self._is_closed = True
-            self._slots.clear()
+            self._outcomes.clear()
             self._changed.notify_all()
         if must_close_items:
             self._close_items()
 
-    def _take_result(self) -> _Slot | None:
+    def _take_result(self) -> _Outcome | None:
         """Waits for the next result. Returns None if this thread should rather help to make it."""
         may_help = not self._threads.size or hasattr(_local, "threads")
         with self._changed:
-            while not (self._slots and self._slots[0].is_done):
+            while not (self._outcomes and self._outcomes[0].is_done):
                 if self._is_closed:
                     raise CancelledError("the read was stopped")
-                if self._has_ended and not self._slots:
+                if self._has_ended and not self._outcomes:
                     raise StopIteration
-                if may_help and self._can_step():
+                if may_help and self._can_work():
                     return None
                 self._changed.wait()
-            slot = self._slots.popleft()
-            self._held_bytes -= slot.num_bytes
+            outcome = self._outcomes.popleft()
+            self._held_bytes -= outcome.num_bytes
             self._offer()
-            return slot
+            return outcome
 
-    def _can_step(self) -> bool:
-        has_room = len(self._slots) < self._most_items and self._held_bytes < self._most_bytes
+    def _can_work(self) -> bool:
+        has_room = len(self._outcomes) < self._most_items and self._held_bytes < self._most_bytes
         is_free = self._running < self._width and not self._is_taking
         return has_room and is_free and not (self._has_ended or self._is_closed)
 
     def _offer(self) -> None:
         """Asks for one more thread, if there is work for it. The caller holds the lock."""
-        if self._threads.size and not self._is_offered and self._can_step():
+        if self._threads.size and not self._is_offered and self._can_work():
             self._is_offered = True
             self._threads.submit(self._work)
 
     def _work(self) -> None:
         with self._changed:
             self._is_offered = False
-        while self._step():
+        while self._make_next():
             pass
         with self._changed:
             self._offer()
 
-    def _step(self) -> bool:
+    def _make_next(self) -> bool:
         """Takes one item and makes its result, if there is room. Returns whether there was."""
-        slot = _Slot()
+        outcome = _Outcome()
         with self._changed:
-            if not self._can_step():
+            if not self._can_work():
                 return False
             self._is_taking = True
             self._running += 1
-            self._slots.append(slot)
+            self._outcomes.append(outcome)
         try:
-            item = self._take_item(slot)
+            item = self._take_item(outcome)
             try:
-                slot.result = self._function(item)
+                outcome.result = self._function(item)
             except StopIteration as error:  # the consumer would take it for the end of the items
                 raise RuntimeError("a function raised StopIteration") from error
         except BaseException as error:
-            slot.error = error
+            outcome.error = error
         with self._changed:
-            slot.is_done = True
-            self._has_ended |= slot.error is not None
+            outcome.is_done = True
+            self._has_ended |= outcome.error is not None
             self._running -= 1
-            if self._slots and self._slots[0] is slot:
+            if self._outcomes and self._outcomes[0] is outcome:
                 self._changed.notify_all()
-        del slot  # an error's traceback holds this frame
+        del outcome  # an error's traceback holds this frame
         return True
 
-    def _take_item(self, slot: _Slot) -> T:
+    def _take_item(self, outcome: _Outcome) -> T:
         has_item = False
         try:
             item = next(self._items)
-            slot.num_bytes = self._weigh(item)
+            outcome.num_bytes = self._weigh(item)
             has_item = True
             return item
         finally:
-            slot.read_at = time.perf_counter()
+            outcome.read_at = time.perf_counter()
             with self._changed:
                 self._is_taking = False
                 self._has_ended |= not has_item
-                self._held_bytes += slot.num_bytes
+                self._held_bytes += outcome.num_bytes
                 is_closed = self._is_closed
                 self._offer()
             if is_closed:

@@ -159,5 +159,5 @@ class Progress:
 
     def load(self, state: Mapping[str, Any]) -> None:
         """Moves to what `save` returned. Raises a ValueError if that names other rows."""
-        self.move_to(self.states.read(state))
+        self.move_to(self.states.load(state))
         self.loaded, self._loaded_for = state, self.find_read()

@@ -39,7 +39,7 @@ class RowsIdentity(Protocol):
 
 
 class States:
-    """Saves and reads the states of one output.
+    """Saves and loads the states of one output.
 
     Args:
         find_read: Returns the output's read, with the ranks that there are now.
@@ -71,7 +71,7 @@ class States:
             "geometry": [each._asdict() for each in geometry],
         }
 
-    def read(self, state: Mapping[str, Any]) -> Position:
+    def load(self, state: Mapping[str, Any]) -> Position:
         """Returns the position in what `save` returned. Raises a ValueError for other rows."""
         read = self.find_read()
         _check_version(state)
