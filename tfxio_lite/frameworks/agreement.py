@@ -1,19 +1,20 @@
-"""Gives a Loader its rank and the ranks' seed, and checks that all ranks read the same steps."""
+"""Gives a Loader the read of its rank, and checks that all ranks read the same steps.
+
+The first rank to commit an iteration describes it in the world's store, and the others compare.
+rfcs/4-order.md says why that is no collective.
+"""
 
 import json
 import sys
 import threading
-import time
 import weakref
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfxio_lite.frameworks.ranks import World, find_rank, find_world
-from tfxio_lite.frameworks.seeds import draw_seed
-from tfxio_lite.frameworks.stores import Store, is_in_worker
-from tfxio_lite.hashing import digest
+from tfxio_lite.frameworks.seeds import SEED_WITHOUT_STORE, SharedSeed, draw_seed
+from tfxio_lite.frameworks.world_store import WorldStore, is_in_worker
 from tfxio_lite.options import ReadOptions
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.position import Progress, Reads
@@ -22,9 +23,6 @@ from tfxio_lite.scan.states import RowsIdentity
 
 _loaders: "weakref.WeakSet[Progress]" = weakref.WeakSet()  # of this process, that ranks may share
 _descriptions: defaultdict[int | None, list[str]] = defaultdict(list)  # by `_count_collectives`
-
-SEED_WITHOUT_STORE = 0
-_WAIT_SECONDS = 10
 
 
 def make_progress(
@@ -42,8 +40,7 @@ def make_progress(
     """
     reads = _RankReads(rows, options, framework, has_own_rank=has_own_rank)
     seed = options.shuffle_seed if options.shuffle else options.shuffle_seed or 0
-    first = Position(seed, 0, options.start_batch)
-    progress = Progress(reads, identity, first)
+    progress = Progress(reads, identity, Position(seed, step=options.start_batch))
     if not reads.is_alone:
         _loaders.add(progress)
     return progress
@@ -106,22 +103,22 @@ class _RankReads(Reads):
             _descriptions[collectives].append(ours)
         key = f"steps/{collectives}/{_descriptions[collectives].index(ours)}"
         self._fault_key = f"{key}/fault"
-        theirs = Store(world).offer(key, ours)
+        theirs = WorldStore(world).offer(key, ours)
         if theirs is None or theirs == ours or _is_of_another_loader(json.loads(theirs), progress):
             return
         fault = _explain(world, json.loads(ours), json.loads(theirs))
-        Store(world).offer(self._fault_key, fault)
+        WorldStore(world).offer(self._fault_key, fault)
         raise ValueError(fault)
 
     def check_end(self) -> None:
         """Raises the error that another rank has found since `check_start`, if there is one."""
         key, self._fault_key = self._fault_key, None
-        if key and (world := self._find_world()) and (fault := Store(world).get(key)):
+        if key and (world := self._find_world()) and (fault := WorldStore(world).get(key)):
             raise ValueError(fault)
 
 
 def _count_collectives(world: World) -> int | None:
-    """Returns how many collectives the job has run, which ranks that are in step have in common."""
+    """Returns how many collectives the world has run, which ranks that are in step have in common."""
     if world.framework == "torch" and threading.current_thread() is threading.main_thread():
         with suppress(AttributeError, RuntimeError):  # not every backend counts
             group = sys.modules["torch.distributed"].group.WORLD
@@ -159,52 +156,3 @@ def _explain(world: World, ours: dict[str, Any], theirs: dict[str, Any]) -> str:
         "would repeat or be lost. Give every rank the same data, options and shuffle_seed, and run "
         "the same epochs on each. A Loader that a rank reads by itself needs num_shards=1"
     )
-
-
-class _Made(NamedTuple):
-    """A Loader's number, the seed that PyTorch had then, and the seed that it offers."""
-
-    number: int
-    torch_seed: int | None
-    seed: int
-
-
-_iterations: Counter[str] = Counter()
-_last_made: dict[str, _Made] = {}
-
-
-class SharedSeed:
-    """One Loader's seed on several ranks."""
-
-    def __init__(self, file_sizes: Iterable[int], drawn_seed: int) -> None:
-        self._files = digest(list(file_sizes))
-        self._name = f"seed/{self._files}/{_iterations[self._files]}"
-        torch = sys.modules.get("torch")
-        made = _Made(0, torch.initial_seed() if torch else None, drawn_seed)
-        if last := _last_made.get(self._name):
-            # The others may lack the Loader before this one, so both offer one seed if they can.
-            made = last if last.torch_seed == made.torch_seed else made
-            made = made._replace(number=last.number + 1)
-        self._made = _last_made[self._name] = made
-        self.value: int | None = None
-
-    def count_iteration(self) -> None:
-        _iterations[self._files] += 1
-
-    def find(self, world: World) -> int:
-        """Returns the first rank's seed. Others wait a while for it to make this Loader."""
-        if is_in_worker():  # its parent may or may not have found the seed before the fork
-            return SEED_WITHOUT_STORE
-        if self.value is None:
-            store, key = Store(world), f"{self._name}/{self._made.number}"
-            seed = self._wait(store, key) if world.process.number else None
-            self.value = int(store.offer(key, seed or str(self._made.seed)) or SEED_WITHOUT_STORE)
-        return self.value
-
-    def _wait(self, store: Store, key: str) -> str | None:
-        """If the first rank has made fewer Loaders, this returns the seed of its last."""
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while not store.get(key) and store.offer("alive", "yes") and time.monotonic() < deadline:
-            time.sleep(0.01)
-        keys = (f"{self._name}/{number}" for number in range(self._made.number, -1, -1))
-        return next(filter(None, map(store.get, keys)), None)

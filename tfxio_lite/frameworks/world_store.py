@@ -1,4 +1,4 @@
-"""The key-value store that each framework's job has. Unlike a collective, it waits for no rank."""
+"""The key-value store that each framework's world has. Unlike a collective, it waits for no rank."""
 
 import os
 import sys
@@ -10,8 +10,8 @@ from tfxio_lite.frameworks.ranks import World
 _WAIT_MILLISECONDS = 20
 
 
-class Store:
-    """Holds the first value that any process of a job gives to each key.
+class WorldStore:
+    """Holds the first value that any process of a world gives to each key.
 
     A store that is gone, as after its host has ended, holds nothing. That is no reason to fail.
     """
