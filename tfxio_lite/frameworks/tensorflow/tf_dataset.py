@@ -1,22 +1,17 @@
-"""A scan as a tf.data.Dataset whose iterators can be checkpointed.
+"""A read as a tf.data.Dataset whose iterators can be checkpointed.
 
-`Dataset.scan` carries an iterator's state from step to step, and `map` unpacks the batch that each
-step took. Stored checkpoints name every link of this chain, so the chain must stay as it is.
+`Dataset.scan` carries an iterator's state from batch to batch, and `map` unpacks each batch that
+it took. Stored checkpoints name every link of this chain, so the chain must stay as it is.
 """
 
-import json
-import os
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.frameworks.packed_identity import digest_to_bits
-from tfxio_lite.frameworks.seeds import draw_tensorflow_seed, with_drawn_seed
 from tfxio_lite.frameworks.tensorflow import kernel
+from tfxio_lite.frameworks.tensorflow.clusters import choose_seed_and_policy
 from tfxio_lite.frameworks.tensorflow.feeding import Feed, State
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.frameworks.tensorflow.scans import Scans
@@ -30,8 +25,6 @@ from tfxio_lite.scan.states import RowsIdentity
 from tfxio_lite.tensors.builders import dense
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import TensorPlan
-
-_seeds_drawn: Counter[str] = Counter()  # for each task of a cluster and each kind of read
 
 
 def with_shard_of(
@@ -47,7 +40,7 @@ def with_shard_of(
 
 
 def make_dataset(
-    catalog: Scannable,
+    rows: Scannable,
     plan: TensorPlan,
     options: ReadOptions,
     identity: RowsIdentity,
@@ -60,16 +53,30 @@ def make_dataset(
         options = options._replace(shuffle_seed=None)
     options, policy = choose_seed_and_policy(options, identity.fingerprint)
     # tf.data holds an iterator from any release's checkpoint to this dataset's cardinality.
-    read = Read(catalog, options, keeps_runs=options.num_epochs is not None)
+    read = Read(rows, options, keeps_runs=options.num_epochs is not None)
     progress = Progress(Reads(lambda: read), identity, Position())
     scans = Scans(progress, plan, _find_cardinality(read), skip_damage)
-    feed = Feed(scans, _describe_rows(catalog, options, identity.fingerprint))
+    feed = Feed(scans, _describe_rows(rows, options, identity.fingerprint))
     has_full_batches = options.drop_final_batch or options.num_epochs is None
     unpacker = Unpacker(plan, options.batch_size if has_full_batches else None)
     link = partial(link_dataset, feed, unpacker, labels, options.prefetch_buffer_size, policy)
     if not tf.executing_eagerly():
         return link(feed.first_state)
     return _ReadDataset(feed, link, options, varies=varies)
+
+
+def make_raw_dataset(
+    rows: Scannable,
+    options: ReadOptions,
+    identity: RowsIdentity,
+    skip_damage: Callable[[], Scannable | None],
+) -> tf.data.Dataset:
+    """Returns a dataset of one dataset of records, from a reader of only the raw records."""
+    schema: pa.Schema = rows.decoder.schema
+    plan = TensorPlan(schema, {"record": dense(schema.names[0], [])}, Limits())
+    options = options._replace(label_key=None, weight_key=None)
+    batches = make_dataset(rows, plan, options, identity, skip_damage)
+    return tf.data.Dataset.from_tensors(batches.map(lambda batch: batch["record"]).unbatch())
 
 
 def _find_cardinality(read: Read) -> int:
@@ -81,12 +88,12 @@ def _find_cardinality(read: Read) -> int:
     return int(tf.data.UNKNOWN_CARDINALITY)
 
 
-def _describe_rows(catalog: Scannable, options: ReadOptions, fingerprint: Sequence[str]) -> object:
+def _describe_rows(rows: Scannable, options: ReadOptions, fingerprint: Sequence[str]) -> object:
     """Returns plain data by which `snapshot()` tells this dataset from others.
 
     It has the files' times, because the fingerprint samples only some of their bytes.
     """
-    times = [file.modified for file in catalog.files]
+    times = [file.modified for file in rows.files]
     options = options._replace(
         num_threads=None, reader_num_threads=AUTOTUNE, parser_num_threads=AUTOTUNE
     )
@@ -151,6 +158,9 @@ class _ReadDataset(WrappedDataset):
     """Tells each iterator its order as it is made, so that a checkpoint has it from the start.
 
     tf.data runs nothing of ours before the first batch, and a graph has only one first state.
+
+    Args:
+        varies: Whether iterations differ, as by a shuffle or random tensors.
     """
 
     def __init__(
@@ -161,7 +171,6 @@ class _ReadDataset(WrappedDataset):
         *,
         varies: bool,
     ) -> None:
-        """`varies` is whether iterations differ."""
         self._varies = varies
         self._feed = feed
         self._link = link
@@ -186,68 +195,3 @@ def stop_tuning(chain: tf.data.Dataset, options: ReadOptions) -> tf.data.Dataset
     settings = tf.data.Options()
     settings.autotune.enabled = False
     return chain.with_options(settings)
-
-
-def make_raw_dataset(
-    catalog: Scannable,
-    options: ReadOptions,
-    identity: RowsIdentity,
-    skip_damage: Callable[[], Scannable | None],
-) -> tf.data.Dataset:
-    """Returns a dataset of one dataset of records, from a reader of only the raw records."""
-    schema: pa.Schema = catalog.decoder.schema
-    plan = TensorPlan(schema, {"record": dense(schema.names[0], [])}, Limits())
-    options = options._replace(label_key=None, weight_key=None)
-    batches = make_dataset(catalog, plan, options, identity, skip_damage)
-    return tf.data.Dataset.from_tensors(batches.map(lambda batch: batch["record"]).unbatch())
-
-
-class _Cluster(NamedTuple):
-    """A job of several tasks."""
-
-    addresses: str  # of all tasks, as JSON
-    task: object  # which of them this process is
-
-
-def choose_seed_and_policy(
-    options: ReadOptions, fingerprint: Sequence[str]
-) -> tuple[ReadOptions, tf.data.experimental.AutoShardPolicy]:
-    """Returns the options with a seed, and the policy for automatic sharding."""
-    policies = tf.data.experimental.AutoShardPolicy
-    policy = policies.OFF if options.num_shards > 1 else policies.DATA
-    if not options.shuffle:
-        return options._replace(shuffle_seed=options.shuffle_seed or 0), policy
-    if options.shuffle_seed is not None or options.num_shards > 1:
-        return with_drawn_seed(options), policy
-    if cluster := _find_cluster():
-        seed = _draw_cluster_seed(cluster, (fingerprint, options))
-        return options._replace(shuffle_seed=seed), policy
-    # The workers of an undetected cluster would draw different seeds. FILE makes them fail.
-    return with_drawn_seed(options), policies.FILE
-
-
-def _find_cluster() -> _Cluster | None:
-    """Returns the job of the current strategy or of TF_CONFIG, if it has several tasks."""
-    resolver = getattr(tf.distribute.get_strategy(), "cluster_resolver", None)
-    config = json.loads(os.environ.get("TF_CONFIG") or "{}")
-    jobs = (resolver and resolver.cluster_spec().as_dict()) or config.get("cluster") or {}
-    if sum(map(len, jobs.values())) < 2:
-        return None
-    return _Cluster(json.dumps(jobs, sort_keys=True), config.get("task"))
-
-
-def _draw_cluster_seed(cluster: _Cluster, read: object) -> int:
-    """Returns a seed that is new for each call, and the same for that call on every worker."""
-    # Workers that share a job may well have set different seeds, each for its own dropout.
-    if not _has_joined_cluster() and (seed := draw_tensorflow_seed()) is not None:
-        return seed
-    key = repr((cluster, read))
-    _seeds_drawn[key] += 1
-    return digest_to_bits((cluster.addresses, _seeds_drawn[key]), 63)
-
-
-def _has_joined_cluster() -> bool:
-    if not tf.executing_eagerly():
-        return True  # a graph does not show where it will run
-    devices = tf.config.list_logical_devices()
-    return any(not device.name.startswith("/device:") for device in devices)
