@@ -1,1 +1,1 @@
-"""The Loader: epochs of tensors for a trainer, on any number of ranks."""
+"""The Loader, which gives a trainer epochs on any number of ranks, and rows by their numbers."""

@@ -1,4 +1,4 @@
-"""The Loader: the position in the order, and the batches that it hands to a trainer."""
+"""The Loader, which hands a trainer the batches of each epoch, as tensors of its framework."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import describe_unknown
@@ -20,8 +20,6 @@ from tfxio_lite.scan.states import RowsIdentity
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import Delivery, TensorPlan
 from tfxio_lite.tensors.values import Assembler, Tensors
-
-Jobs: TypeAlias = Iterable[list[_core.Packet]]
 
 
 class Loader(LikeDataLoader):
@@ -53,8 +51,9 @@ class Loader(LikeDataLoader):
         )
         self._plan = plan
         self._labels = Labels(checked, plan.specs)
-        self._deliver = make_delivery(framework, device, plan, self._progress.find_read)
-        self._input = TrainerInput(self._progress, checked.shuffle and "shuffle" not in keywords)
+        self._deliver = _make_delivery(framework, device, plan, self._progress.find_read)
+        shuffles_unasked = checked.shuffle and "shuffle" not in keywords
+        self._input = TrainerInput(self._progress, shuffles_unasked=shuffles_unasked)
         super().__init__(self._input, checked.batch_size)
         self._idle: Scanner | None = None  # that of the last epoch, if that came to its end
         self._reading_seconds = 0.0
@@ -79,6 +78,7 @@ class Loader(LikeDataLoader):
             yield from self._progress.follow(start, batches, moves_on=True)
 
     def _read(self, deliver: Delivery, start: Position) -> Generator[TensorBatch, None, None]:
+        """Yields an iteration's batches from a position on, and times the wait for each."""
         read = self._progress.find_read()
         scanner, self._idle = self._idle, None
         if scanner is None or scanner.read is not read or scanner.pool.is_forked:
@@ -193,7 +193,7 @@ class Loader(LikeDataLoader):
         }
 
 
-def make_delivery(
+def _make_delivery(
     framework: str, device: object, plan: TensorPlan, find_read: Callable[[], Read]
 ) -> Delivery:
     """Returns what gives each packet's tensors in a framework, on a device."""
@@ -212,5 +212,7 @@ def make_delivery(
     return partial(_deliver_arrays, plan.assembler)
 
 
-def _deliver_arrays(assembler: Assembler, jobs: Jobs) -> Generator[Tensors, None, None]:
+def _deliver_arrays(
+    assembler: Assembler, jobs: Iterable[list[_core.Packet]]
+) -> Generator[Tensors, None, None]:
     return (assembler.assemble(packet.to_arrays()) for packet in take_each(jobs))

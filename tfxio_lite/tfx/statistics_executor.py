@@ -83,7 +83,7 @@ def _set_properties(output: Artifact, splits: list[str], span: int, rate: float 
 
 
 def _write_statistics(batches: Any, options: StatsOptions, split: str, path: str) -> None:
-    """Adds the steps from a PCollection of batches to the file of their statistics."""
+    """Adds the transforms from a PCollection of batches to the file of their statistics."""
     if columns := list_allowed_columns(options):
         batches |= f"Select[{split}]" >> beam.Map(_select_columns, columns)
     if options.sample_rate is not None:

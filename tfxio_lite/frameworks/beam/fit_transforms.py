@@ -1,4 +1,4 @@
-"""The steps of a Beam pipeline that fit open ops."""
+"""The transforms of a Beam pipeline that fit open ops."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple

@@ -1,4 +1,7 @@
-"""The PTransforms that read files, or a mix, in batches on Beam's workers."""
+"""The PTransforms that read files, or a mix, in batches on Beam's workers.
+
+Files are read in bundles, each some fragments of one file. A mix is read in runs of its batches.
+"""
 
 import math
 import pickle
@@ -28,13 +31,60 @@ if TYPE_CHECKING:
 _BUNDLES_PER_FILE = 64
 _Bundle: TypeAlias = tuple[Fragment, ...]
 
-# A run may start inside a file that must be read from its start, so runs are not small.
+# A run of a mix may start inside a file that must be read from its start, so runs are not small.
 _RUN_BYTES = 2**26
 _MOST_RUNS = 4096
 
 
+class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
+    """Gives a PCollection of the RecordBatches in files."""
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        shaping: Shaping,
+        batch_size: int | None,
+        descriptors: Sequence[str] | None,
+        min_bundle_bytes: int,
+    ) -> None:
+        super().__init__()
+        self._files = [
+            replace(file, _store=BeamStore()) if isinstance(get_store(file), LocalStore) else file
+            for file in files
+        ]
+        self._reader = shaping.scanner
+        self._min_bundle_bytes = min_bundle_bytes
+        self._read = _Read(shaping, check_batch_size(batch_size), Meter(descriptors))
+
+    def set_default_rows(self, rows: int) -> None:
+        """Without a batch size, lets a batch have so many rows. Its bound in bytes stays."""
+        self._read.default_rows = rows
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        runner = type(begin.pipeline.runner).__name__
+        arguments = self._reader, self._min_bundle_bytes
+        if runner == "DaskRunner":  # its Reshuffle does nothing, so only Create spreads work
+            divided = [bundle for file in self._files for bundle in _make_bundles(file, *arguments)]
+            bundles = begin | "Bundles" >> beam.Create(divided).with_output_types(Any)
+        else:
+            divide = beam.FlatMap(_make_bundles, *arguments).with_input_types(Any, Any, Any)
+            bundles = (
+                begin
+                | "Files" >> beam.Create(self._files).with_output_types(Any)
+                | "Divide" >> divide.with_output_types(Any)
+                | "Spread" >> beam.Reshuffle()
+            )
+        # Dask runs a splittable transform all in one process, and the bundle-based runner fails on it.
+        if runner in ("DaskRunner", "BundleBasedDirectRunner"):
+            read = self._read.read
+            transform = beam.FlatMap(lambda bundle: (b for each in bundle for b in read(each)))
+        else:
+            transform = beam.ParDo(self._read).with_input_types(Any)
+        return bundles | "Read" >> transform.with_output_types(pa.RecordBatch)
+
+
 def _make_bundles(file: File, reader: Reader, min_bytes: int) -> Iterator[_Bundle]:
-    """Yields runs of a file's fragments. A runner may split a run further while it is read."""
+    """Yields a file's bundles. A runner may split one further while it is read."""
     fragments = reader.divide(file)
     count = max(min(_BUNDLES_PER_FILE, file.size // max(min_bytes, 1)), 1)
     size = max(math.ceil(len(fragments) / count), 1)
@@ -81,61 +131,6 @@ class _Read(beam.DoFn):  # type: ignore[misc, name-defined]
             index += 1
 
 
-class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
-    """Gives a PCollection of the RecordBatches in files."""
-
-    def __init__(
-        self,
-        files: Sequence[File],
-        shaping: Shaping,
-        batch_size: int | None,
-        descriptors: Sequence[str] | None,
-        min_bundle_bytes: int,
-    ) -> None:
-        super().__init__()
-        self._files = [
-            replace(file, _store=BeamStore()) if isinstance(get_store(file), LocalStore) else file
-            for file in files
-        ]
-        self._reader = shaping.scanner
-        self._min_bundle_bytes = min_bundle_bytes
-        self._read = _Read(shaping, check_batch_size(batch_size), Meter(descriptors))
-
-    def set_default_rows(self, rows: int) -> None:
-        """Without a batch size, lets a batch have so many rows. Its bound in bytes stays."""
-        self._read.default_rows = rows
-
-    def expand(self, begin: "PValue") -> "PCollection":
-        runner = type(begin.pipeline.runner).__name__
-        arguments = self._reader, self._min_bundle_bytes
-        if runner == "DaskRunner":  # its Reshuffle does nothing, so only Create spreads work
-            divided = [bundle for file in self._files for bundle in _make_bundles(file, *arguments)]
-            bundles = begin | "Bundles" >> beam.Create(divided).with_output_types(Any)
-        else:
-            divide = beam.FlatMap(_make_bundles, *arguments).with_input_types(Any, Any, Any)
-            bundles = (
-                begin
-                | "Files" >> beam.Create(self._files).with_output_types(Any)
-                | "Divide" >> divide.with_output_types(Any)
-                | "Spread" >> beam.Reshuffle()
-            )
-        # Dask runs a splittable step all in one process, and the bundle-based runner fails on it.
-        if runner in ("DaskRunner", "BundleBasedDirectRunner"):
-            read = self._read.read
-            step = beam.FlatMap(lambda bundle: (b for fragment in bundle for b in read(fragment)))
-        else:
-            step = beam.ParDo(self._read).with_input_types(Any)
-        return bundles | "Read" >> step.with_output_types(pa.RecordBatch)
-
-
-class ReadRecords(ReadBatches):
-    """Gives a PCollection of bytes, from a reader whose one column is the records."""
-
-    def expand(self, begin: "PValue") -> "PCollection":
-        records = beam.FlatMap(lambda batch: batch.column(0).flatten().to_pylist())
-        return super().expand(begin) | "Unbatch" >> records.with_output_types(bytes)
-
-
 class ReadLater(beam.PTransform):  # type: ignore[misc, name-defined]
     """Makes a read once it is applied, when the pipeline's credentials can list the files."""
 
@@ -145,6 +140,14 @@ class ReadLater(beam.PTransform):  # type: ignore[misc, name-defined]
 
     def expand(self, begin: "PValue") -> "PCollection":
         return self._make_read().expand(begin)
+
+
+class ReadRecords(ReadBatches):
+    """Gives a PCollection of bytes, from a reader whose one column is the records."""
+
+    def expand(self, begin: "PValue") -> "PCollection":
+        records = beam.FlatMap(lambda batch: batch.column(0).flatten().to_pylist())
+        return super().expand(begin) | "Unbatch" >> records.with_output_types(bytes)
 
 
 class ReadPickledRows(ReadBatches):

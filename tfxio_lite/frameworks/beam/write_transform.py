@@ -58,7 +58,7 @@ class Write(beam.PTransform):  # type: ignore[misc, name-defined]
         self._overwrite = overwrite
 
     def expand(self, batches: Any) -> Any:
-        """Claims the folder, and adds the steps that write it. Beam calls this for `|`.
+        """Claims the folder, and adds the transforms that write it. Beam calls this for `|`.
 
         Args:
             batches: A bounded PCollection of RecordBatches.
@@ -71,7 +71,7 @@ class Write(beam.PTransform):  # type: ignore[misc, name-defined]
         """
         output = Output(self._output.store, self._output.folder)  # each use is another job
         settings = self._settings
-        # Here and not on a worker, where a late repeat of the step would clear staged files.
+        # Here and not on a worker, where a late repeat of it would clear staged files.
         with output.explain_full_disk():
             earlier = output.load_journal()
             if earlier and earlier.files and earlier.source != _PIPELINE and not self._overwrite:
@@ -83,7 +83,7 @@ class Write(beam.PTransform):  # type: ignore[misc, name-defined]
             | "Stage" >> beam.ParDo(_Stage(output, settings)).with_output_types(Any)
             | "Gather" >> beam.combiners.ToList()
             | "Publish" >> beam.Map(_publish, output, settings).with_input_types(Any, Any, Any)
-            # A runner repeats no step before this, so "Publish" always finds the job's claim.
+            # A runner repeats nothing before this, so "Publish" always finds the job's claim.
             | "Commit" >> beam.Reshuffle()
             | "Release" >> beam.Map(_release, output).with_input_types(Any, Any)
         )

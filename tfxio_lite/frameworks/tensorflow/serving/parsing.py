@@ -15,16 +15,34 @@ from tfxio_lite.frameworks.tensorflow.serving.request_columns import Requests, R
 from tfxio_lite.tensors.column import TensorColumn
 from tfxio_lite.tensors.compiling import CompiledTensor, count_row_values
 
-_Form: TypeAlias = Any  # a FixedFeature, a VarLenFeature or a RaggedFeature
+_Form: TypeAlias = Any  # a _FixedFeature, a VarLenFeature or a RaggedFeature
 
-_MESSAGE = "ExampleListBytes"
-_FIELDS = ["examples", "context"]  # numbered from 1
+# TF-Ranking's ExampleListWithContext, with its messages left as bytes.
+_LIST_MESSAGE = "ExampleListBytes"
+_LIST_FIELDS = ["examples", "context"]  # numbered from 1
 
 # Random values that stand for a missing feature, where no value of the column gives the default.
 _MARKERS = {
     tf.string: bytes.fromhex("f5c0a1e96d3b8f27c4ff105a9be2d7"),
     tf.int64: -0x5D1C_93A7_E60B_48F3,
 }
+
+
+class _FixedFeature(NamedTuple):
+    """A FixedLenFeature of one dimension, as a value that can be compared.
+
+    Attributes:
+        is_marked: Whether the defaults are a marker, to be replaced once the values are converted.
+    """
+
+    kind: tf.DType
+    size: int
+    defaults: tuple[Any, ...] | None = None
+    is_marked: bool = False
+
+    def to_spec(self) -> tf.io.FixedLenFeature:
+        defaults = None if self.defaults is None else list(self.defaults)
+        return tf.io.FixedLenFeature([self.size], self.kind, defaults)
 
 
 class ParsedRequests(Requests):
@@ -53,16 +71,15 @@ class ParsedRequests(Requests):
                 if column.path != self._raw_path:
                     form = _choose_form(tensor, column)
                     if self._forms.setdefault(column.path, form) != form:
-                        self._forms[column.path] = _describe_feature(_get_kind(column))
+                        self._forms[column.path] = _make_ragged_form(_get_kind(column))
         context: dict[str, object] = {}
         steps: dict[str, object] = {}
         for path, form in self._forms.items():
             features = steps if is_sequence(path) else context
-            features[name_feature(path)] = (
-                form.to_spec() if isinstance(form, FixedFeature) else form
-            )
+            spec = form.to_spec() if isinstance(form, _FixedFeature) else form
+            features[name_feature(path)] = spec
         self._raw_records = records
-        self._lists = split_example_lists(records) if are_lists else None
+        self._lists = _split_example_lists(records) if are_lists else None
         self._records = records if self._lists is None else self._lists.contexts
         # parse_example also reads the context of a SequenceExample.
         self._context = tf.io.parse_example(self._records, context) if context else {}
@@ -87,7 +104,7 @@ class ParsedRequests(Requests):
 
     def get_rows(self, tensor: CompiledTensor) -> Rows | None:
         form = None if tensor.members else self._forms.get(tensor.columns[0].path)
-        if not isinstance(form, FixedFeature):
+        if not isinstance(form, _FixedFeature):
             return None
         column = tensor.columns[0]
         values = _restore_type(self._context[name_feature(column.path)], column)
@@ -103,9 +120,7 @@ class ParsedRequests(Requests):
         return parsed.with_values(_restore_type(parsed.values, column))
 
     def are_missing(self, column: TensorColumn, rows: tf.Tensor) -> tf.Tensor:
-        """An empty Feature of an Example makes the parsing fail instead, as TensorFlow has no other
-        way to tell it from a missing one.
-        """
+        """Fails on an empty Feature, as TensorFlow has no other way to tell a missing one."""
         name, kind = name_feature(column.path), _get_kind(column)
         if column.path == self._raw_path:
             return tf.ones_like(rows)
@@ -139,7 +154,7 @@ class ParsedRequests(Requests):
         first = tf.train.SequenceExample()
         first.feature_lists.feature_list[name].feature.add()
         joined = tf.strings.join([first.SerializeToString(), self._records])
-        steps = tf.io.parse_sequence_example(joined, None, {name: _describe_feature(kind)})[1]
+        steps = tf.io.parse_sequence_example(joined, None, {name: _make_ragged_form(kind)})[1]
         return steps[name].row_lengths() > self._steps[name].row_lengths()
 
 
@@ -156,77 +171,14 @@ def name_feature(path: Path) -> str:
 def _choose_form(tensor: CompiledTensor, column: TensorColumn) -> _Form:
     kind = _get_kind(column)
     if is_sequence(column.path):
-        return _describe_feature(kind)
+        return _make_ragged_form(kind)
     is_packed = tensor.description.kind == "sparse" and tensor.description.shape == (None,)
     if is_packed and not tensor.get_conversion().may_refuse:
         return tf.io.VarLenFeature(kind)
-    return find_fixed_feature(tensor, kind) or _describe_feature(kind)
+    return _find_fixed_feature(tensor, kind) or _make_ragged_form(kind)
 
 
-def _restore_type(values: tf.Tensor, column: TensorColumn) -> tf.Tensor:
-    return tf.bitcast(values, tf.uint64) if column.type == pa.uint64() else values
-
-
-def _describe_feature(kind: tf.DType) -> tf.io.RaggedFeature:
-    return tf.io.RaggedFeature(kind, row_splits_dtype=tf.int64)
-
-
-def _get_kind(column: TensorColumn) -> tf.DType:
-    if column.is_text:
-        return tf.string
-    return tf.float32 if pa.types.is_floating(column.type) else tf.int64
-
-
-class ExampleLists(NamedTuple):
-    """Serialized tf.Examples: a context for each record, and the documents of all records."""
-
-    contexts: tf.Tensor
-    documents: tf.Tensor
-    document_splits: tf.Tensor
-
-
-def split_example_lists(records: tf.Tensor) -> ExampleLists:
-    padded = tf.concat([[b""], records], 0)  # as decode_proto refuses an empty batch
-    sizes, (documents, contexts) = tf.io.decode_proto(
-        padded, _MESSAGE, _FIELDS, [tf.string] * 2, descriptor_source=_describe_message()
-    )
-    sizes, documents, contexts = sizes[1:], documents[1:], contexts[1:]
-    counts = tf.cast(sizes[:, 0], tf.int64)
-    are_documents = tf.sequence_mask(counts, tf.shape(documents)[1])
-    return ExampleLists(
-        tf.strings.reduce_join(contexts, axis=1),  # joining messages merges them
-        tf.boolean_mask(documents, are_documents),
-        to_splits(counts),
-    )
-
-
-def _describe_message() -> bytes:
-    """Returns the descriptor of a message with the same wire form, whose fields stay bytes."""
-    descriptors = descriptor_pb2.FileDescriptorSet()
-    message = descriptors.file.add(name="example_list_bytes.proto").message_type.add(name=_MESSAGE)
-    for number, name in enumerate(_FIELDS, 1):
-        message.field.add(name=name, number=number, type="TYPE_BYTES", label="LABEL_REPEATED")
-    return b"bytes://" + descriptors.SerializeToString()
-
-
-class FixedFeature(NamedTuple):
-    """A FixedLenFeature of one dimension, as a value that can be compared.
-
-    Attributes:
-        is_marked: Whether the defaults are a marker, to be replaced once the values are converted.
-    """
-
-    kind: tf.DType
-    size: int
-    defaults: tuple[Any, ...] | None = None
-    is_marked: bool = False
-
-    def to_spec(self) -> tf.io.FixedLenFeature:
-        defaults = None if self.defaults is None else list(self.defaults)
-        return tf.io.FixedLenFeature([self.size], self.kind, defaults)
-
-
-def find_fixed_feature(tensor: CompiledTensor, kind: tf.DType) -> FixedFeature | None:
+def _find_fixed_feature(tensor: CompiledTensor, kind: tf.DType) -> _FixedFeature | None:
     """Returns how to parse a tensor's feature, or None if its rows need a look of their own."""
     described = tensor.description
     if described.kind != "dense" or described.decode or tensor.native.is_vector:
@@ -234,13 +186,13 @@ def find_fixed_feature(tensor: CompiledTensor, kind: tf.DType) -> FixedFeature |
     if not (size := count_row_values(tensor.spec)):
         return None
     if described.default is None:
-        return FixedFeature(kind, size)
+        return _FixedFeature(kind, size)
     stated = described.default
     defaults = stated if isinstance(stated, tuple) else (stated,) * size
     if (parsed := _to_parsed_values(tensor, defaults, kind)) is not None:
-        return FixedFeature(kind, size, parsed)
+        return _FixedFeature(kind, size, parsed)
     if kind in _MARKERS and not tensor.get_conversion().may_refuse:
-        return FixedFeature(kind, size, (_MARKERS[kind],) * size, is_marked=True)
+        return _FixedFeature(kind, size, (_MARKERS[kind],) * size, is_marked=True)
     return None
 
 
@@ -261,3 +213,54 @@ def _to_parsed_values(
         return None
     is_same = converted.tobytes() == np.broadcast_to(tensor.get_fill(), len(parsed)).tobytes()
     return tuple(parsed) if is_same else None
+
+
+def _restore_type(values: tf.Tensor, column: TensorColumn) -> tf.Tensor:
+    return tf.bitcast(values, tf.uint64) if column.type == pa.uint64() else values
+
+
+def _make_ragged_form(kind: tf.DType) -> tf.io.RaggedFeature:
+    return tf.io.RaggedFeature(kind, row_splits_dtype=tf.int64)
+
+
+def _get_kind(column: TensorColumn) -> tf.DType:
+    if column.is_text:
+        return tf.string
+    return tf.float32 if pa.types.is_floating(column.type) else tf.int64
+
+
+class _ExampleLists(NamedTuple):
+    """Serialized tf.Examples: a context for each record, and the documents of all records."""
+
+    contexts: tf.Tensor
+    documents: tf.Tensor
+    document_splits: tf.Tensor
+
+
+def _split_example_lists(records: tf.Tensor) -> _ExampleLists:
+    padded = tf.concat([[b""], records], 0)  # as decode_proto refuses an empty batch
+    sizes, (documents, contexts) = tf.io.decode_proto(
+        padded,
+        _LIST_MESSAGE,
+        _LIST_FIELDS,
+        [tf.string] * 2,
+        descriptor_source=_describe_list_message(),
+    )
+    sizes, documents, contexts = sizes[1:], documents[1:], contexts[1:]
+    counts = tf.cast(sizes[:, 0], tf.int64)
+    are_documents = tf.sequence_mask(counts, tf.shape(documents)[1])
+    return _ExampleLists(
+        tf.strings.reduce_join(contexts, axis=1),  # joining messages merges them
+        tf.boolean_mask(documents, are_documents),
+        to_splits(counts),
+    )
+
+
+def _describe_list_message() -> bytes:
+    """Returns the descriptor of a message with the same wire form, whose fields stay bytes."""
+    descriptors = descriptor_pb2.FileDescriptorSet()
+    file = descriptors.file.add(name="example_list_bytes.proto")
+    message = file.message_type.add(name=_LIST_MESSAGE)
+    for number, name in enumerate(_LIST_FIELDS, 1):
+        message.field.add(name=name, number=number, type="TYPE_BYTES", label="LABEL_REPEATED")
+    return b"bytes://" + descriptors.SerializeToString()
