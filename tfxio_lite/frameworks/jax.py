@@ -50,11 +50,8 @@ class JaxDelivery:
     def __call__(self, jobs: Iterable[list[_core.Packet]]) -> Generator[Tensors, None, None]:
         read = self._find_read()
         num_ranks = read.options.num_shards if self._is_global else 1
-        if (
-            num_ranks > 1
-            and not read.options.drop_final_batch
-            and read.rows.count_rows() % num_ranks
-        ):
+        shares_last_step = num_ranks > 1 and not read.options.drop_final_batch
+        if shares_last_step and read.rows.count_rows() % num_ranks:
             raise ValueError(
                 "the ranks cannot share the last step's rows equally, as a global array needs; "
                 "pass drop_final_batch=True"

@@ -49,12 +49,7 @@ def make_keras_input(
 
 def _check_distribution() -> None:
     distribution, world = keras.distribution.distribution(), find_world()
-    if (
-        distribution
-        and world
-        and world.process.size > 1
-        and getattr(distribution, "auto_shard_dataset", False)
-    ):
+    if world and world.process.size > 1 and getattr(distribution, "auto_shard_dataset", False):
         raise ValueError(
             "a Loader gives each process its own rows, and Keras would drop some of them again; "
             "make the distribution with auto_shard_dataset=False"

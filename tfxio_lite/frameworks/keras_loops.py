@@ -113,13 +113,9 @@ class _Loop:
             self._ours.start_over(tally.start)
         # Keras would cut every epoch to the length of the first, which may be a resumed one.
         steps = tally.count_left() if tally.source.is_whole else iterator.data_adapter.num_batches
-        strategy = getattr(iterator, "_distribute_strategy", None)
-        if (
-            strategy
-            and strategy.cluster_resolver
-            and (world := find_world())
-            and world.process.size > 1
-        ):
+        strategy: Any = getattr(iterator, "_distribute_strategy", None)
+        world = find_world() if strategy and strategy.cluster_resolver else None
+        if world and world.process.size > 1:
             # tf.distribute takes a worker's batch for a whole step's rows, and makes several of it.
             if tally.source.is_exact and strategy.num_replicas_in_sync == world.process.size:
                 iterator._distributed_dataset = iterator.data_adapter.get_tf_dataset()  # noqa: SLF001
@@ -144,7 +140,7 @@ class _Loop:
                 run.skip_epochs(epoch, self._steps_per_epoch)
         self._has_begun = True
 
-    def end_epoch(self, is_stopped: bool) -> None:
+    def end_epoch(self, *, is_stopped: bool) -> None:
         if not (self._steps_per_epoch or is_stopped):
             self.end_iteration()
 
@@ -222,7 +218,7 @@ def _on_train_batch_end(original: Method, callbacks: Any, *arguments: Any, **key
 
 def _on_epoch_end(original: Method, callbacks: Any, *arguments: Any, **keywords: Any) -> None:
     if loop := _loops.get(callbacks):
-        loop.end_epoch(callbacks.model.stop_training)
+        loop.end_epoch(is_stopped=callbacks.model.stop_training)
     original(callbacks, *arguments, **keywords)
 
 

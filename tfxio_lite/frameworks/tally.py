@@ -14,7 +14,7 @@ UNKNOWN_POSITION = (
 
 
 class TrainerInput(NamedTuple):
-    """A Loader, and what later steps of tf.data do to its batches.
+    """A Loader, and what later transformations of tf.data do to its batches.
 
     Attributes:
         shuffles_unasked: Whether the Loader shuffles only because that is the default.

@@ -121,7 +121,8 @@ class Loader(LikeDataLoader):
             it for all.
 
         Raises:
-            ValueError: Within an epoch of `tf_dataset()`, if later steps hide what has been taken.
+            ValueError: Within an epoch of `tf_dataset()`, if a later transformation hides
+                what has been taken.
 
         Example:
             torch.save({"model": model.state_dict(), "data": loader.state_dict()}, path)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.tfx.release import import_tfx
 from tfxio_lite.tfx.statistics_executor import Artifacts, StatisticsExecutor
-from tfxio_lite.tfx.statistics_options import check_options
+from tfxio_lite.tfx.statistics_options import check_stats_options
 from tfxio_lite.tfx.swapping import swap_readers
 
 if TYPE_CHECKING:
@@ -92,5 +92,5 @@ class StatisticsGen(_stock.StatisticsGen):  # type: ignore[misc, name-defined]
         exclude_splits: list[str] | None = None,
     ) -> None:
         if stats_options is not None:
-            check_options(stats_options)
+            check_stats_options(stats_options)
         super().__init__(examples, schema, stats_options, exclude_splits)

@@ -18,7 +18,7 @@ from tfxio_lite.frameworks.beam.store import beam
 from tfxio_lite.limits import Limits
 from tfxio_lite.tfx.readers import list_splits, open_examples
 from tfxio_lite.tfx.release import import_tfx
-from tfxio_lite.tfx.statistics_options import check_options, list_allowed_columns
+from tfxio_lite.tfx.statistics_options import check_stats_options, list_allowed_columns
 
 if TYPE_CHECKING:
     from tensorflow_data_validation import StatsOptions
@@ -70,7 +70,7 @@ def _read_options(inputs: Artifacts, properties: dict[str, Any]) -> StatsOptions
         if options.schema is not None:
             raise ValueError("give StatisticsGen a schema as an input or in its options, not both")
         options.schema = load_schema(_artifact_utils.get_single_uri(inputs["schema"]), Limits())
-    check_options(options)
+    check_stats_options(options)
     return options
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _HONOURED = {"schema", "feature_allowlist", "sample_rate", "desired_batch_size"}
 
 
-def check_options(options: StatsOptions) -> None:
+def check_stats_options(options: StatsOptions) -> None:
     """Raises ValueError if the options ask for what we do not compute."""
     defaults = vars(type(options)())
     changed = {name.lstrip("_") for name, value in vars(options).items() if value != defaults[name]}

@@ -1,6 +1,6 @@
 """An iterator of tf.data that counts its elements for a Loader, also inside a tf.function.
 
-The count cannot be a step of the dataset: a user's later steps would read ahead of it.
+The count cannot be part of the dataset: a user's later transformations would read ahead of it.
 """
 
 import weakref

@@ -26,7 +26,7 @@ _CHANGING = (
 
 
 def make_epoch_dataset(
-    source: TrainerInput, plan: TensorPlan, labels: Labels, may_resume: bool = False
+    source: TrainerInput, plan: TensorPlan, labels: Labels, *, may_resume: bool = False
 ) -> tf.data.Dataset:
     """Returns a dataset whose every iteration is a Loader's next one, on the rank that it has now.
 

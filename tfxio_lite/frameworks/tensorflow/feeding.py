@@ -12,6 +12,7 @@ import threading
 import traceback
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple, Protocol, TypeAlias
 
 from tfxio_lite import pool
@@ -27,6 +28,7 @@ _CANCELLED = 1  # the only one that ignore_errors() lets through
 _CODES = {ValueError: 3, TypeError: 3, MemoryError: 8, NotImplementedError: 12, BaseException: 2}
 _MOST_FAILURES = 32  # of scans in a row, before the error becomes one that cannot be ignored
 _JOIN_SECONDS = 10
+_SHOWN_FRAMES = 5  # of a traceback
 
 
 class Scans(Protocol):
@@ -103,7 +105,7 @@ class Feed:
         return jobs
 
     def _is_new(self, state: State) -> bool:
-        has_no_seed = state == State(1, 0, 0, 0, 0)  # saved by the first release, before any batch
+        has_no_seed = state == State(1, 0, 0, 0, 0)  # checkpoints of version 1, before any batch
         return state == self.first_state or state.ticket in self._unused_tickets or has_no_seed
 
     def push_next(self, read: _core.Read, jobs: Jobs) -> bool:
@@ -152,7 +154,7 @@ def _to_status(error: BaseException) -> tuple[int, str]:
     if not isinstance(error, DataError):  # TensorFlow's own exception has no other way to show it
         # `format_tb` would parse the source, which Python 3.11 cannot do on two threads at once.
         frames = traceback.StackSummary.extract(traceback.walk_tb(error.__traceback__))
-        message = "\n".join([message, "".join(frames.format()[-5:])]).strip()
+        message = "\n".join([message, "".join(frames.format()[-_SHOWN_FRAMES:])]).strip()
     return code, message.encode(errors="backslashreplace").decode()
 
 
@@ -168,8 +170,8 @@ def _feed(read: _core.Read) -> None:
             feed.fail(read, refusal)
             return
         if feed.scans.has_threads:
-            thread = threading.Thread(target=_push_all, args=(feed, read, jobs), name="tfxio-queue")
-            thread.daemon = True
+            push_all = partial(_push_all, feed, read, jobs)
+            thread = threading.Thread(target=push_all, name="tfxio-queue", daemon=True)
             _threaded[thread] = read
             thread.start()
             return

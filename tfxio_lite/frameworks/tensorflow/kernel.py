@@ -45,7 +45,8 @@ def step(dataset: int, state: tf.Tensor) -> list[tf.Tensor]:
     dtypes = [tf.int64, tf.bool]
     if not _has_kernels():
         # Only a function that is declared stateless can be part of a checkpoint.
-        return list(tf.numpy_function(partial(_core.step, dataset), [state], dtypes, False))
+        take = partial(_core.step, dataset)
+        return list(tf.numpy_function(take, [state], dtypes, stateful=False))
     return list(tf.compat.v1.get_default_graph().create_op(_STEP, inputs, dtypes).outputs)
 
 
@@ -54,7 +55,8 @@ def unpack(state: tf.Tensor, dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:
     if not dtypes:
         return []
     if not _has_kernels():
-        return list(tf.nest.flatten(tf.numpy_function(_copy_parts, [state], dtypes, False)))
+        parts = tf.numpy_function(_copy_parts, [state], dtypes, stateful=False)
+        return list(tf.nest.flatten(parts))
     types = [dtype.as_datatype_enum for dtype in dtypes]
     if tf.executing_eagerly():
         # What the wrappers that tf.load_op_library generates call.

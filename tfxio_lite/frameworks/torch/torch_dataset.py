@@ -1,4 +1,4 @@
-"""A scan as a PyTorch IterableDataset of ready batches."""
+"""A read as a PyTorch IterableDataset of ready batches."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from tfxio_lite.errors import SchemaError, quote
 from tfxio_lite.frameworks.packed_identity import check_released
 from tfxio_lite.frameworks.ranks import World, find_torch_world
 from tfxio_lite.frameworks.seeds import with_drawn_seed
-from tfxio_lite.frameworks.torch import wrappers
+from tfxio_lite.frameworks.torch import data_loaders
 from tfxio_lite.frameworks.torch.batches import to_batch, torch
 from tfxio_lite.options import ReadOptions, check_integer
 from tfxio_lite.scan.arithmetic import UNBOUNDED, count_turns
@@ -51,7 +51,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         # The next epoch of each rank's workers. Shared, it outlives workers and reaches live ones.
         self._epochs = torch.zeros(_MOST_PROCESSES, _MOST_WORKERS, dtype=torch.int64)
         self._epochs.share_memory_()
-        wrappers.watch_lengths()
+        data_loaders.watch_lengths()
         is_shared = follows_ranks and self._world
         if options.drop_final_batch and options.num_epochs is not None and is_shared:
             rows.count_rows(options.num_threads)  # once here, rather than in every worker
@@ -86,25 +86,24 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """
         self._is_unused = False
         if isinstance(state, Mapping) and state.get("version") == 1:
-            identity, *place = (
-                check_integer(name, state.get(name), 0) for name in _VERSION_1_NAMES
-            )
-            geometry = check_released(identity, self._progress, place[1])
+            numbers = (check_integer(name, state.get(name), 0) for name in _VERSION_1_NAMES)
+            identity, seed, epoch, step = numbers
+            geometry = check_released(identity, self._progress, epoch)
             self._progress.loaded = None
-            self._progress.move_to(Position(place[0], place[1], place[2], geometry))
+            self._progress.move_to(Position(seed, epoch, step, geometry))
         else:
             self._progress.load(state)
 
     def __getstate__(self) -> dict[str, object]:
         # A spawned worker is not in the process group, so it must be told its place.
-        is_dispatched = wrappers.is_dispatcher(wrappers.find_prepared_loader(self))
+        is_dispatched = data_loaders.is_dispatcher(data_loaders.find_prepared_loader(self))
         world = find_torch_world() or self._world
         return {**vars(self), "_world": world, "_is_dispatched": is_dispatched}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._epochs.share_memory_()  # a copy's are not
-        wrappers.watch_lengths()
+        data_loaders.watch_lengths()
 
     def __bool__(self) -> bool:
         return True  # which would otherwise ask for the length
@@ -115,9 +114,9 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             raise TypeError("a TorchDataset with endless epochs has no len()")
         if not self._rows.counted:
             raise TypeError("this TorchDataset has no len() until NumRows() has counted its rows")
-        wrappers.watch_lengths()
-        asker = wrappers.get_asker()
-        if wrappers.is_dispatcher(asker):
+        data_loaders.watch_lengths()
+        asker = data_loaders.get_asker()
+        if data_loaders.is_dispatcher(asker):
             return self._count_batches(self._options)
         options = self._get_rank_options()
         if asker is None or (workers := asker.num_workers) < 2:
@@ -146,8 +145,8 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _check_dispatch(self) -> bool:
         """Returns whether Accelerate reads here for all ranks. Raises if it would change rows."""
-        loader = wrappers.find_prepared_loader(self)
-        if not (self._is_dispatched or wrappers.is_dispatcher(loader)):
+        loader = data_loaders.find_prepared_loader(self)
+        if not (self._is_dispatched or data_loaders.is_dispatcher(loader)):
             if loader is not None and (world := self._find_world()) and world.rank.size > 1:
                 raise ValueError(
                     "a TorchDataset gives each rank its own rows, and Accelerate would drop some "

@@ -59,7 +59,7 @@ def make_tensor(tensor: CompiledTensor, requests: Requests) -> Any:
     if described.kind == "ragged":
         return make_ragged(lists, others, spec, described.partitions)
     if others or not described.shape:
-        return make_sparse(lists, others, spec, described.already_sorted)
+        return make_sparse(lists, others, spec, already_sorted=described.already_sorted)
     return make_var_len_sparse(lists, spec.shape[0])
 
 

@@ -30,7 +30,8 @@ from tfxio_lite.tensors.values import Tensors
 RECORDS = [tf.TensorSpec([None], tf.string, name="records")]
 
 _REQUEST_TYPES = (EXAMPLES, SEQUENCE_EXAMPLES, EXAMPLE_LISTS, UNDECODED)
-_LEAVE_OUT = "or leave the tensor out with Project"
+_LEAVE_OUT = "leave the tensor out with Project"
+_FLOAT32_INTEGERS = 2**24  # below this, float32 holds every integer
 _MOST_MAGNIFIED = 1000  # times that an op may enlarge float32's rounding of a request
 
 
@@ -60,28 +61,27 @@ def make_decode_function(
 def _check_column(column: TensorColumn, tensor: CompiledTensor, config: ReaderConfig) -> None:
     if column.path == (config.raw_column,) and not _has_records(config, _REQUEST_TYPES):
         raise column.refuse(
-            "holds rows in their file's format, but DecodeFunction takes tf.Examples; "
-            "leave the tensor out with Project"
+            "holds rows in their file's format, but DecodeFunction takes tf.Examples; " + _LEAVE_OUT
         )
     if column.type == pa.float64() and not _takes_rounded_values(tensor):
         remedy = '; train and serve with dtype="float32" or'
         if tensor.description.ops:
             remedy = ", and these ops would show it. Serve with a TensorAdapter, train with"
         raise column.refuse(
-            f"holds float64, which a tf.Example would round{remedy} a schema that says FLOAT, "
+            f"holds float64, which a tf.Example would round{remedy} a schema that says FLOAT, or "
             + _LEAVE_OUT
         )
     if tensor.image and (tensor.description.pixel_type or tensor.description.channels == 2):
         raise column.refuse(
             "holds depths, labels or images of two channels, which only a TensorAdapter "
-            f"serves; {_LEAVE_OUT.removeprefix('or ')}"
+            f"serves; {_LEAVE_OUT}"
         )
     most_levels = 2 if is_sequence(column.path) else 1
     if _count_kept_levels(column, tensor) > most_levels:
         raise column.refuse(
             "holds nested lists or structs, whose levels a tf.Example cannot keep. Use dense, or "
             "for a struct's field padded or sparse; store values and row lengths as two columns, "
-            f"for ragged(values, [lengths]); {_LEAVE_OUT}"
+            f"for ragged(values, [lengths]); or {_LEAVE_OUT}"
         )
 
 
@@ -108,7 +108,7 @@ def _takes_rounded_values(tensor: CompiledTensor) -> bool:
 def _are_far_apart(boundaries: Sequence[float]) -> bool:
     """Returns whether float32 tells units apart at some boundaries, and a bucket's values too."""
     finite = np.unique([boundary for boundary in boundaries if np.isfinite(boundary)])
-    if np.abs(finite).max(initial=0) >= 2**24:
+    if np.abs(finite).max(initial=0) >= _FLOAT32_INTEGERS:
         return False
     spacings = np.spacing(np.abs(finite).astype(np.float32))
     return bool((np.diff(finite) >= _MOST_MAGNIFIED * spacings[1:]).all())
@@ -128,7 +128,7 @@ def _check_names(columns: Sequence[TensorColumn]) -> None:
         name = name_feature(column.path)
         if paths.setdefault((is_sequence(column.path), name), column.path) != column.path:
             raise column.refuse(
-                f"would be the same feature as another column; rename one, {_LEAVE_OUT}"
+                f"would be the same feature as another column; rename one, or {_LEAVE_OUT}"
             )
 
 

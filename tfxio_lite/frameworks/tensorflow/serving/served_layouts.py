@@ -69,17 +69,9 @@ def make_padded(lists: Lists, tensor: CompiledTensor, tables: Tables) -> tf.Tens
     described, lengths = tensor.description, tensor.spec.shape
     conversion = tensor.get_conversion()
     lists = _add_partitions(lists, [], lengths[len(lists.levels) :])
-    keeps_places = (described.keep, described.side, described.max_length) == (
-        "first",
-        "right",
-        None,
-    )
-    if (
-        described.kind == "padded"
-        and len(lengths) == 1
-        and keeps_places
-        and not conversion.may_refuse
-    ):
+    placing = described.keep, described.side, described.max_length
+    is_plain = len(lengths) == 1 and placing == ("first", "right", None)  # as `to_tensor` pads
+    if described.kind == "padded" and is_plain and not conversion.may_refuse:
         values = convert_values(lists, conversion, tables).values
         ragged = tf.RaggedTensor.from_nested_row_splits(values, lists.levels, validate=False)
         return ragged.to_tensor(tensor.get_fill()[0], shape=[None, *lengths])
@@ -87,16 +79,14 @@ def make_padded(lists: Lists, tensor: CompiledTensor, tables: Tables) -> tf.Tens
     if described.kind == "mask":
         return mask
     if not conversion.may_refuse:
-        return _gather_or_fill(
-            convert_values(lists, conversion, tables).values, places, mask, tensor.get_fill()
-        )
+        values = convert_values(lists, conversion, tables).values
+        return _gather_or_fill(values, places, mask, tensor.get_fill())
     counts = tf.cast(mask, tf.int64)
     rows = to_splits(tf.reduce_sum(counts, axis=list(range(1, len(lengths) + 1))))
     kept = Lists(lists.label, tf.gather(lists.values, tf.gather_nd(places, tf.where(mask))), [rows])
     places = tf.reshape(tf.cumsum(tf.reshape(counts, [-1]), exclusive=True), tf.shape(mask))
-    return _gather_or_fill(
-        convert_values(kept, conversion, tables).values, places, mask, tensor.get_fill()
-    )
+    values = convert_values(kept, conversion, tables).values
+    return _gather_or_fill(values, places, mask, tensor.get_fill())
 
 
 def _find_padded_places(
@@ -137,7 +127,7 @@ def make_var_len_sparse(lists: Lists, width: int | None) -> tf.SparseTensor:
 
 
 def make_sparse(
-    lists: Lists, indices: Sequence[Lists], spec: Spec, already_sorted: bool
+    lists: Lists, indices: Sequence[Lists], spec: Spec, *, already_sorted: bool
 ) -> tf.SparseTensor:
     (splits,) = lists.levels
     axes = [tf.ragged.row_splits_to_segment_ids(splits)]
@@ -169,7 +159,7 @@ def make_vectors(
     size = None if None in spec.shape else math.prod(size or 0 for size in spec.shape)
     indices, are_null = _find_vector_indices(lists, fields, size)
     if spec.kind == "sparse":
-        return make_sparse(lists, [indices], spec, tensor.description.already_sorted)
+        return make_sparse(lists, [indices], spec, already_sorted=tensor.description.already_sorted)
     if tensor.fill is None:
         indices = indices.require(~are_null, "is missing", depth=0)
     cells = tf.ragged.row_splits_to_segment_ids(lists.levels[0]) * size + indices.values
