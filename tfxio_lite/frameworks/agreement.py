@@ -118,7 +118,7 @@ class _RankReads(Reads):
 
 
 def _count_collectives(world: World) -> int | None:
-    """Returns how many collectives the world has run, which ranks that are in step have in common."""
+    """Returns how many collectives the world has run, a count that ranks in step share."""
     if world.framework == "torch" and threading.current_thread() is threading.main_thread():
         with suppress(AttributeError, RuntimeError):  # not every backend counts
             group = sys.modules["torch.distributed"].group.WORLD

@@ -1,4 +1,4 @@
-"""The key-value store that each framework's world has. Unlike a collective, it waits for no rank."""
+"""The key-value store of each framework's world. Unlike a collective, it waits for no rank."""
 
 import os
 import sys

@@ -74,7 +74,7 @@ class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
                 | "Divide" >> divide.with_output_types(Any)
                 | "Spread" >> beam.Reshuffle()
             )
-        # Dask runs a splittable transform all in one process, and the bundle-based runner fails on it.
+        # Dask runs a splittable DoFn in one process, and the bundle-based runner fails on it.
         if runner in ("DaskRunner", "BundleBasedDirectRunner"):
             read = self._read.read
             transform = beam.FlatMap(lambda bundle: (b for each in bundle for b in read(each)))
