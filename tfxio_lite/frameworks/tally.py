@@ -6,10 +6,10 @@ from tfxio_lite.scan.position import Progress
 from tfxio_lite.scan.read import Position
 
 UNKNOWN_POSITION = (
-    "the Loader cannot tell how far into this epoch the trainer is, as a step of tf.data such as "
-    "filter, or tf.distribute or a loop inside a tf.function, hides that. Call state_dict() "
-    "once the iteration has ended, or save the iterator with tf.train.Checkpoint, or add only "
-    "steps that keep each batch, such as map"
+    "the Loader cannot tell how far into this epoch the trainer is, as a transformation of tf.data "
+    "such as filter, or tf.distribute or a loop inside a tf.function, hides that. Call "
+    "state_dict() once the iteration has ended, or save the iterator with tf.train.Checkpoint, or "
+    "add only transformations that keep each batch, such as map"
 )
 
 
