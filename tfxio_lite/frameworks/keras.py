@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tfxio_lite._native import _core
 from tfxio_lite.errors import SchemaError, quote, require
 from tfxio_lite.frameworks.keras_loops import OLDEST_KERAS, follow_keras
+from tfxio_lite.frameworks.meter import TrainerInput
 from tfxio_lite.frameworks.ranks import find_world
-from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.scan.read import Position, take_each
 from tfxio_lite.tensors.labels import Labels, TensorBatch
 from tfxio_lite.tensors.plan import Delivery, TensorPlan

@@ -12,8 +12,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, Protocol, runtime_checkable
 
+from tfxio_lite.frameworks.meter import Meter, TrainerInput
 from tfxio_lite.frameworks.ranks import find_world
-from tfxio_lite.frameworks.tally import Tally, TrainerInput
 from tfxio_lite.scan.arithmetic import divide_up
 from tfxio_lite.scan.read import Position
 from tfxio_lite.wrapping import Method, wrap_method
@@ -43,36 +43,36 @@ class _Run:
     def __init__(self, source: TrainerInput) -> None:
         self.source = source
         self.progress = source.progress
-        self.tally = Tally(source)
+        self.meter = Meter(source)
         self._moves = self.progress.moves
 
     def start_over(self) -> None:
-        """Begins a new tally. The iterator before it may have been a peek, or have read ahead."""
+        """Begins a new meter. The iterator before it may have been a peek, or have read ahead."""
         self.end()
-        self.tally = self.progress.consumer = Tally(self.source)
+        self.meter = self.progress.consumer = Meter(self.source)
         self._moves = self.progress.moves
 
     def end(self) -> None:
         """Sets the Loader's next iteration to the one after the steps that were taken."""
-        tally = self.tally
-        is_known = self.source.is_exact or not tally.count
-        if tally.is_running and is_known and self._moves == self.progress.moves:
-            reached = tally.find_reached()
-            self.progress.next = reached.next_epoch() if tally.count and reached.step else reached
-        tally.is_running = False
+        meter = self.meter
+        is_known = self.source.is_exact or not meter.count
+        if meter.is_running and is_known and self._moves == self.progress.moves:
+            reached = meter.find_reached()
+            self.progress.next = reached.next_epoch() if meter.count and reached.step else reached
+        meter.is_running = False
 
     def count(self, steps: int) -> None:
-        tally = self.tally
+        meter = self.meter
         if self._moves == self.progress.moves:  # unless a callback has moved the Loader
-            if not tally.count:
-                self.progress.commit(tally.start)
-            self.progress.consumer = tally
-        tally.count += steps
+            if not meter.count:
+                self.progress.commit(meter.start)
+            self.progress.consumer = meter
+        meter.count += steps
 
     def skip_epochs(self, epochs: int, steps_per_epoch: int | None) -> None:
         """Moves to where an unbroken `fit` would be after so many of Keras' epochs."""
-        seed, _, step, *_ = self.tally.start
-        num_steps = self.tally.num_steps
+        seed, _, step, *_ = self.meter.start
+        num_steps = self.meter.num_steps
         if steps_per_epoch and self.source.is_exact:
             if not num_steps:
                 epochs, step = 0, epochs * steps_per_epoch
@@ -102,22 +102,22 @@ class _Loop:
 
     def _stop(self) -> None:
         for run in self.runs:
-            run.tally.is_running = False
+            run.meter.is_running = False
 
     def start_over(self, iterator: Any) -> None:
         iterator._current_iterator = None  # noqa: SLF001 (which stops its reading ahead)
         for run in self.runs:
             run.start_over()
-        tally = self.runs[0].tally
+        meter = self.runs[0].meter
         if self._ours is not None:
-            self._ours.start_over(tally.start)
+            self._ours.start_over(meter.start)
         # Keras would cut every epoch to the length of the first, which may be a resumed one.
-        steps = tally.count_left() if tally.source.is_whole else iterator.data_adapter.num_batches
+        steps = meter.count_left() if meter.source.is_whole else iterator.data_adapter.num_batches
         strategy: Any = getattr(iterator, "_distribute_strategy", None)
         world = find_world() if strategy and strategy.cluster_resolver else None
         if world and world.process.size > 1:
             # tf.distribute takes a worker's batch for a whole step's rows, and makes several of it.
-            if tally.source.is_exact and strategy.num_replicas_in_sync == world.process.size:
+            if meter.source.is_exact and strategy.num_replicas_in_sync == world.process.size:
                 iterator._distributed_dataset = iterator.data_adapter.get_tf_dataset()  # noqa: SLF001
             else:
                 steps = None
@@ -131,7 +131,7 @@ class _Loop:
     def end_iteration(self) -> None:
         for run in self.runs:
             run.end()
-            run.tally.has_ended = True
+            run.meter.has_ended = True
 
     def begin_epoch(self, epoch: int) -> None:
         """A position that the user chose wins over Keras' `initial_epoch`."""

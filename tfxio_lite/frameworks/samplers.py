@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tfxio_lite.errors import require
-from tfxio_lite.frameworks.tally import TrainerInput
+from tfxio_lite.frameworks.meter import TrainerInput
 from tfxio_lite.scan.position import Progress
 from tfxio_lite.scan.read import Position
 

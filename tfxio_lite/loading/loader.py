@@ -11,8 +11,8 @@ from typing import Any
 from tfxio_lite._native import _core
 from tfxio_lite.errors import describe_unknown
 from tfxio_lite.frameworks.agreement import make_progress
+from tfxio_lite.frameworks.meter import TrainerInput
 from tfxio_lite.frameworks.samplers import LikeDataLoader
-from tfxio_lite.frameworks.tally import TrainerInput
 from tfxio_lite.options import AnyOptions, check_integer, check_options
 from tfxio_lite.scan.mixture import Scannable
 from tfxio_lite.scan.read import Position, Read, Scanner, take_each

@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 from tfxio_lite.errors import require
-from tfxio_lite.frameworks.tally import Tally, TrainerInput
+from tfxio_lite.frameworks.meter import Meter, TrainerInput
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.scan.read import Position
 
@@ -66,7 +66,7 @@ class _Spec(tf.data.IteratorSpec):  # type: ignore[misc]
         return _GraphIterator(counter, components=components, element_spec=self._element_spec)
 
 
-class _IteratorTally(Tally):
+class _IteratorMeter(Meter):
     """Counts the elements that are taken eagerly, and by graphs."""
 
     def __init__(self, source: TrainerInput, counter: tf.Variable) -> None:
@@ -85,7 +85,7 @@ class CountingIterator(_GraphIterator):
 
     def __init__(self, dataset: tf.data.Dataset, source: TrainerInput, counter: tf.Variable):
         self._source = source
-        self._tally: _IteratorTally | None = None
+        self._meter: _IteratorMeter | None = None
         self._is_look = False
         super().__init__(counter, dataset)
 
@@ -98,20 +98,20 @@ class CountingIterator(_GraphIterator):
         if not tf.executing_eagerly():
             self._commit()
             return super()._next_internal()
-        tally = self._attach()
+        meter = self._attach()
         try:
             element = _iterators.OwnedIterator._next_internal(self)  # noqa: SLF001
         except tf.errors.OutOfRangeError:
             self._end()
             raise
         except tf.errors.InvalidArgumentError:
-            tally.count += 1  # a batch that cannot be made is still an element
+            meter.count += 1  # a batch that cannot be made is still an element
             raise
-        tally.count += 1
-        if tally.count > 1:
+        meter.count += 1
+        if meter.count > 1:
             self._commit()
         elif self._is_look and not self._source.repeats:
-            self._source.progress.next = tally.start
+            self._source.progress.next = meter.start
         return element
 
     def get_next_as_optional(self) -> tf.experimental.Optional:
@@ -124,41 +124,41 @@ class CountingIterator(_GraphIterator):
     def _restore_from_tensors(self, restored_tensors: object) -> object:
         """The checkpoint holds prefetched elements, and does not tell how many."""
         with tf.init_scope():
-            tally = self._attach()
+            meter = self._attach()
         self._is_look = False
-        tally.source = self._source._replace(is_exact=False)
-        tally.count += 1  # so that it no longer seems to be at its start
+        meter.source = self._source._replace(is_exact=False)
+        meter.count += 1  # so that it no longer seems to be at its start
         return super()._restore_from_tensors(restored_tensors)
 
-    def _attach(self) -> _IteratorTally:
-        if self._tally is None:
+    def _attach(self) -> _IteratorMeter:
+        if self._meter is None:
             progress = self._source.progress
             self._consumer_before = progress.consumer
-            self._tally = progress.consumer = _IteratorTally(self._source, self._counter)
+            self._meter = progress.consumer = _IteratorMeter(self._source, self._counter)
             self._is_look = True
-        return self._tally
+        return self._meter
 
     def _commit(self) -> None:
-        if self._tally is None:
+        if self._meter is None:
             with tf.init_scope():
                 self._attach()
-        if self._is_look and self._tally:
+        if self._is_look and self._meter:
             self._is_look = False
-            self._source.progress.commit(self._tally.start)
-            if not self._tally.count:  # its scan has yet to take that start
-                self._source.progress.next = self._tally.start
+            self._source.progress.commit(self._meter.start)
+            if not self._meter.count:  # its scan has yet to take that start
+                self._source.progress.next = self._meter.start
 
     def _end(self) -> None:
-        tally = self._attach()
-        if tally.count == tally.count_left():
+        meter = self._attach()
+        if meter.count == meter.count_left():
             self._commit()
-        tally.is_running, tally.has_ended = False, True
+        meter.is_running, meter.has_ended = False, True
 
     def __del__(self) -> None:
-        if not (tally := self._tally):
+        if not (meter := self._meter):
             return
         self._iterator_resource = None  # which stops its reading ahead
-        tally.is_running = False
+        meter.is_running = False
         progress = self._source.progress
-        if self._is_look and progress.consumer is tally:
-            progress.next, progress.consumer = tally.start, self._consumer_before
+        if self._is_look and progress.consumer is meter:
+            progress.next, progress.consumer = meter.start, self._consumer_before

@@ -5,7 +5,7 @@ from functools import partialmethod
 from typing import Any
 
 from tfxio_lite.frameworks.keras_loops import follow_keras
-from tfxio_lite.frameworks.tally import TrainerInput
+from tfxio_lite.frameworks.meter import TrainerInput
 from tfxio_lite.frameworks.tensorflow.counting import CountingIterator, make_counter
 from tfxio_lite.frameworks.tensorflow.feeding import Feed, State
 from tfxio_lite.frameworks.tensorflow.kernel import tf

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tfxio_lite._native import _core
 from tfxio_lite.errors import DataError
+from tfxio_lite.frameworks.meter import UNKNOWN_POSITION
 from tfxio_lite.frameworks.packed_identity import (
     Identity,
     check_identity,
@@ -20,7 +21,6 @@ from tfxio_lite.frameworks.packed_identity import (
     pack_identity,
     pack_released,
 )
-from tfxio_lite.frameworks.tally import UNKNOWN_POSITION
 from tfxio_lite.frameworks.tensorflow.feeding import Jobs, State, make_failed_packet
 from tfxio_lite.frameworks.tensorflow.kernel import tf
 from tfxio_lite.scan.geometry import Geometry

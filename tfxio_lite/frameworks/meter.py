@@ -37,7 +37,7 @@ class TrainerInput(NamedTuple):
             )
 
 
-class Tally:
+class Meter:
     """The `Consumer` of one iteration over a TrainerInput, which starts at the Loader's next place.
 
     Attributes:
