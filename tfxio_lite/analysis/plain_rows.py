@@ -9,7 +9,7 @@ import pyarrow.dataset as ds
 
 from tfxio_lite.analysis.arrow_stream import export_stream
 from tfxio_lite.analysis.plain_columns import read_plain
-from tfxio_lite.clauses.expressions import has_numbers
+from tfxio_lite.clauses.expressions import has_field_numbers
 from tfxio_lite.encoding.plain import PlainColumns
 from tfxio_lite.errors import escape_text
 from tfxio_lite.sources.access import HasRows, narrow_columns
@@ -103,7 +103,7 @@ class PlainRows:
         names: list[str] = self.schema.names
         if not isinstance(columns, list) or not set(columns) <= set(names):
             return names
-        if filter is not None and has_numbers(filter):  # they count among all columns
+        if filter is not None and has_field_numbers(filter):  # they count among all columns
             return names
         # pyarrow does not list an expression's columns. Those in its text include them all.
         text = "" if filter is None else str(filter)

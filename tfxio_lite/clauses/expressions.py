@@ -61,7 +61,7 @@ class Expression:
     @cached_property
     def checksum(self) -> str | None:
         """A hash of the whole expression. None if it numbers a field, as not all such serialize."""
-        if _has_field_numbers(self.expression):
+        if has_field_numbers(self.expression):
             return None
         return hashlib.sha256(self.serialize()).hexdigest()
 
@@ -72,14 +72,14 @@ class Expression:
 
     def serialize(self) -> bytes:
         """Returns the whole expression: pickled, or as Substrait if it has a column's number."""
-        if not _has_field_numbers(self.expression):
+        if not has_field_numbers(self.expression):
             return pickle.dumps(self.expression, protocol=4)
         schema = self.make_plain().schema
         return bytes(self.expression.to_substrait(schema, allow_arrow_extensions=True))
 
     def __getstate__(self) -> dict[str, object]:
         state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        if _has_field_numbers(self.expression):
+        if has_field_numbers(self.expression):
             state["expression"] = self.serialize()
         return state
 
@@ -162,7 +162,7 @@ def bind(
             raise SchemaError(f"{expression} does not fit its columns: {reason}")
 
 
-def _has_field_numbers(expression: pc.Expression) -> bool:
+def has_field_numbers(expression: pc.Expression) -> bool:
     """Tells whether an expression names a field by its number. pyarrow cannot pickle those."""
     if "FieldPath(" not in str(expression):
         return False
@@ -175,7 +175,7 @@ def _has_field_numbers(expression: pc.Expression) -> bool:
 
 def _find_positions(expression: pc.Expression, schema: Mapping[str, pa.Field]) -> dict[int, str]:
     """Returns the columns that an expression names by their number."""
-    numbers = _POSITION.findall(str(expression)) if _has_field_numbers(expression) else []
+    numbers = _POSITION.findall(str(expression)) if has_field_numbers(expression) else []
     positions = {}
     for number in map(int, numbers):
         if not 0 <= number < len(schema):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.clauses.shaping import Shaping
 from tfxio_lite.formats.records.record_chunk import Records
-from tfxio_lite.frameworks.beam.metrics import Meter
+from tfxio_lite.frameworks.beam.metrics import Counters
 from tfxio_lite.frameworks.beam.store import beam
 from tfxio_lite.options import check_integer
 from tfxio_lite.scan.driver import DEFAULT_BYTES, DEFAULT_ROWS, Driver
@@ -35,11 +35,13 @@ class DecodeRecords(beam.PTransform):  # type: ignore[misc, name-defined]
         super().__init__()
         self._shaping = shaping
         self._batch_size = check_batch_size(batch_size)
-        self._meter = Meter(descriptors)
+        self._counters = Counters(descriptors)
 
     def expand(self, records: "PValue") -> "PCollection":
         batching = make_batching(self._batch_size)
-        decode = beam.FlatMap(_decode, self._shaping, self._meter).with_output_types(pa.RecordBatch)
+        decode = beam.FlatMap(_decode, self._shaping, self._counters).with_output_types(
+            pa.RecordBatch
+        )
         return records | "Batch" >> batching | "Decode" >> decode
 
 
@@ -55,14 +57,14 @@ def _weigh(record: Any) -> int:
     return max(len(record), DEFAULT_BYTES // DEFAULT_ROWS)
 
 
-def _decode(serialized: Any, shaping: Any, meter: Any) -> Any:  # Beam would check real types
+def _decode(serialized: Any, shaping: Any, counters: Any) -> Any:  # Beam would check real types
     records = Records.of(serialized)
-    with meter.count_skips(shaping.reader) as counting:
+    with counters.count_skips(shaping.reader) as counting:
         if counting.skipping:
             records = counting.skipping.keep_decodable(records)
     job = TracedChunk.of(records, 0, np.arange(len(records)))
     driver: Driver[pa.RecordBatch] = Driver(FileDecoder(shaping, []), len(records))
-    return meter.run(driver, iter([job]))
+    return counters.run(driver, iter([job]))
 
 
 def check_batch_size(batch_size: int | None) -> int | None:

@@ -16,7 +16,7 @@ from tfxio_lite.scan.driver import Decoded, Driver
 from tfxio_lite.scan.traced_chunks import TracedChunk
 
 
-class Meter:
+class Counters:
     """The counters of one transform."""
 
     def __init__(self, descriptors: Sequence[str] | None) -> None:

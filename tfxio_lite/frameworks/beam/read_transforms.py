@@ -16,7 +16,7 @@ from tfxio_lite.encoding.unwrapping import restore_source_types
 from tfxio_lite.formats.interface import Fragment, Reader
 from tfxio_lite.formats.tables.table_reader import TableReader
 from tfxio_lite.frameworks.beam.decode_transforms import check_batch_size, make_batching
-from tfxio_lite.frameworks.beam.metrics import Meter
+from tfxio_lite.frameworks.beam.metrics import Counters
 from tfxio_lite.frameworks.beam.store import BeamStore, beam
 from tfxio_lite.options import check_integer
 from tfxio_lite.scan.driver import DEFAULT_ROWS
@@ -54,7 +54,7 @@ class ReadBatches(beam.PTransform):  # type: ignore[misc, name-defined]
         ]
         self._reader = shaping.scanner
         self._min_bundle_bytes = min_bundle_bytes
-        self._read = _Read(shaping, check_batch_size(batch_size), Meter(descriptors))
+        self._read = _Read(shaping, check_batch_size(batch_size), Counters(descriptors))
 
     def set_default_rows(self, rows: int) -> None:
         """Without a batch size, lets a batch have so many rows. Its bound in bytes stays."""
@@ -112,17 +112,17 @@ _TRACKER = beam.DoFn.RestrictionParam(_FragmentRanges())
 class _Read(beam.DoFn):  # type: ignore[misc, name-defined]
     """Reads bundles. It keeps no state, so a retry gives just what the first try would."""
 
-    def __init__(self, shaping: Shaping, batch_size: int | None, meter: Meter) -> None:
+    def __init__(self, shaping: Shaping, batch_size: int | None, counters: Counters) -> None:
         self._shaping = shaping
         self._batch_size = batch_size
-        self._meter = meter
+        self._counters = counters
         self.default_rows = DEFAULT_ROWS
 
     def read(self, fragment: Fragment) -> Iterator[pa.RecordBatch]:
-        with self._meter.count_skips(self._shaping.scanner) as scanner:
+        with self._counters.count_skips(self._shaping.scanner) as scanner:
             shaping = replace(self._shaping, scanner=scanner)
             driver, chunks = open_fragment(shaping, fragment, self._batch_size, self.default_rows)
-            yield from self._meter.run(driver, chunks)
+            yield from self._counters.run(driver, chunks)
 
     def process(self, bundle: _Bundle, tracker: Any = _TRACKER) -> Iterator[pa.RecordBatch]:
         index = tracker.current_restriction().start
