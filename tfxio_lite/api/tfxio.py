@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2
 from typing_extensions import Self, Unpack
 
 from tfxio_lite.analysis.anomalies import make_anomalies
+from tfxio_lite.analysis.arrow_stream import export_stream
 from tfxio_lite.analysis.file_validation import number_rows, validate_source
 from tfxio_lite.analysis.inference import infer_schema
 from tfxio_lite.analysis.plain_columns import find_plain_columns
@@ -279,5 +280,4 @@ class TFXIO(abc.ABC):
         """Lets DuckDB, Polars and pyarrow read the rows. Each call starts from the first."""
         schema = get_unified_schema(self)
         batches = (cast_to_schema(batch, schema) for batch in read_once(self))
-        reader = pa.RecordBatchReader.from_batches(schema, batches)
-        return reader.__arrow_c_stream__(requested_schema)
+        return export_stream(schema, batches, requested_schema)

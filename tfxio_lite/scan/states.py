@@ -167,7 +167,7 @@ def _save_shared_step(position: Position, steps: EpochSteps) -> dict[str, int]:
 
 def _check_version(state: Mapping[str, Any]) -> None:
     if not isinstance(state, Mapping) or "version" not in state:
-        raise ValueError("this is not what state_dict() returned")
+        raise ValueError("this is not what state_dict() returned, which is a dict with a version")
     if state["version"] not in (1, _VERSION):
         raise ValueError(
             f"the state has version {state['version']!r}, and this release reads up to "

@@ -151,7 +151,9 @@ class TensorAdapter:
         config: TensorAdapterConfig | pa.Schema,
         tensor_representations: Mapping[str, Representation] | None = None,
     ) -> None:
-        if isinstance(config, pa.Schema) != (tensor_representations is not None):
+        has_both = isinstance(config, pa.Schema) and tensor_representations is not None
+        has_config = hasattr(config, "arrow_schema") and tensor_representations is None
+        if not (has_both or has_config):
             raise TypeError("pass a TensorAdapterConfig, or an Arrow schema and representations")
         if tensor_representations is not None:
             config = TensorAdapterConfig(config, tensor_representations)

@@ -50,7 +50,7 @@ _REASONS = {
     _Misfit.MISSING: (
         "is missing, and the tensor is dense with no default. Give one with "
         "WithTensors({{name: tfxio_lite.dense({column}, {shape}, default=...)}}), "
-        "or use sparse or ragged"
+        "or use sparse or ragged; or leave the tensor out with Project"
     ),
     _Misfit.LENGTH: "has {found} values, but the dense shape {shape} needs {expected}",
     _Misfit.INNER_LENGTH: "has an inner list of {found}, unlike the shape {shape}",

@@ -1,6 +1,6 @@
 """Packs a cache's rows as tf.Examples, without loss, and reads them back.
 
-A row then lies in one place. Gathering shuffled rows from columns takes about six times as long.
+A row then lies in one place. Gathering shuffled rows from columns takes much longer.
 Features are named by their columns' numbers. Doubles keep their bits, as integers.
 """
 
