@@ -1,35 +1,17 @@
 # Needs Python 3.10 or later, make and a C++17 compiler. Everything else comes from pip.
 #
-#   make demo                         train a small model, in .venv-demo
-#   make test [TORCH=1] [ARGS=...]    run the tests, in .venv; TORCH=1 adds PyTorch, JAX and trainers
+#   make demo                         train a small model
+#   make test [TORCH=1] [ARGS=...]    run the tests; TORCH=1 adds PyTorch, JAX and trainers
 #   make slow [TORCH=1] [ARGS=...]    run the rest: kills, leaks, several workers, larger examples
 #   make lint                         check style, types, imports and compiler warnings
-#   make sanitize                     run the C++ core's tests under ASan and UBSan
-#   make engines [ARGS=...]           run the tests on Ray and Spark, in .venv-engines
-#   make tfds [ARGS=...]              compare with tensorflow-datasets; needs unshare and ip
+#   make docs                         build the manual into build/site
+#   make bench [ARGS=...]             run the benchmarks; see benchmarks/README.md
 #
-# Not part of CI:
-#
-#   make docs                         build the manual into build/site, in .venv-docs
-#   make bench [ARGS=...]             run the benchmarks
-#   make bench-page                   run the manual's benchmarks, and write docs/performance.md
-#   make bench-threads [ARGS=...]     time reads on 1, 2, 4, ... threads, in .venv-threads
-#   make heavy                        run the tests that take gigabytes or minutes
-#   make portable                     run the wheel on Beam's PortableRunner; needs unshare and ip
-#   make fuzz [FUZZ_SECONDS=600]      fuzz each parser; needs clang with libFuzzer
-#   make tsan                         run the core's tests on threads, under ThreadSanitizer
-#   make arm                          run them on ARM; needs g++-aarch64-linux-gnu and qemu-user
-#   make compat                       run test and slow on Python 3.10 and 3.13, and on the oldest and
-#                                     newest dependencies; compat-oldest and so on run one of these
-#   make installs                     run the manual's ways to install and `make demo`, and try each
-#   make tfx                          run TFX pipelines and TFDV, in .venv-tfx; needs micromamba or conda
-#   make bench-tfx ARGS=CSV_FOLDER    time our TFX components and the stock ones, there
-#   make bench-engines [ARGS=...]     time RayDataset and Ray's own reader, in .venv-engines-bench
+# Rarer targets are described where they are defined: below, and in the files included at the end.
 
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
-THREADS_VENV ?= .venv-threads
 DOCS_VENV ?= .venv-docs
 BIN := $(abspath $(VENV))/bin
 
@@ -54,7 +36,7 @@ PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 ISOLATED := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
 	sh -ec 'PATH="$$PATH:/usr/sbin" ip link set lo up; exec "$$@"' sh
 
-.PHONY: namespace tfds bench-tfds demo test slow heavy portable lint docs bench bench-page bench-threads
+.PHONY: demo test slow lint docs bench tfds heavy portable namespace
 .NOTPARALLEL:
 
 demo: $(DEMO_VENV)/package.stamp
@@ -65,25 +47,6 @@ test: $(DEV)
 
 slow: $(DEV)
 	$(BIN)/python -m pytest $(PARALLEL) -m 'slow and not heavy' $(ARGS)
-
-# tensorflow-datasets looks for a cloud.
-tfds: namespace $(DEV) $(VENV)/tfds.stamp
-	$(ISOLATED) $(BIN)/python -m pytest tests/tfds $(ARGS)
-
-bench-tfds: namespace $(DEV) $(VENV)/tfds.stamp
-	$(ISOLATED) $(BIN)/python -m benchmarks.tfds $(ARGS)
-
-namespace:
-	@$(ISOLATED) true || { echo "This runs only in a network namespace, and none could be made:" \
-		"that takes unshare, ip (iproute2), and root or user namespaces"; exit 1; }
-
-heavy: $(DEV)
-	$(BIN)/python -m pytest -m heavy $(ARGS)
-
-portable: $(DEV)
-	rm -rf build/portable
-	$(BUILD_PIP) wheel $(BUILD_FLAGS) --wheel-dir build/portable .
-	TFXIO_WHEELS=build/portable $(BIN)/python -m pytest -m heavy tests/frameworks/test_beam_portable.py
 
 lint: $(DEV)
 	$(BIN)/ruff check .
@@ -96,27 +59,36 @@ lint: $(DEV)
 docs: $(DOCS_VENV)/requirements.stamp
 	NO_MKDOCS_2_WARNING=1 $(DOCS_VENV)/bin/mkdocs build --strict
 
-bench: $(DEV)
-	$(BIN)/python -m benchmarks $(ARGS)
+# tensorflow-datasets looks for a cloud, so its suite runs in a network namespace.
+BENCH_TFDS := $(filter tfds tfds/%,$(ARGS))
+bench: $(DEV) $(if $(BENCH_TFDS),namespace $(VENV)/tfds.stamp)
+	$(if $(BENCH_TFDS),$(ISOLATED)) $(BIN)/python -m benchmarks $(ARGS)
 
-bench-page: $(DEV)
-	$(BIN)/python -m pip install --quiet $(PINS) datasets grain
-	$(BIN)/python -m benchmarks.page
+# Compares with tensorflow-datasets, likewise in a namespace. Needs unshare and ip.
+tfds: namespace $(DEV) $(VENV)/tfds.stamp
+	$(ISOLATED) $(BIN)/python -m pytest tests/tfds $(ARGS)
 
-bench-threads: $(THREADS_VENV)/package.stamp
-	$(THREADS_VENV)/bin/python -m benchmarks.threads $(ARGS)
+# Runs the tests that take gigabytes or minutes.
+heavy: $(DEV)
+	$(BIN)/python -m pytest -m heavy $(ARGS)
+
+# Runs the wheel on Beam's PortableRunner. Needs unshare and ip.
+portable: $(DEV)
+	rm -rf build/portable
+	$(BUILD_PIP) wheel $(BUILD_FLAGS) --wheel-dir build/portable .
+	TFXIO_WHEELS=build/portable $(BIN)/python -m pytest -m heavy tests/frameworks/test_beam_portable.py
+
+namespace:
+	@$(ISOLATED) true || { echo "This runs only in a network namespace, and none could be made:" \
+		"that takes unshare, ip (iproute2), and root or user namespaces"; exit 1; }
 
 # The pip of early Python 3.10 and 3.11 releases lacks the -C option.
-$(VENV)/pyvenv.cfg $(DEMO_VENV)/pyvenv.cfg $(THREADS_VENV)/pyvenv.cfg $(DOCS_VENV)/pyvenv.cfg:
+$(VENV)/pyvenv.cfg $(DEMO_VENV)/pyvenv.cfg $(DOCS_VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'pip>=23.1'
 
 $(DEMO_VENV)/package.stamp: $(BUILD_INPUTS) constraints.txt | $(DEMO_VENV)/pyvenv.cfg
 	$(DEMO_VENV)/bin/python -m pip install --quiet $(PINS) --editable '.[tensorflow]'
-	touch $@
-
-$(THREADS_VENV)/package.stamp: $(BUILD_INPUTS) constraints.txt | $(THREADS_VENV)/pyvenv.cfg
-	$(THREADS_VENV)/bin/python -m pip install --quiet $(PINS) --editable .
 	touch $@
 
 $(DOCS_VENV)/requirements.stamp: docs/site/requirements.txt | $(DOCS_VENV)/pyvenv.cfg
@@ -140,7 +112,17 @@ $(VENV)/package.stamp: $(BUILD_INPUTS) $(VENV)/requirements.stamp
 	$(BUILD_PIP) install $(BUILD_FLAGS) --editable .
 	touch $@
 
+# The C++ core's tests, without Python:
+#   make sanitize                   under ASan and UBSan
+#   make tsan                       on threads, under ThreadSanitizer
+#   make arm                        on ARM; needs g++-aarch64-linux-gnu and qemu-user
+#   make fuzz [FUZZ_SECONDS=600]    fuzz each parser; needs clang with libFuzzer
 include tests/native/native.mk
+
+#   make compat                     run test and slow on Python 3.10 and 3.13, and on the oldest and
+#                                   newest dependencies; compat-oldest and so on run one of these
+#   make installs                   run the manual's ways to install and `make demo`, and try each
 include tests/install/install.mk
+
 include tests/tfx/tfx.mk
 include tests/engines/engines.mk

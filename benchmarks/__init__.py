@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[1] / "build"
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("BENCH_FOLDER", ROOT / "build")).resolve()
 
 # Set here, so that no benchmark reads or fills the user's cache.
 os.environ["XDG_CACHE_HOME"] = str(BUILD / "bench-cache")

@@ -1,73 +1,172 @@
-"""Runs one comparison: checks that its contenders agree, then times them."""
+"""Runs a comparison: checks that its contenders agree, and times their whole passes in turn."""
 
+import gc
+import multiprocessing
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .files import Data
-from .fingerprints import fingerprints
-from .timing import Contender, Pass, Timer, divide_speeds, median_speed, time_rounds, time_stream
+from .fingerprints import hash_rows
 
-_CHECKED_FILES = 2
+Table = list[dict[str, str | int | float]]  # the cells of each row, by their column's title
+
+
+class Measurement(Protocol):
+    """What a suite is made of."""
+
+    name: str  # a path that starts with the suite
+    needs: tuple[str, ...]  # the modules without which it is left out
+
+    def measure(self, repeats: int | None) -> Table: ...
+
+
+class Files(Protocol):
+    """What the contenders read."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def paths(self) -> list[str]:
+        """Returns the files, written first if they are not there yet."""
+
+    def sample(self) -> "Files":
+        """Returns the part on which values are compared."""
+
+
+def take_all(batches: Iterator[Any]) -> None:
+    for _ in batches:
+        pass
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    read: Callable[[Any], Iterable[Any]]  # opens the comparison's files, and gives their batches
+    consume: Callable[[Any], object] = take_all  # takes the iterator of those
+    target: float | None = None  # the least ratio of its speed to a peer's
+    prepare: Callable[[], object] | None = None  # starts a library, before the clock runs
+
+
+class Pass(NamedTuple):
+    seconds: float
+    peak_mib: int | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
     name: str
-    data: Data
-    ours: Contender
-    peers: tuple[Contender, ...]
-    target: float | None  # the least ratio of our speed to the fastest peer's
-    timer: Timer = time_stream
-    columns: tuple[str, ...] = ()  # those to check, if the contenders return different sets
-    # How many of the first rows ours passes over. They count toward its speed.
-    skipped: Callable[[Data], int] = lambda data: 0
-    warm_up: bool = False  # whether a round that does not count comes first
+    label: str
+    data: Files
+    ours: Sequence[Contender]
+    peers: Sequence[Contender]
+    # Makes of a contender's batches what must be equal for all. None: their results differ.
+    digest: Callable[[Iterable[Any]], Any] | None = hash_rows
+    needs: tuple[str, ...] = ()
+    rounds: int = 3
+    measures_memory: bool = False  # which gives each pass a process of its own
+
+    def measure(self, repeats: int | None) -> Table:
+        contenders = [*self.ours, *self.peers]
+        self.data.paths()
+        self._time_round(contenders)  # fills the page cache and the index, imports and traces
+        self._check(contenders)
+        rounds = [
+            self._time_round(contenders if number % 2 else contenders[::-1])
+            for number in range(repeats or self.rounds)
+        ]
+        return self.tabulate({name: [each[name] for each in rounds] for name in rounds[0]})
+
+    def tabulate(self, passes: dict[str, list[Pass]]) -> Table:
+        """Returns a row for each of ours against each peer."""
+        return [self._compare(ours, peer, passes) for ours in self.ours for peer in self.peers]
+
+    def _time_round(self, contenders: Sequence[Contender]) -> dict[str, Pass]:
+        run = _time_pass_apart if self.measures_memory else _time_pass
+        return {contender.name: run(contender, self.data) for contender in contenders}
+
+    def _check(self, contenders: Sequence[Contender]) -> None:
+        if self.digest is None:
+            return
+        sample = self.data.sample()
+        first, *others = contenders
+        expected = self.digest(first.read(sample))
+        for other in others:
+            if not np.array_equal(expected, self.digest(other.read(sample))):
+                raise RuntimeError(f"{self.name}: {first.name} and {other.name} differ in values")
+
+    def _compare(
+        self, ours: Contender, peer: Contender, passes: dict[str, list[Pass]]
+    ) -> dict[str, Any]:
+        own, theirs = passes[ours.name], passes[peer.name]
+        # A ratio for each round, so that the machine's drift falls on both sides.
+        ratios = [b.seconds / a.seconds for a, b in zip(own, theirs, strict=True)]
+        speed = statistics.median(ratios)
+        row: dict[str, Any] = {
+            "Data": self.label,
+            "Rows": self.data.rows,
+            "Ours": ours.name,
+            "Seconds": find_median_seconds(own),
+            "Against": peer.name,
+            "Speed": f"{format_number(speed)}x",
+            "Range": "one round",
+        }
+        if len(ratios) > 1:
+            row["Range"] = f"{format_number(min(ratios))} to {format_number(max(ratios))}"
+        if self.measures_memory:
+            row["Peak MiB"] = statistics.median_low(each.peak_mib for each in own)
+            row["The peer's"] = statistics.median_low(each.peak_mib for each in theirs)
+        if ours.target is not None:
+            row["Target"] = judge(f"{ours.target:g}x", is_met=speed >= ours.target)
+        return row
 
 
-@dataclass(frozen=True)
-class Result:
-    name: str
-    target: float | None
-    passes: dict[str, list[Pass]]  # by contender, ours first
-
-    @property
-    def ours(self) -> str:
-        return next(iter(self.passes))
-
-    @property
-    def best_peer(self) -> str:
-        return max(list(self.passes)[1:], key=lambda name: median_speed(self.passes[name]))
-
-    @property
-    def ratios(self) -> list[float]:
-        return divide_speeds(self.passes[self.ours], self.passes[self.best_peer])
-
-    @property
-    def ratio(self) -> float:
-        return statistics.median(self.ratios)
+def find_median_seconds(passes: Iterable[Pass]) -> float:
+    return statistics.median(each.seconds for each in passes)
 
 
-def compare(comparison: Comparison, rounds: int, seconds: float) -> Result:
-    _check(comparison)
-    contenders = (comparison.ours, *comparison.peers)
-    if comparison.warm_up:
-        time_rounds(contenders, comparison.data, comparison.timer, 1, seconds)
-    passes = time_rounds(contenders, comparison.data, comparison.timer, rounds, seconds)
-    return Result(comparison.name, comparison.target, passes)
+def format_number(number: float) -> str:
+    """Returns three significant digits at most, without an exponent."""
+    return np.format_float_positional(number, precision=3, fractional=False, trim="-")
 
 
-def _check(comparison: Comparison) -> None:
-    data = replace(comparison.data, files=_CHECKED_FILES)
-    ours, skipped = comparison.ours, comparison.skipped(data)
-    if ours.view is None:
-        return
-    expected = fingerprints(map(ours.view, ours.read(data)), comparison.columns)
-    if len(expected) != data.rows - skipped:
-        raise RuntimeError(f"{comparison.name}: {len(expected)} rows, not {data.rows - skipped}")
-    for peer in comparison.peers:
-        theirs = fingerprints(map(peer.view, peer.read(data)), comparison.columns, skipped)
-        if not np.array_equal(expected, theirs):
-            raise RuntimeError(f"{comparison.name}: {ours.name} and {peer.name} differ in values")
+def judge(target: str, *, is_met: bool) -> str:
+    return f"{target}, {'met' if is_met else 'missed'}"
+
+
+def read_own_counter(file: str, name: str) -> int:
+    """Returns one of the numbers that Linux keeps on this process."""
+    return int(Path("/proc/self", file).read_text().partition(f"{name}:")[2].split()[0])
+
+
+def _time_pass(contender: Contender, data: Files) -> Pass:
+    if contender.prepare is not None:
+        contender.prepare()
+    _wait_until_idle()
+    start = time.perf_counter()
+    batches = iter(contender.read(data))  # held here, so that closing it is not timed
+    contender.consume(batches)
+    return Pass(time.perf_counter() - start)
+
+
+def _time_pass_apart(contender: Contender, data: Files) -> Pass:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        seconds = process.submit(_time_pass, contender, data).result().seconds
+        # `getrusage` would count the memory of the parent, too.
+        peak_kib = process.submit(read_own_counter, "status", "VmHWM").result()
+    return Pass(seconds, peak_kib // 1024)
+
+
+def _wait_until_idle() -> None:
+    """Waits, for two seconds at most, until the last reader's threads have stopped."""
+    gc.collect()
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return

@@ -1,107 +1,119 @@
-"""Writes docs/performance.md and its chart from one run: python -m benchmarks.page"""
+"""Saves results, a file for each, and writes the manual's page from all that are saved."""
 
-import gc
+import json
 import os
 import platform
-import string
-from collections.abc import Mapping
-from importlib.metadata import version
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from matplotlib.figure import Figure
+import jinja2
 
-from . import report
-from .comparisons import comparisons
-from .harness import Result, compare
+from . import BUILD
+from .harness import Table, format_number
 
-_DOCS = Path(__file__).parents[1] / "docs"
 _TEMPLATE = Path(__file__).with_name("page_template.md")
-_ROUNDS = 3
-
-# What the page calls each comparison. The first two groups are also charted.
-_DATASET = {
-    "trainer/in-graph/clicks": "clicks",
-    "trainer/in-graph/clicks-shuffled": "clicks, shuffled",
-    "trainer/in-graph/clicks-gzip": "clicks, gzip",
-    "trainer/in-graph/clicks-32": "clicks, 32 rows a batch",
-    "trainer/shaping/hashed-clicks": "clicks, hashed",
-    "trainer/in-graph/sparse": "sparse",
-    "trainer/in-graph/wide": "wide",
-    "trainer/shaping/padded-tokens": "tokens, padded",
-    "trainer/in-graph/images": "images",
+_PACKAGES = (
+    "pyarrow",
+    "tensorflow",
+    "tfx-bsl",
+    "polars",
+    "torch",
+    "tensorflow-datasets",
+    "ray",
+    "tfx",
+)
+_CHARTS = {
+    "training/dataset": "Against tuned tf.data",
+    "formats/records": "Against tfx-bsl",
 }
-_BATCHES = {
-    "library/batches/clicks/plain": "clicks",
-    "library/batches/clicks/gzip": "clicks, gzip",
-    "library/batches/wide/plain": "wide",
-    "library/batches/images/plain": "images",
-}
-_OTHERS = {
-    "trainer/threads/plain": "`RecordBatches`, 2 threads",
-    "trainer/shaping/filter-plain": "`Filter` that keeps half, by rows read",
-    "trainer/loader/pass/clicks": "`Loader`, whole pass",
-    "trainer/loader/pass/wide": "`Loader`, whole pass, wide",
-    "trainer/loader/pass/tokens": "`Loader`, whole pass, tokens",
-    "trainer/loader/pass/clicks-gzip": "`Loader`, whole pass, gzip",
-    "trainer/loader/pass/clicks-parquet": "`Loader`, whole pass, Parquet",
-    "trainer/loader/pass/tf-dataset": "`Loader.tf_dataset()`, whole pass",
-    "trainer/loader/plain": "`Loader`, many epochs",
-    "trainer/loader/one-gzip": "`Loader`, many epochs, one gzip file",
-    "trainer/loader/against-datasets": "`Loader`, many epochs, Parquet",
-    "trainer/loader/against-grain": "`Loader`, many epochs, Parquet",
-    "library/encoder/clicks": "`RecordBatchToExamplesEncoder`",
-    "library/beam/clicks": "`BeamSource`",
-}
-_LABELS = {
-    **{name: f"`TFDataset`, {label}" for name, label in _DATASET.items()},
-    **{name: f"`RecordBatches`, {label}" for name, label in _BATCHES.items()},
-    **_OTHERS,
-}
+_LEFT_ALIGNED = {"Data", "Files", "Ours", "Against"}
 
 
-def main() -> None:
-    known = {comparison.name: comparison for comparison in comparisons(scale=1)}
-    if missing := _LABELS.keys() - known.keys():
-        raise SystemExit(f"pip install datasets grain, for {' and '.join(sorted(missing))}")
-    gc.freeze()  # or each collection would walk all of TensorFlow's and Beam's objects
-    results = {}
-    for name in _LABELS:
-        results[name] = compare(known[name], _ROUNDS, seconds=1)
-        print(report.format_row(results[name]), flush=True)
-    _draw_chart(results, _DOCS / "performance.png")
-    page = string.Template(_TEMPLATE.read_text()).substitute(
-        table="\n".join(_format_row(result) for result in results.values()),
-        cores=os.cpu_count(),
-        machine=platform.machine(),
-        python=platform.python_version(),
-        tensorflow=version("tensorflow"),
-        bsl=version("tfx-bsl"),
-        pyarrow=version("pyarrow"),
+def save_result(name: str, position: int, table: Table, scale: float) -> None:
+    """`position` is the measurement's place in its suite, and so on the page."""
+    machine = {"cores": len(os.sched_getaffinity(0)), "software": _describe_software()}
+    path = _find_folder(scale) / f"{name}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"name": name, "position": position, "table": table} | machine))
+
+
+def format_table(table: Table) -> str:
+    """Returns Markdown. A row need not have every column."""
+    titles = list(dict.fromkeys(title for row in table for title in row))
+    lines = [titles, ["---" if title in _LEFT_ALIGNED else "--:" for title in titles]]
+    lines += [[_format_cell(row.get(title, "")) for title in titles] for row in table]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def write_page(folder: Path, scale: float) -> None:
+    results = [json.loads(path.read_text()) for path in _find_folder(scale).rglob("*.json")]
+    results.sort(key=lambda result: (result["position"], result["name"]))
+
+    def select(group: str) -> Table:
+        """Returns the rows of a suite, or of a part of one. Targets are only for developers."""
+        return [
+            {title: cell for title, cell in row.items() if title != "Target"}
+            for result in results
+            if Path(result["name"]).is_relative_to(group)
+            for row in result["table"]
+        ]
+
+    folder.mkdir(parents=True, exist_ok=True)
+    charts = {title: select(group) for group, title in _CHARTS.items() if select(group)}
+    if charts:
+        _draw_chart(charts, folder / "performance.png")
+    template = jinja2.Template(_TEMPLATE.read_text(), trim_blocks=True, keep_trailing_newline=True)
+    page = template.render(
+        select=select,
+        format_table=format_table,
+        has_chart=bool(charts),
+        machines=_tabulate_machines(results),
+        most_threads=max(
+            (r["cores"] for r in results if r["name"].startswith("threads/")), default=0
+        ),
+        scale=scale,
     )
-    (_DOCS / "performance.md").write_text(page)
+    (folder / "performance.md").write_text(page)
 
 
-def _format_row(result: Result) -> str:
-    digits = 0 if result.ratio >= 10 else 1 if result.ratio >= 2 else 2
-    figures = result.ratio, min(result.ratios), max(result.ratios)
-    ratio, least, most = (f"{figure:.{digits}f}" for figure in figures)
-    return f"| {_LABELS[result.name]} | {result.best_peer} | {ratio}x | {least} to {most} |"
+def _find_folder(scale: float) -> Path:
+    """Each scale has its own, so that a trial run replaces no figure."""
+    return BUILD / "bench-results" / f"scale-{scale:g}"
 
 
-def _draw_chart(results: Mapping[str, Result], path: Path) -> None:
-    panels = {
-        "TFDataset against tuned tf.data": _DATASET,
-        "RecordBatches against tfx-bsl": _BATCHES,
-    }
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
-    for axes, (title, labels) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        axes.barh(list(labels.values()), [results[name].ratio for name in labels])
+def _describe_software() -> str:
+    installed = {each.name.lower().replace("_", "-"): each for each in metadata.distributions()}
+    versions = [f"{name} {installed[name].version}" for name in _PACKAGES if name in installed]
+    system = f"{platform.system()} on {platform.machine()}, Python {platform.python_version()}"
+    return ", ".join([system, *versions])
+
+
+def _format_cell(cell: str | int | float) -> str:
+    if isinstance(cell, float):
+        return format_number(cell)
+    return f"{cell:,}" if isinstance(cell, int) else cell
+
+
+def _tabulate_machines(results: Iterable[dict[str, Any]]) -> list[tuple[str, int, str]]:
+    suites = defaultdict(set)
+    for result in results:
+        suites[result["cores"], result["software"]].add(result["name"].partition("/")[0])
+    return sorted((", ".join(sorted(names)), *machine) for machine, names in suites.items())
+
+
+def _draw_chart(charts: dict[str, Table], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    (panels,) = figure.subplots(1, len(charts), squeeze=False)
+    for axes, (title, table) in zip(panels, charts.items(), strict=True):
+        labels = [f"{row['Ours']}, {row['Data']}".replace("`", "") for row in table]
+        axes.barh(labels, [float(str(row["Speed"]).removesuffix("x")) for row in table])
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=title, xlabel="times the peer's rows a second", axisbelow=True)
+        axes.set(title=title, xlabel="times as fast, over a whole pass", axisbelow=True)
         axes.grid(axis="x", alpha=0.4)
         axes.invert_yaxis()
     figure.savefig(path, dpi=90)
-
-
-if __name__ == "__main__":
-    main()

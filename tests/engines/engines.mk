@@ -13,12 +13,14 @@ engines_isolated := RAY_USAGE_STATS_ENABLED=0 $(ISOLATED)
 
 .PHONY: engines bench-engines
 
+# Runs the tests on Ray and Spark.
 engines: namespace $(ENGINES_VENV)/package.stamp
 	@command -v java >/dev/null || { echo "make engines needs Java 17 on the PATH"; exit 1; }
 	PYSPARK_PYTHON=$(engines_python) $(engines_isolated) $(engines_python) -m pytest tests/engines $(ARGS)
 
+# Times RayDataset and Ray's own reader.
 bench-engines: namespace $(ENGINES_BENCH_VENV)/package.stamp
-	$(engines_isolated) $(ENGINES_BENCH_VENV)/bin/python -m benchmarks.engines $(ARGS)
+	$(engines_isolated) $(ENGINES_BENCH_VENV)/bin/python -m benchmarks ray $(ARGS)
 
 $(ENGINES_VENV)/bin/uv $(ENGINES_BENCH_VENV)/bin/uv: %/bin/uv:
 	$(PYTHON) -m venv $*

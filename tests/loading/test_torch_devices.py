@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import pickle
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +11,6 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite as tl
 
-from support.processes import run_python
 from support.records import example, write_tfrecord
 from support.shaped import SCHEMA
 
@@ -158,14 +156,3 @@ def test_an_error_comes_after_the_batches_that_were_copied_before_it(tmp_path, c
         steps.append(loader.state_dict()["step"])
     assert steps[0] == steps[1] == calls.count("main keeps") == calls.count("side copies to cuda:1")
     assert steps[0] == 20
-
-
-def test_the_gpu_benchmark_runs_without_tensorflow():
-    program = """
-        import runpy, sys
-        sys.modules["tensorflow"] = None
-        runpy.run_path(sys.argv.pop(1), run_name="__main__")
-    """
-    script = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
-    output = run_python(program, script, "--device", "meta", "--rows", 100, "--repeats", 1)
-    assert output.count("thousand rows/s") == 2

@@ -16,11 +16,13 @@ tfx_preloaded := libstdc++.so.6 libgcc_s.so.1 libdl.so.2 libpthread.so.0 libreso
 
 .PHONY: tfx bench-tfx
 
+# Runs TFX pipelines and TFDV.
 tfx: $(TFX_ENV)/package.stamp
 	$(tfx_python) -m pytest tests/tfx 'tests/test_docs.py::test_python_blocks_run[tfx.md]' $(ARGS)
 
+# Times our components and TFX's own. Set BENCH_TAXI_CSV to the folder of its taxi trips.
 bench-tfx: $(TFX_ENV)/package.stamp
-	PYTHONPATH=examples $(tfx_python) -m benchmarks.tfx_components $(ARGS)
+	PYTHONPATH=examples $(tfx_python) -m benchmarks $(if $(filter tfx/%,$(ARGS)),,tfx) $(ARGS)
 
 $(TFX_ENV)/python.stamp:
 	@test -n "$(CONDA)" || { echo "make tfx needs micromamba or conda on the PATH"; exit 1; }
