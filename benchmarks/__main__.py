@@ -4,7 +4,6 @@ import argparse
 import gc
 import importlib
 import importlib.util
-import socket
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -72,7 +71,7 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of rows")
     parser.add_argument(
-        "--repeats", type=int, help="rounds, or seeds of a shuffle; by default 3, or 1 if slow"
+        "--repeats", type=int, help="rounds, or seeds of a shuffle; by default 2, or 1 if slow"
     )
     parser.add_argument("--list", action="store_true", help="print the names, and measure nothing")
     parser.add_argument(
@@ -93,7 +92,7 @@ def _find(name: str, scale: float) -> list[tuple[int, Measurement]]:
         raise SystemExit(f"{name} starts with no suite. They are {', '.join(_SUITES)}.")
     if not _is_installed(name, suite.needs):
         return []
-    if suite.is_isolated and [device for _, device in socket.if_nameindex()] != ["lo"]:
+    if suite.is_isolated and _has_network():
         raise SystemExit(f"{name} runs only in a network namespace. See benchmarks/README.md.")
     module = importlib.import_module(f"{__package__}.{suite.module}")
     measurements: Iterable[Measurement] = getattr(module, suite.function)(scale)
@@ -105,6 +104,11 @@ def _find(name: str, scale: float) -> list[tuple[int, Measurement]]:
     if not found:
         raise SystemExit(f"Nothing is named {name}. --list prints the names of a suite.")
     return found
+
+
+def _has_network() -> bool:
+    routes = Path("/proc/self/net/route").read_text().splitlines()[1:]
+    return any(not route.startswith("lo\t") for route in routes)
 
 
 def _is_installed(name: str, modules: Sequence[str]) -> bool:

@@ -68,7 +68,7 @@ class Comparison:
     # Makes of a contender's batches what must be equal for all. None: their results differ.
     digest: Callable[[Iterable[Any]], Any] | None = hash_rows
     needs: tuple[str, ...] = ()
-    rounds: int = 3
+    rounds: int = 2
     measures_memory: bool = False  # which gives each pass a process of its own
 
     def measure(self, repeats: int | None) -> Table:

@@ -85,8 +85,8 @@ def _find_folder(scale: float) -> Path:
 
 
 def _describe_software() -> str:
-    installed = {each.name.lower().replace("_", "-"): each for each in metadata.distributions()}
-    versions = [f"{name} {installed[name].version}" for name in _PACKAGES if name in installed]
+    installed = {each.name.lower().replace("_", "-") for each in metadata.distributions()}
+    versions = [f"{name} {metadata.version(name)}" for name in _PACKAGES if name in installed]
     system = f"{platform.system()} on {platform.machine()}, Python {platform.python_version()}"
     return ", ".join([system, *versions])
 

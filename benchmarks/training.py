@@ -67,9 +67,9 @@ def _list_datasets(large_clicks: Data, tokens: Data) -> Iterator[Comparison]:
     clicks = Data(CLICKS, "plain", scale, laps=8)
     for name, label, data, target, batch_size in [
         ("clicks", "clicks", clicks, 4.5, None),
-        ("gzip", "clicks, gzip", replace(clicks, form="gzip"), 3, None),
+        ("gzip", "clicks, gzip", replace(clicks, form="gzip", laps=4), 3, None),
         ("batches-of-32", "clicks, 32 rows a batch", replace(clicks, laps=2), 1.3, 32),
-        ("sparse", "sparse", Data(SPARSE, "plain", scale, laps=8), 3, None),
+        ("sparse", "sparse", Data(SPARSE, "plain", scale, laps=4), 3, None),
         ("wide", "wide", Data(WIDE, "plain", scale, laps=8), 4, None),
         ("images", "images, not decoded", Data(IMAGES, "plain", scale, laps=8), 1.5, None),
     ]:
@@ -382,6 +382,7 @@ def _read_hugging_face(data: Data) -> Iterator[Tensors]:
     os.environ["HF_HUB_OFFLINE"] = "1"
     import datasets
 
+    datasets.config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0  # or each pass ends with a long sleep
     rows = datasets.IterableDataset.from_parquet(data.paths()).with_format("numpy")
     return rows.shuffle(seed=0, buffer_size=_SHUFFLE_ROWS).iter(data.workload.batch_size)
 
