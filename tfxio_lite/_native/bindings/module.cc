@@ -5,6 +5,7 @@
 #include "base/farmhash.h"
 #include "base/file_ranges.h"
 #include "base/permutation.h"
+#include "bindings/packets.h"
 #include "bindings/python.h"
 
 namespace tfxio {
@@ -93,6 +94,7 @@ void BindStatistics(nb::module_& m) {
 NB_MODULE(_core, m) {
   // Objects that live until the process ends are not leaks that a user can act on.
   nb::set_leak_warnings(false);
+  tfxio::ImportNumpy();
   tfxio::BindMemory(m);
   tfxio::BindStatistics(m);
   tfxio::BindRecords(m);

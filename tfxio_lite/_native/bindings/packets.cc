@@ -1,77 +1,49 @@
 #include "bindings/packets.h"
 
-#include <algorithm>
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
 #include <map>
-#include <numeric>
+#include <tuple>
 
 namespace tfxio {
 namespace {
 
-// Three functions of NumPy's C API, from the table that it publishes; their places in it are the
-// same in NumPy 1 and 2. nanobind's own arrays cost ten times as much, which a wide batch notices.
-class Numpy {
- public:
-  // The GIL guards this. A static's own lock could deadlock, as an import may release the GIL.
-  static const Numpy& Get() {
-    static const Numpy* numpy = nullptr;
-    if (!numpy) numpy = new Numpy;
-    return *numpy;
+int GetTypeNumber(Dtype dtype) {
+  if (dtype.is_string()) return NPY_OBJECT;
+  if (dtype.kind == 'b') return NPY_BOOL;
+  const bool is_float = dtype.kind == 'f', is_signed = dtype.kind == 'i';
+  switch (dtype.bytes) {
+    case 1:
+      return is_signed ? NPY_INT8 : NPY_UINT8;
+    case 2:
+      return is_float ? NPY_FLOAT16 : is_signed ? NPY_INT16 : NPY_UINT16;
+    case 4:
+      return is_float ? NPY_FLOAT32 : is_signed ? NPY_INT32 : NPY_UINT32;
+    default:
+      return is_float ? NPY_FLOAT64 : is_signed ? NPY_INT64 : NPY_UINT64;
   }
+}
 
-  // Without `data`, the array has zeroed memory of its own.
-  nb::object MakeArray(const Part& part, const void* data, bool writable) const {
-    constexpr int kWritable = 0x400;
-    static_assert(sizeof(Py_intptr_t) == sizeof(int64_t));
-    PyObject* array = new_array_(array_type_, get_dtype_(GetTypeCode(part.dtype)),
-                                 static_cast<int>(part.shape.size()), part.shape.data(), nullptr,
-                                 data, data && writable ? kWritable : 0, nullptr);
-    if (!array) throw nb::python_error();
-    return nb::steal(array);
-  }
+// Without `data`, the array has memory of its own, which is zeroed if it is for strings.
+// This calls NumPy itself, as nanobind's arrays cost ten times as much, which a wide batch notices.
+nb::object MakeArray(const Part& part, const uint8_t* data) {
+  static_assert(sizeof(npy_intp) == sizeof(int64_t));
+  const auto* shape = reinterpret_cast<const npy_intp*>(part.shape.data());
+  const int flags = data && !part.is_in_batch ? NPY_ARRAY_WRITEABLE : 0;
+  PyObject* array =
+      PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(GetTypeNumber(part.dtype)),
+                           static_cast<int>(part.shape.size()), shape, /*strides=*/nullptr,
+                           const_cast<uint8_t*>(data), flags, /*obj=*/nullptr);
+  if (!array) throw nb::python_error();
+  return nb::steal(array);
+}
 
-  void SetOwner(nb::handle array, nb::handle owner) const {
-    if (set_base_(array.ptr(), owner.inc_ref().ptr()) != 0) throw nb::python_error();
-  }
-
-  // NumPy's arrays all start with this.
-  struct Header {
-    PyObject object;
-    PyObject** items;
-  };
-
- private:
-  Numpy() {
-    const nb::object version = nb::module_::import_("numpy").attr("__version__");
-    const bool is_old = nb::cast<bool>(version.attr("startswith")("1."));
-    const char* module = is_old ? "numpy.core.multiarray" : "numpy._core.multiarray";
-    const nb::object capsule = nb::module_::import_(module).attr("_ARRAY_API");
-    void** table = static_cast<void**>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
-    if (!table) throw nb::python_error();
-    array_type_ = table[2];                                          // PyArray_Type
-    get_dtype_ = reinterpret_cast<decltype(get_dtype_)>(table[45]);  // PyArray_DescrFromType
-    new_array_ = reinterpret_cast<decltype(new_array_)>(table[94]);  // PyArray_NewFromDescr
-    set_base_ = reinterpret_cast<decltype(set_base_)>(table[282]);   // PyArray_SetBaseObject
-  }
-
-  static char GetTypeCode(Dtype dtype) {
-    if (dtype.is_string()) return 'O';
-    if (dtype.kind == 'b') return '?';
-    const char* codes = dtype.kind == 'f'   ? "?efd"
-                        : sizeof(long) == 8 ? (dtype.kind == 'i' ? "bhil" : "BHIL")
-                                            : (dtype.kind == 'i' ? "bhiq" : "BHIQ");
-    return codes[dtype.bytes == 8 ? 3 : dtype.bytes / 2];
-  }
-
-  void* array_type_;
-  PyObject* (*get_dtype_)(int code);
-  PyObject* (*new_array_)(void* type, PyObject* dtype, int rank, const int64_t* shape,
-                          const int64_t* strides, const void* data, int flags, PyObject* prototype);
-  int (*set_base_)(PyObject* array, PyObject* base);
-};
+PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 nb::object CopyStrings(const Part& part) {
-  nb::object array = Numpy::Get().MakeArray(part, nullptr, true);
-  PyObject** items = reinterpret_cast<Numpy::Header*>(array.ptr())->items;
+  nb::object array = MakeArray(part, /*data=*/nullptr);
+  auto** items = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
   const auto* data = reinterpret_cast<const char*>(part.data);
   for (size_t i = 0; i < part.count; ++i) {
     const int64_t* bounds = part.offsets + i;
@@ -89,12 +61,16 @@ nb::list ToList(const std::vector<int64_t>& numbers) {
 
 nb::object ToArray(const Part& part, nb::handle owner) {
   if (part.dtype.is_string()) return CopyStrings(part);
-  const nb::object array = Numpy::Get().MakeArray(part, part.data, !part.is_in_batch);
-  Numpy::Get().SetOwner(array, owner);
+  nb::object array = MakeArray(part, part.data);
+  if (PyArray_SetBaseObject(AsArray(array), owner.inc_ref().ptr()) != 0) throw nb::python_error();
   return array;
 }
 
 }  // namespace
+
+void ImportNumpy() {
+  if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
+}
 
 nb::object ToArray(const std::shared_ptr<Packet>& packet, size_t index) {
   return ToArray(packet->parts.at(index), nb::cast(PacketRef{packet}));

@@ -11,6 +11,9 @@ struct PacketRef {
   std::shared_ptr<Packet> packet;
 };
 
+// Must come before the functions below.
+void ImportNumpy();
+
 // One array for each part. Numbers are views that keep the packet alive; strings are copied.
 nb::list ToArrays(const std::shared_ptr<Packet>& packet);
 nb::object ToArray(const std::shared_ptr<Packet>& packet, size_t index);
