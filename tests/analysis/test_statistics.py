@@ -1,13 +1,11 @@
 import json
 import pickle
 
-import datasketches
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
-from tfxio_lite._native import _core
 
 from support.optional import beam, beam_testing, our_beam
 from support.records import SEQUENCE, example, sequence_example, write_tfrecord
@@ -97,12 +95,42 @@ def test_long_values_that_start_alike_are_told_apart():
     ]
 
 
-def test_our_hashes_are_those_of_the_library():
-    numbers = np.random.default_rng(0).integers(-(2**63), 2**63, 100)
-    sketch = datasketches.update_theta_sketch()
-    for number in numbers.tolist():
-        sketch.update(number)
-    assert sorted(sketch) == sorted(_core.theta_hashes(numbers))
+@pytest.mark.parametrize("order", ["ascending", "descending", "shuffled"])
+@pytest.mark.parametrize("batch_rows", [333, 401, 70_001])
+def test_estimates_keep_their_bounds_however_the_values_come(order, batch_rows):
+    count = 140_002
+    numbers = {
+        "ascending": np.arange(count),
+        "descending": np.arange(count)[::-1],
+        "shuffled": np.random.default_rng(0).permutation(count),
+    }[order]
+    whole = tl.Statistics()
+    for batch in pa.table({"x": numbers.astype(float)}).to_batches(batch_rows):
+        whole.merge(tl.Statistics([batch]))
+    x = whole.features["x"]
+    for rank, value in x.quantiles.values.items():
+        assert value / count == pytest.approx(rank, abs=0.01)
+    assert x.histogram.counts == pytest.approx([count / 10] * 10, abs=0.01 * count)
+    assert sum(x.histogram.counts) == count
+    assert x.distinct.count == pytest.approx(count, rel=0.05)
+
+
+def test_quantiles_are_exact_up_to_400_values_and_distinct_counts_up_to_4096():
+    def describe(count):
+        return tl.Statistics(pa.table({"x": range(1, count + 1)}).to_batches(99)).features["x"]
+
+    quantiles = describe(400).quantiles
+    assert list(quantiles.values.values()) == [4, 20, 100, 200, 300, 380, 396]
+    assert not quantiles.approximate
+    assert describe(401).quantiles.approximate
+    distinct = describe(4096).distinct
+    assert (distinct.count, distinct.approximate) == (4096, False)
+    assert describe(4097).distinct.approximate
+
+
+def test_the_same_batches_give_the_same_estimates():
+    batches = pa.table({"x": np.random.default_rng(0).random(50_000)}).to_batches(1000)
+    assert tl.Statistics(batches).to_dict() == tl.Statistics(batches).to_dict()
 
 
 def test_beam_gives_the_local_figures(tmp_path):

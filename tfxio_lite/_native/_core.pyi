@@ -45,9 +45,6 @@ def count_used_bytes() -> int:
     """The memory of the core's buffers that are alive, which tracemalloc and pyarrow cannot see."""
 
 def join(spans: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
-def theta_hashes(numbers: NDArray[np.int64], /) -> NDArray[np.int64]:
-    """The hashes that a Theta sketch gives these."""
-
 def fingerprint_strings(spans: NDArray[np.int64], /) -> NDArray[np.uint64]:
     """FarmHash's Fingerprint64 of each, as in `tf.strings.to_hash_bucket_fast`."""
 

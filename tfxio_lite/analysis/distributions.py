@@ -83,7 +83,7 @@ def _has_all_integers(summary: NumberSummary) -> bool:
 def _is_exact(summary: NumberSummary) -> bool:
     if summary.top and max(-summary.least, summary.most) >= _FLOAT64_INTEGERS:
         return False
-    return _has_all_integers(summary) or not summary.ranks.sketch.is_estimation_mode()
+    return _has_all_integers(summary) or summary.ranks.is_whole()
 
 
 def _count_between(summary: NumberSummary, edges: Sequence[float]) -> list[int]:

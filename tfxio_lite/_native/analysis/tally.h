@@ -23,20 +23,6 @@ inline uint64_t Hash(Span bytes) {
   return Mix(state ^ tail);
 }
 
-// What the format of Theta sketches orders integers by: half of their MurmurHash3 x64-128 with
-// the seed 9001.
-inline uint64_t ThetaHash(uint64_t x) {
-  const auto finish = [](uint64_t h) {
-    h = (h ^ (h >> 33)) * 0xff51afd7ed558ccd;
-    h = (h ^ (h >> 33)) * 0xc4ceb9fe1a85ec53;
-    return h ^ (h >> 33);
-  };
-  constexpr uint64_t seeded = 9001 ^ sizeof x;
-  x *= 0x87c37b91114253d5;
-  x = ((x << 31 | x >> 33) * 0x4cf5ad432745937f ^ seeded) + seeded;
-  return (finish(x + seeded) + finish(x)) >> 1;
-}
-
 struct Tallied {
   uint64_t hash, count, first;  // the last is the index of its first occurrence
 };

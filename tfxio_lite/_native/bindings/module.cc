@@ -60,12 +60,6 @@ void BindMemory(nb::module_& m) {
 }
 
 void BindStatistics(nb::module_& m) {
-  m.def("theta_hashes", [](const Int64s& numbers) {
-    Buffer hashes;
-    auto* out = reinterpret_cast<uint64_t*>(hashes.Room(8 * numbers.size()));
-    std::transform(numbers.data(), numbers.data() + numbers.size(), out, ThetaHash);
-    return ToNumpy<int64_t>(std::move(hashes), {numbers.size()});
-  });
   m.def("fingerprint_strings", [](const Spans& spans) {
     const size_t count = spans.shape(0);
     Buffer hashes;

@@ -14,14 +14,10 @@ int GetTypeNumber(Dtype dtype) {
   if (dtype.kind == 'b') return NPY_BOOL;
   const bool is_float = dtype.kind == 'f', is_signed = dtype.kind == 'i';
   switch (dtype.bytes) {
-    case 1:
-      return is_signed ? NPY_INT8 : NPY_UINT8;
-    case 2:
-      return is_float ? NPY_FLOAT16 : is_signed ? NPY_INT16 : NPY_UINT16;
-    case 4:
-      return is_float ? NPY_FLOAT32 : is_signed ? NPY_INT32 : NPY_UINT32;
-    default:
-      return is_float ? NPY_FLOAT64 : is_signed ? NPY_INT64 : NPY_UINT64;
+    case 1: return is_signed ? NPY_INT8 : NPY_UINT8;
+    case 2: return is_float ? NPY_FLOAT16 : is_signed ? NPY_INT16 : NPY_UINT16;
+    case 4: return is_float ? NPY_FLOAT32 : is_signed ? NPY_INT32 : NPY_UINT32;
+    default: return is_float ? NPY_FLOAT64 : is_signed ? NPY_INT64 : NPY_UINT64;
   }
 }
 

@@ -1,4 +1,4 @@
-// What hashing and ops compile to. frameworks/tensorflow/serving/converting.py does the same for serving.
+// What hashing and ops compile to. frameworks/tensorflow/serving/ does the same for serving.
 #pragma once
 
 #include <memory>
