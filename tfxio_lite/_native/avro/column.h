@@ -8,11 +8,9 @@
 namespace tfxio {
 
 // A row writes to more buffers than the processor can follow and fetch ahead by itself.
-TFXIO_INLINE void PrefetchEnd([[maybe_unused]] const Buffer& buffer) {
-#if defined(__GNUC__)
+TFXIO_INLINE void PrefetchEnd(const Buffer& buffer) {
   const uintptr_t end = reinterpret_cast<uintptr_t>(buffer.data()) + buffer.size();
-  __builtin_prefetch(reinterpret_cast<const void*>(end + kAlignment));
-#endif
+  Prefetch(reinterpret_cast<const void*>(end + kAlignment));
 }
 
 // It has a child for each of its type's. One that is not wanted stays empty, and so does a

@@ -66,10 +66,6 @@ uint64_t TakeItemCount(Position& next, Position end) {
   return -static_cast<uint64_t>(count);
 }
 
-Span View(const std::string& text) {
-  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
-}
-
 Span FindSymbol(const AvroColumn& column, int64_t index) {
   const std::vector<std::string>& symbols = column.type->symbols;
   if (static_cast<uint64_t>(index) >= symbols.size()) {

@@ -41,6 +41,7 @@ inline bool GetBit(const void* bits, int64_t index) {
 // Owns a root ArrowArray until a consumer moves it out, which sets its `release` to null.
 class ExportedBatch {
  public:
+  ExportedBatch() : root_{} {}  // owns nothing
   // Moves `root` here.
   explicit ExportedBatch(ArrowArray& root) : root_(root) { root.release = nullptr; }
   ExportedBatch(ExportedBatch&& other) noexcept : ExportedBatch(other.root_) {}

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #if defined(_MSC_VER)
@@ -36,12 +37,23 @@ struct Span {
   size_t size = 0;
 };
 
+inline Span View(std::string_view text) {
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
+
 // Reads a little-endian value from any address.
 template <typename T>
 inline T Load(const uint8_t* p) {
   T value;
   std::memcpy(&value, p, sizeof value);
   return value;
+}
+
+// Returns the value that has the same bits.
+template <typename To, typename From>
+TFXIO_INLINE To CastBits(From value) {
+  static_assert(sizeof(To) == sizeof(From));
+  return Load<To>(reinterpret_cast<const uint8_t*>(&value));
 }
 
 // Like memcpy, but it makes no call for the sizes of a number or a short string.
@@ -55,6 +67,13 @@ TFXIO_INLINE void CopyShort(uint8_t* target, const uint8_t* source, size_t size)
   } else {
     std::memcpy(target, source, size);
   }
+}
+
+// Asks for memory that will soon be needed. The address need not be valid.
+TFXIO_INLINE void Prefetch([[maybe_unused]] const void* address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);
+#endif
 }
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/wire.h"
+#include "base/buffer.h"
+#include "base/splitmix.h"
 
 namespace tfxio {
 
@@ -45,7 +46,6 @@ class NameIndex {
 
  private:
   static constexpr size_t kSlotsPerName = 16;  // so sparse that a lookup rarely probes twice
-  static constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
 
   // The first and last eight bytes, which are the whole of a name of up to 16.
   struct Key {
@@ -67,16 +67,15 @@ class NameIndex {
   }
 
   TFXIO_INLINE size_t Home(const Key& key, Span name) const {
-    uint64_t hash = key.head * kOdd + key.size;
+    uint64_t hash = key.head * kGolden + key.size;
     for (size_t i = 8; i + 8 < key.size; i += 8) {
-      hash = (hash ^ (hash >> 29) ^ Load<uint64_t>(name.data + i)) * kOdd;
+      hash = (hash ^ (hash >> 29) ^ Load<uint64_t>(name.data + i)) * kGolden;
     }
-    return static_cast<size_t>(((hash ^ (hash >> 29) ^ key.tail) * kOdd) >> shift_);
+    return static_cast<size_t>(((hash ^ (hash >> 29) ^ key.tail) * kGolden) >> shift_);
   }
 
   void Place(uint32_t number) {
-    const Span name{reinterpret_cast<const uint8_t*>(names_[number].data()), keys_[number].size};
-    size_t slot = Home(keys_[number], name);
+    size_t slot = Home(keys_[number], View(names_[number]));
     while (slots_[slot] != kAbsent) slot = (slot + 1) & (slots_.size() - 1);
     slots_[slot] = number;
   }

@@ -5,19 +5,14 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/splitmix.h"
 
 namespace tfxio {
-
-inline uint64_t SplitMix64(uint64_t state) {
-  state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9;
-  state = (state ^ (state >> 27)) * 0x94D049BB133111EB;
-  return state ^ (state >> 31);
-}
 
 // Returns the int64s below `size`, sorted by SplitMix64's output for `first` and each next number.
 // That is a bijection, so there is no tie.
 inline Buffer MakePermutation(size_t size, uint64_t first, uint64_t seed) {
-  const auto hash = [=](uint64_t i) { return SplitMix64((first + i) * 0x9E3779B97F4A7C15 + seed); };
+  const auto hash = [=](uint64_t i) { return Scramble((first + i) * kGolden + seed); };
   // Hashes are spread evenly, so their top bits sort them into buckets of one or two.
   int shift = 63;
   while ((uint64_t{1} << (64 - shift)) < size / 2) --shift;

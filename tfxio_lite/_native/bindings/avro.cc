@@ -37,8 +37,7 @@ struct OwningDecoder {
 
   void Queue(const nb::bytes& data, int64_t first_record, size_t num_rows) {
     blocks.push_back(data);
-    decoder.Queue(
-        {{static_cast<const uint8_t*>(data.data()), data.size()}, first_record, num_rows});
+    decoder.Queue({View(data), first_record, num_rows});
   }
 
   nb::object Decode() {

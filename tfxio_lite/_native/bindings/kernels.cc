@@ -120,8 +120,7 @@ void BindKernels(nb::module_& m) {
     return nb::make_tuple(ToArray(std::move(lease)), has_batch);
   });
   m.def("make_failed_packet", [](int code, std::string message) {
-    ArrowArray no_rows{};
-    auto packet = std::make_shared<Packet>(ExportedBatch(no_rows));
+    auto packet = std::make_shared<Packet>();
     packet->error_code = code;
     packet->error_message = std::move(message);
     return PacketRef{std::move(packet)};

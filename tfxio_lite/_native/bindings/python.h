@@ -6,6 +6,7 @@
 #include <nanobind/stl/optional.h>
 
 #include <memory>
+#include <string>
 
 #include "base/buffer.h"
 
@@ -26,7 +27,12 @@ using Int64s = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device:
 using Spans = nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::c_contig, nb::device::cpu>;
 
 inline Span View(const Bytes& bytes) { return {bytes.data(), bytes.size()}; }
+inline Span View(const nb::bytes& bytes) {
+  return {static_cast<const uint8_t*>(bytes.data()), bytes.size()};
+}
 inline const Span* View(const Spans& spans) { return reinterpret_cast<const Span*>(spans.data()); }
+
+inline std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 // NumPy takes over the buffer's memory.
 template <typename T>

@@ -18,8 +18,7 @@ std::optional<FeatureSpecs> SpecsFrom(nb::handle list) {
   if (list.is_none()) return std::nullopt;
   FeatureSpecs specs;
   for (nb::handle item : list) {
-    const auto name = nb::cast<nb::bytes>(item[0]);
-    specs.emplace_back(std::string(name.c_str(), name.size()), nb::cast<Kind>(item[1]));
+    specs.emplace_back(ToString(nb::cast<nb::bytes>(item[0])), nb::cast<Kind>(item[1]));
   }
   return specs;
 }

@@ -37,15 +37,12 @@ nb::object RunOnBatches(const Plan& plan, const nb::list& list, bool borrowed) {
   return nb::cast(std::move(packets));
 }
 
-std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 // Runs instructions on one string, or on the bytes of one number. Returns those of the result.
 nb::bytes ExecuteOnOne(const std::vector<Instruction>& instructions, const nb::bytes& value) {
   const int64_t offsets[] = {0, static_cast<int64_t>(value.size())};
   const Dtype dtype{instructions.at(0).input};
   if (!dtype.is_string() && value.size() != dtype.bytes) throw nb::value_error("not one number");
-  const auto* const data = reinterpret_cast<const uint8_t*>(value.c_str());
-  const Part source{dtype, {}, 1, data, dtype.is_string() ? offsets : nullptr};
+  const Part source{dtype, {}, 1, View(value).data, dtype.is_string() ? offsets : nullptr};
   uint8_t result[8];
   Converter(source, instructions, {instructions.back().GetOutput()}).Run(0, 1, result);
   return nb::bytes(result, sizeof result);
@@ -176,11 +173,7 @@ void BindPlanParts(nb::module_& m) {
 
 void BindPackets(nb::module_& m) {
   nb::class_<PacketRef>(m, "Packet")
-      .def("__init__",
-           [](PacketRef* self) {
-             ArrowArray nothing{};
-             new (self) PacketRef{std::make_shared<Packet>(ExportedBatch(nothing))};
-           })
+      .def("__init__", [](PacketRef* self) { new (self) PacketRef{std::make_shared<Packet>()}; })
       .def("__len__", [](const PacketRef& self) { return self.packet->parts.size(); })
       .def_prop_ro("nbytes",
                    [](const PacketRef& self) {

@@ -23,12 +23,10 @@ DecodeError Error(const Malformed& cause, size_t row, std::optional<std::string>
 }
 
 // Shuffled records lie all over memory, where the processor cannot guess the next one.
-void Prefetch([[maybe_unused]] Span record) {
-#if defined(__GNUC__)
-  for (size_t i = 0; i < std::min<size_t>(record.size, 1024); i += 64) {
-    __builtin_prefetch(record.data + i);
-  }
-#endif
+void PrefetchStart(Span record) {
+  constexpr size_t kMostBytes = 1024, kCacheLineBytes = 64;
+  const size_t size = std::min(record.size, kMostBytes);
+  for (size_t at = 0; at < size; at += kCacheLineBytes) Prefetch(record.data + at);
 }
 
 ArrowArray* ExportFeature(BatchBuilder& builder, Column& column) {
@@ -89,7 +87,7 @@ FeatureMap::FeatureMap(const DecoderOptions& options, const std::optional<Featur
   fixed_ = true;
   for (const auto& [name, kind] : *specs) {
     fixed_ &= kind != Kind::kNone;
-    in_batch_.push_back(index_.Add({reinterpret_cast<const uint8_t*>(name.data()), name.size()}));
+    in_batch_.push_back(index_.Add(View(name)));
     Slot& slot = slots_.emplace_back();
     slot.in_batch = true;
     slot.declared = kind;
@@ -321,7 +319,7 @@ Decoded Decoder::Decode(const Span* records, size_t count) {
   for (size_t first = 0; first < count; first += kTileRows) {
     const size_t stop = std::min(count, first + kTileRows);
     for (size_t row = first; row < stop; ++row) {
-      if (row + 1 < count) Prefetch(records[row + 1]);
+      if (row + 1 < count) PrefetchStart(records[row + 1]);
       try {
         for (Wire wire(records[row]); !wire.done();) {
           const uint32_t tag = wire.NextTag();

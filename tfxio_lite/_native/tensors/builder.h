@@ -42,7 +42,7 @@ class PartWriter {
   PartWriter(Packet& packet, Part& part, size_t most_bytes);
 
   TFXIO_INLINE void Write(const std::string& value) {
-    CopyShort(next_, reinterpret_cast<const uint8_t*>(value.data()), value.size());
+    CopyShort(next_, View(value).data, value.size());
     next_ += value.size();
     if (end_) *++end_ = next_ - data_;
   }

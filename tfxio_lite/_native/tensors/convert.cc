@@ -16,7 +16,7 @@ struct Half {
 constexpr double kHalfOverflow = 65520;
 constexpr double kFloatOverflow = 0x1.ffffffp127;
 
-uint64_t GetBits(double value) { return Load<uint64_t>(reinterpret_cast<const uint8_t*>(&value)); }
+uint64_t GetBits(double value) { return CastBits<uint64_t>(value); }
 
 // Rounds to the nearest, and ties to even.
 Half ToHalf(double value) {

@@ -9,7 +9,7 @@ namespace {
 void FillNumbers(uint8_t* out, const std::string& number, int64_t count) {
   VisitItemType(number.size(), [&](auto item) {
     using T = decltype(item);
-    const auto value = Load<T>(reinterpret_cast<const uint8_t*>(number.data()));
+    const auto value = Load<T>(View(number).data);
     std::fill_n(reinterpret_cast<T*>(out), count, value);
   });
 }

@@ -43,7 +43,7 @@ TFXIO_INLINE void Replace(Numbers& numbers, Function function) {
 
 template <typename T>
 T GetParameter(const Instruction& instruction, size_t index) {
-  return Load<T>(reinterpret_cast<const uint8_t*>(instruction.parameters.data()) + 8 * index);
+  return Load<T>(View(instruction.parameters).data + 8 * index);
 }
 
 template <typename Integer>
@@ -51,11 +51,6 @@ uint64_t HashDecimal(Integer value) {
   char text[20];
   const char* const end = std::to_chars(text, text + sizeof text, value).ptr;
   return Fingerprint64({reinterpret_cast<const uint8_t*>(text), static_cast<size_t>(end - text)});
-}
-
-template <typename To, typename From>
-TFXIO_INLINE To Reinterpret(From value) {
-  return Load<To>(reinterpret_cast<const uint8_t*>(&value));
 }
 
 // Within a few last bits of std::log1p. It has no branch and no call, so it is vectorized, which
@@ -66,11 +61,11 @@ TFXIO_INLINE double Log1p(double value) {
   constexpr double kLogOfTwo = 0.6931471805599453;
   // The sum is 2^power * (1 + rest), where the last factor is within a root of two of 1.
   const double sum = 1 + value;
-  const uint64_t bits = Reinterpret<uint64_t>(sum) + (kOne - kRootOfHalf);
-  const double power = Reinterpret<double>(kTwoTo52 | bits >> 52) - (0x1p52 + 1023);
-  const double scale = 0.5 * Reinterpret<double>((2047 - (bits >> 52)) << 52);  // 2^-power
+  const uint64_t bits = CastBits<uint64_t>(sum) + (kOne - kRootOfHalf);
+  const double power = CastBits<double>(kTwoTo52 | bits >> 52) - (0x1p52 + 1023);
+  const double scale = 0.5 * CastBits<double>((2047 - (bits >> 52)) << 52);  // 2^-power
   const double rounded_off = (value - (sum - 1)) * scale;
-  const double rest = Reinterpret<double>((bits & kFraction) + kRootOfHalf) - 1 + rounded_off;
+  const double rest = CastBits<double>((bits & kFraction) + kRootOfHalf) - 1 + rounded_off;
   // log(1 + rest) = 2 * (ratio + ratio^3 / 3 + ratio^5 / 5 + ...)
   const double ratio = rest / (2 + rest), square = ratio * ratio;
   double series = 0;
@@ -78,8 +73,8 @@ TFXIO_INLINE double Log1p(double value) {
   const double usual = power * kLogOfTwo + 2 * (ratio + ratio * series);
   const double unusual = sum == 0 ? -INFINITY : sum > 0 ? INFINITY : NAN;
   const uint64_t mask = (sum > 0) & (sum < INFINITY) ? UINT64_MAX : 0;
-  return Reinterpret<double>((Reinterpret<uint64_t>(usual) & mask) |
-                             (Reinterpret<uint64_t>(unusual) & ~mask));
+  return CastBits<double>((CastBits<uint64_t>(usual) & mask) |
+                          (CastBits<uint64_t>(unusual) & ~mask));
 }
 
 TFXIO_WIDE_VECTORS void TakeLog1p(Numbers& numbers) {

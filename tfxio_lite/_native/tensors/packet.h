@@ -34,6 +34,7 @@ struct Part {
 // Wherever a column's buffer already is a part, the part points into the batch. So a value is
 // written once by the decoder, and at most once more, into the framework's tensor.
 struct Packet {
+  Packet() = default;  // without a batch
   explicit Packet(ExportedBatch source) : batch(std::move(source)) {}
 
   // Returns room for `count` items, which lives as long as the packet does.

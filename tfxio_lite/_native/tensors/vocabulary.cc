@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "base/farmhash.h"
+#include "base/splitmix.h"
 
 namespace tfxio {
 namespace {
@@ -18,12 +19,6 @@ TFXIO_INLINE uint64_t MakeKey(Span value) {
   uint64_t key = 0;
   for (size_t i = 0; i < value.size; ++i) key |= uint64_t{value.data[i]} << (8 * i);
   return key;
-}
-
-TFXIO_INLINE void Prefetch([[maybe_unused]] const void* address) {
-#if defined(__GNUC__)
-  __builtin_prefetch(address);
-#endif
 }
 
 }  // namespace
@@ -50,9 +45,8 @@ void Vocabulary::Reserve(size_t num_values) {
 }
 
 TFXIO_INLINE size_t Vocabulary::FindHome(uint64_t key) const {
-  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-  key *= kOdd;
-  const uint64_t fraction = (key ^ key >> 32) * kOdd >> 32;  // of 2^32
+  key *= kGolden;
+  const uint64_t fraction = (key ^ key >> 32) * kGolden >> 32;  // of 2^32
   return static_cast<size_t>(fraction * num_slots_ >> 32);
 }
 
