@@ -95,5 +95,6 @@ NB_MODULE(_core, m) {
   tfxio::BindAvro(m);
   tfxio::BindTables(m);
   tfxio::BindTensors(m);
+  tfxio::BindImages(m);
   tfxio::BindKernels(m);
 }

@@ -18,6 +18,7 @@ void BindRecords(nb::module_& m);
 void BindAvro(nb::module_& m);
 void BindTables(nb::module_& m);
 void BindTensors(nb::module_& m);
+void BindImages(nb::module_& m);
 void BindKernels(nb::module_& m);
 
 static_assert(sizeof(Span) == 16, "spans cross to NumPy as rows of two int64");

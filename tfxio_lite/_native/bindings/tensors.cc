@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "bindings/packets.h"
-#include "images/placing.h"
-#include "images/png_filters.h"
 #include "tensors/builder.h"
 #include "tensors/convert.h"
 #include "tensors/plan.h"
@@ -216,21 +214,6 @@ void BindPackets(nb::module_& m) {
       });
 }
 
-void Place(const nb::bytes& pixels, const std::vector<size_t>& shape, bool flip,
-           bool channels_first, const std::optional<Bytes>& table,
-           const nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& out) {
-  const size_t channels = shape.at(2), count = shape[0] * shape[1] * channels;
-  if (channels != 1 && channels != 3 && channels != 4) throw nb::value_error("other channels");
-  const size_t item_bytes = table ? table->size() / (256 * channels) : 1;
-  if (pixels.size() != count || out.size() != count * item_bytes)
-    throw nb::value_error("other sizes");
-  const uint8_t* const items = table ? table->data() : nullptr;
-  const auto* const bytes = reinterpret_cast<const uint8_t*>(pixels.c_str());
-  nb::gil_scoped_release unlocked;
-  PlacePixels(bytes, {shape[0], shape[1], channels, flip, channels_first, items, item_bytes},
-              out.data());
-}
-
 void BindErrors(nb::module_& m) {
   nb::enum_<Misfit>(m, "Misfit")
       .value("NULL_ITEM", Misfit::kNullItem)
@@ -261,16 +244,6 @@ void BindErrors(nb::module_& m) {
       .def_ro("expected", &TensorError::expected);
 }
 
-bool Unfilter(const nb::bytes& rows, const nb::ndarray<uint8_t, nb::ndim<4>, nb::c_contig>& out) {
-  const size_t height = out.shape(1), channels = out.shape(3), row_bytes = out.shape(2) * channels;
-  if (channels < 1 || channels > 4 || rows.size() != out.shape(0) * height * (row_bytes + 1)) {
-    throw nb::value_error("the rows do not fit the images");
-  }
-  const Span bytes{static_cast<const uint8_t*>(rows.data()), rows.size()};
-  nb::gil_scoped_release unlocked;
-  return UnfilterPng(bytes, height, row_bytes, channels, out.data());
-}
-
 }  // namespace
 
 void BindTensors(nb::module_& m) {
@@ -279,9 +252,6 @@ void BindTensors(nb::module_& m) {
   BindPlanParts(m);
   BindErrors(m);
   BindPackets(m);
-  m.def("place_pixels", Place, "pixels"_a, "shape"_a, "flip"_a, "channels_first"_a,
-        "table"_a.none(), "out"_a);
-  m.def("unfilter_png", Unfilter, "rows"_a, "out"_a.noconvert());
   nb::class_<Plan>(m, "Plan").def(nb::init<std::vector<TensorPlan>>()).def("run", RunOnBatches);
 }
 
