@@ -71,7 +71,7 @@ ColumnPlan PlanSequence(int feature) {
 // The steps of a sequence as one level, as for the field of a struct.
 ColumnPlan PlanJoined(int feature) {
   ColumnPlan plan = PlanSequence(feature);
-  plan.steps.back() = ColumnPlan::kIntoJoinedLists;
+  plan.path.back() = ColumnPlan::kIntoJoinedLists;
   return plan;
 }
 

@@ -136,7 +136,7 @@ class AvroDecoder:
 class ColumnPlan:
     """This, Layout, TensorPlan, Misfit and TensorError are those of tensors/plan.h."""
 
-    def __init__(self, steps: list[int], kind: str, item_bytes: int, /) -> None: ...
+    def __init__(self, path: list[int], kind: str, item_bytes: int, /) -> None: ...
 
 class Layout(enum.Enum):
     DENSE = 0

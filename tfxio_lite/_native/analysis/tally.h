@@ -26,7 +26,7 @@ inline Buffer TallyStrings(const int64_t* offsets, size_t count, Span data) {
   Buffer found;
   size_t distinct = 0;
   std::vector<uint32_t> slots(4096);  // 0, or one more than an index into `found`
-  const auto slot_of = [&](uint64_t hash) -> uint32_t& {
+  const auto find_slot = [&](uint64_t hash) -> uint32_t& {
     size_t at = hash & (slots.size() - 1);
     while (slots[at] && found.as<Tallied>()[slots[at] - 1].hash != hash) {
       at = (at + 1) & (slots.size() - 1);
@@ -37,7 +37,7 @@ inline Buffer TallyStrings(const int64_t* offsets, size_t count, Span data) {
     const auto start = static_cast<size_t>(offsets[i]), stop = static_cast<size_t>(offsets[i + 1]);
     if (start > stop || stop > data.size) throw std::invalid_argument("offsets pass their data");
     const uint64_t hash = Hash({data.data + start, stop - start});
-    if (uint32_t& slot = slot_of(hash); slot) {
+    if (uint32_t& slot = find_slot(hash); slot) {
       ++found.as<Tallied>()[slot - 1].count;
     } else {
       if (distinct == UINT32_MAX) throw std::length_error("too many distinct strings in one array");
@@ -45,7 +45,7 @@ inline Buffer TallyStrings(const int64_t* offsets, size_t count, Span data) {
       slot = static_cast<uint32_t>(++distinct);
       if (4 * distinct < slots.size()) continue;
       slots.assign(4 * slots.size(), 0);
-      for (uint32_t n = 0; n < distinct; ++n) slot_of(found.as<Tallied>()[n].hash) = n + 1;
+      for (uint32_t n = 0; n < distinct; ++n) find_slot(found.as<Tallied>()[n].hash) = n + 1;
     }
   }
   return found;

@@ -22,7 +22,7 @@ std::atomic<size_t> idle_bytes{0};
 std::atomic<size_t> used_bytes{0};
 
 // Returns kSizeClasses for a capacity that is not recycled.
-size_t SizeClass(size_t capacity) {
+size_t FindSizeClass(size_t capacity) {
   size_t index = 0;
   while (index < kSizeClasses && (kRecycledBytes << index) != capacity) ++index;
   return index;
@@ -72,31 +72,42 @@ uint8_t* TakeIdle(size_t index) {
 
 uint8_t* Acquire(size_t capacity) {
   used_bytes.fetch_add(capacity, std::memory_order_relaxed);
-  const size_t index = SizeClass(capacity);
+  const size_t index = FindSizeClass(capacity);
   if (uint8_t* block = index < kSizeClasses ? TakeIdle(index) : nullptr) return block;
   return Allocate(capacity);
+}
+
+// Returns false if the class has no empty slot.
+bool PutIdle(size_t index, uint8_t* block) {
+  for (auto& slot : idle[index]) {
+    if (slot.load(std::memory_order_relaxed)) continue;
+    uint8_t* empty = nullptr;
+    if (slot.compare_exchange_strong(empty, block)) return true;
+  }
+  return false;
+}
+
+// Frees idle blocks of one class, for as long as all idle blocks take more than `most_bytes`.
+void TrimIdle(size_t index, size_t most_bytes) {
+  while (idle_bytes > most_bytes) {
+    uint8_t* block = TakeIdle(index);
+    if (!block) return;
+    Free(block, kRecycledBytes << index);
+  }
 }
 
 void Recycle(uint8_t* block, size_t capacity) {
   if (!block) return;
   used_bytes.fetch_sub(capacity, std::memory_order_relaxed);
-  if (const size_t index = SizeClass(capacity); index < kSizeClasses) {
+  if (const size_t index = FindSizeClass(capacity); index < kSizeClasses) {
     idle_bytes += capacity;
     const size_t most = kIdleBytes + used_bytes.load(std::memory_order_relaxed) / 2;
     // Other sizes make way, or what an earlier read left behind would fill the store for good.
-    for (size_t other = 0; other < kSizeClasses && idle_bytes > most; ++other) {
-      for (uint8_t* old; other != index && idle_bytes > most && (old = TakeIdle(other));) {
-        Free(old, kRecycledBytes << other);
-      }
+    for (size_t other = 0; other < kSizeClasses; ++other) {
+      if (other != index) TrimIdle(other, most);
     }
-    for (uint8_t* old; idle_bytes > most + capacity && (old = TakeIdle(index));)
-      Free(old, capacity);
-    for (auto& slot : idle[index]) {
-      if (idle_bytes > most) break;
-      uint8_t* empty = nullptr;
-      if (!slot.load(std::memory_order_relaxed) && slot.compare_exchange_strong(empty, block))
-        return;
-    }
+    TrimIdle(index, most + capacity);
+    if (idle_bytes <= most && PutIdle(index, block)) return;
     idle_bytes -= capacity;
   }
   Free(block, capacity);

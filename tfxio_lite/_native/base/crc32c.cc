@@ -52,11 +52,11 @@ const Tables tables;
 
 #if defined(TFXIO_X86)
 #define TFXIO_HARDWARE TFXIO_X86
-TFXIO_X86 inline uint32_t Word(uint32_t state, const uint8_t* p) {
+TFXIO_X86 inline uint32_t AddWord(uint32_t state, const uint8_t* p) {
   return static_cast<uint32_t>(_mm_crc32_u64(state, Load<uint64_t>(p)));
 }
-TFXIO_X86 inline uint32_t Byte(uint32_t state, uint8_t b) { return _mm_crc32_u8(state, b); }
-bool Detect() {
+TFXIO_X86 inline uint32_t AddByte(uint32_t state, uint8_t b) { return _mm_crc32_u8(state, b); }
+bool DetectHardware() {
 #if defined(__GNUC__)
   __builtin_cpu_init();
   return __builtin_cpu_supports("sse4.2");
@@ -68,11 +68,11 @@ bool Detect() {
 }
 #elif defined(TFXIO_ARM)
 #define TFXIO_HARDWARE TFXIO_ARM
-TFXIO_ARM inline uint32_t Word(uint32_t state, const uint8_t* p) {
+TFXIO_ARM inline uint32_t AddWord(uint32_t state, const uint8_t* p) {
   return __crc32cd(state, Load<uint64_t>(p));
 }
-TFXIO_ARM inline uint32_t Byte(uint32_t state, uint8_t b) { return __crc32cb(state, b); }
-bool Detect() {
+TFXIO_ARM inline uint32_t AddByte(uint32_t state, uint8_t b) { return __crc32cb(state, b); }
+bool DetectHardware() {
 #if defined(__ARM_FEATURE_CRC32)
   return true;
 #else
@@ -80,10 +80,10 @@ bool Detect() {
 #endif
 }
 #else
-bool Detect() { return false; }
+bool DetectHardware() { return false; }
 #endif
 
-[[maybe_unused]] const bool has_hardware = Detect();
+[[maybe_unused]] const bool has_hardware = DetectHardware();
 
 #if defined(TFXIO_HARDWARE)
 TFXIO_HARDWARE uint32_t Crc32cHardware(const uint8_t* p, size_t size) {
@@ -91,14 +91,14 @@ TFXIO_HARDWARE uint32_t Crc32cHardware(const uint8_t* p, size_t size) {
   for (; size >= 3 * kStripe; p += 3 * kStripe, size -= 3 * kStripe) {
     uint32_t second = 0, third = 0;
     for (size_t i = 0; i < kStripe; i += 8) {
-      state = Word(state, p + i);
-      second = Word(second, p + kStripe + i);
-      third = Word(third, p + 2 * kStripe + i);
+      state = AddWord(state, p + i);
+      second = AddWord(second, p + kStripe + i);
+      third = AddWord(third, p + 2 * kStripe + i);
     }
     state = tables.AfterStripe(tables.AfterStripe(state) ^ second) ^ third;
   }
-  for (; size >= 8; p += 8, size -= 8) state = Word(state, p);
-  while (size--) state = Byte(state, *p++);
+  for (; size >= 8; p += 8, size -= 8) state = AddWord(state, p);
+  while (size--) state = AddByte(state, *p++);
   return ~state;
 }
 #endif

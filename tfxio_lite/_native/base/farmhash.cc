@@ -8,7 +8,7 @@ constexpr uint64_t k1 = 0xb492b66fbe98f273;
 constexpr uint64_t k2 = 0x9ae16a3b2f90404f;
 constexpr size_t kBlockBytes = 64;
 
-uint64_t Word(const uint8_t* p) { return Load<uint64_t>(p); }
+uint64_t LoadWord(const uint8_t* p) { return Load<uint64_t>(p); }
 uint64_t Rotate(uint64_t x, int bits) { return x >> bits | x << (64 - bits); }
 uint64_t Fold(uint64_t x) { return x ^ x >> 47; }
 
@@ -20,8 +20,8 @@ uint64_t Mix(uint64_t u, uint64_t v, uint64_t factor) {
 TFXIO_INLINE uint64_t HashUpTo16(const uint8_t* p, size_t size) {
   const uint64_t factor = k2 + 2 * size;
   if (size >= 8) {
-    const uint64_t head = Word(p) + k2;
-    const uint64_t tail = Word(p + size - 8);
+    const uint64_t head = LoadWord(p) + k2;
+    const uint64_t tail = LoadWord(p + size - 8);
     return Mix(Rotate(tail, 37) * factor + head, (Rotate(head, 25) + tail) * factor, factor);
   }
   if (size >= 4) {
@@ -37,16 +37,16 @@ TFXIO_INLINE uint64_t HashUpTo16(const uint8_t* p, size_t size) {
 uint64_t HashUpTo64(const uint8_t* p, size_t size) {
   const uint64_t factor = k2 + 2 * size;
   const uint8_t* const end = p + size;
-  const uint64_t a = Word(p) * (size <= 32 ? k1 : k2);
-  const uint64_t b = Word(p + 8);
-  const uint64_t c = Word(end - 8) * factor;
-  const uint64_t y = Rotate(a + b, 43) + Rotate(c, 30) + Word(end - 16) * k2;
+  const uint64_t a = LoadWord(p) * (size <= 32 ? k1 : k2);
+  const uint64_t b = LoadWord(p + 8);
+  const uint64_t c = LoadWord(end - 8) * factor;
+  const uint64_t y = Rotate(a + b, 43) + Rotate(c, 30) + LoadWord(end - 16) * k2;
   const uint64_t z = Mix(y, a + Rotate(b + k2, 18) + c, factor);
   if (size <= 32) return z;
-  const uint64_t e = Word(p + 16) * factor;
-  const uint64_t f = Word(p + 24);
-  const uint64_t g = (y + Word(end - 32)) * factor;
-  const uint64_t h = (z + Word(end - 24)) * factor;
+  const uint64_t e = LoadWord(p + 16) * factor;
+  const uint64_t f = LoadWord(p + 24);
+  const uint64_t g = (y + LoadWord(end - 32)) * factor;
+  const uint64_t h = (z + LoadWord(end - 24)) * factor;
   return Mix(Rotate(e + f, 43) + Rotate(g, 30) + h, e + Rotate(f + a, 18) + g, factor);
 }
 
@@ -55,9 +55,9 @@ struct Pair {
 };
 
 Pair Hash32Bytes(const uint8_t* p, uint64_t a, uint64_t b) {
-  const uint64_t start = a + Word(p);
-  const uint64_t sum = start + Word(p + 8) + Word(p + 16);
-  const uint64_t last = Word(p + 24);
+  const uint64_t start = a + LoadWord(p);
+  const uint64_t sum = start + LoadWord(p + 8) + LoadWord(p + 16);
+  const uint64_t last = LoadWord(p + 24);
   return {sum + last, Rotate(b + start + last, 21) + Rotate(sum, 44) + start};
 }
 
@@ -67,11 +67,11 @@ struct State {
   Pair v, w;
 
   void AddBlock(const uint8_t* p, uint64_t factor, uint64_t weight) {
-    x = (Rotate(x + y + v.first + Word(p + 8), 37) * factor) ^ (w.second * weight);
-    y = Rotate(y + v.second + Word(p + 48), 42) * factor + v.first * weight + Word(p + 40);
+    x = (Rotate(x + y + v.first + LoadWord(p + 8), 37) * factor) ^ (w.second * weight);
+    y = Rotate(y + v.second + LoadWord(p + 48), 42) * factor + v.first * weight + LoadWord(p + 40);
     z = Rotate(z + w.first, 33) * factor;
     v = Hash32Bytes(p, v.second * factor, x + w.first);
-    w = Hash32Bytes(p + 32, z + w.second, y + Word(p + 16));
+    w = Hash32Bytes(p + 32, z + w.second, y + LoadWord(p + 16));
     std::swap(z, x);
   }
 };
@@ -79,7 +79,7 @@ struct State {
 uint64_t HashLong(const uint8_t* p, size_t size) {
   constexpr uint64_t kSeed = 81;
   const uint64_t y = kSeed * k1 + 113;
-  State state{kSeed * k2 + Word(p), y, Fold(y * k2 + 113) * k2, {}, {}};
+  State state{kSeed * k2 + LoadWord(p), y, Fold(y * k2 + 113) * k2, {}, {}};
   for (size_t at = 0; at + kBlockBytes < size; at += kBlockBytes) state.AddBlock(p + at, k1, 1);
 
   // The last block ends where the string does, so it may overlap the one before.

@@ -19,7 +19,7 @@ class NameIndex {
   // `readable` counts the bytes from name.data on that may be read; it is at least name.size.
   TFXIO_INLINE uint32_t Find(Span name, size_t readable) const {
     const Key key = MakeKey(name, readable);
-    for (size_t slot = Home(key, name);; slot = (slot + 1) & (slots_.size() - 1)) {
+    for (size_t slot = FindHome(key, name);; slot = (slot + 1) & (slots_.size() - 1)) {
       const uint32_t number = slots_[slot];
       if (number == kAbsent) return kAbsent;
       const Key& other = keys_[number];
@@ -66,7 +66,7 @@ class NameIndex {
     return {head, 0, name.size};
   }
 
-  TFXIO_INLINE size_t Home(const Key& key, Span name) const {
+  TFXIO_INLINE size_t FindHome(const Key& key, Span name) const {
     uint64_t hash = key.head * kGolden + key.size;
     for (size_t i = 8; i + 8 < key.size; i += 8) {
       hash = (hash ^ (hash >> 29) ^ Load<uint64_t>(name.data + i)) * kGolden;
@@ -75,7 +75,7 @@ class NameIndex {
   }
 
   void Place(uint32_t number) {
-    size_t slot = Home(keys_[number], View(names_[number]));
+    size_t slot = FindHome(keys_[number], View(names_[number]));
     while (slots_[slot] != kAbsent) slot = (slot + 1) & (slots_.size() - 1);
     slots_[slot] = number;
   }

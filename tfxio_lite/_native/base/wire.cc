@@ -1,5 +1,7 @@
 #include "base/wire.h"
 
+#include <algorithm>
+
 #if defined(_MSC_VER)
 #include <intrin.h>
 #endif
@@ -7,7 +9,11 @@
 namespace tfxio {
 namespace {
 
-inline size_t LowestSetBit(uint64_t bits) {
+// Packed varints are unpacked in blocks. A word is loaded at the start of each, even the last.
+constexpr size_t kBlockBytes = 64;
+constexpr size_t kReadableBytes = kBlockBytes + sizeof(uint64_t);
+
+inline size_t FindLowestSetBit(uint64_t bits) {
 #if defined(_MSC_VER)
   unsigned long index;
   _BitScanForward64(&index, bits);
@@ -18,9 +24,9 @@ inline size_t LowestSetBit(uint64_t bits) {
 }
 
 // Bit i of the result says that byte i of the 64 at `p` ends a varint.
-inline uint64_t VarintEnds(const uint8_t* p) {
+inline uint64_t MarkVarintEnds(const uint8_t* p) {
   uint64_t ends = 0;
-  for (size_t i = 0; i < 64; i += 8) {
+  for (size_t i = 0; i < kBlockBytes; i += 8) {
     const uint64_t high_bits = ~Load<uint64_t>(p + i) & 0x8080808080808080;
     ends |= (high_bits * 0x0002040810204081) >> 56 << i;
   }
@@ -28,16 +34,16 @@ inline uint64_t VarintEnds(const uint8_t* p) {
 }
 
 // Unpacks the varints that end in the first `size` (at most 64) bytes at `p`, and returns how many
-// bytes they took. 72 bytes must be readable. Finding all ends first leaves no branch that depends
-// on a value's length, which the processor could not predict.
+// bytes they took. kReadableBytes must be readable. Finding all ends first leaves no branch that
+// depends on a value's length, which the processor could not predict.
 TFXIO_INLINE size_t UnpackBlock(const uint8_t* p, size_t size, Buffer& out) {
   auto* const first = reinterpret_cast<uint64_t*>(out.Room(size * sizeof(uint64_t)));
   uint64_t* next = first;
   size_t start = 0;
-  const uint64_t all_ends = VarintEnds(p) & (~uint64_t{0} >> (64 - size));
+  const uint64_t all_ends = MarkVarintEnds(p) & (~uint64_t{0} >> (64 - size));
   for (uint64_t ends = all_ends; ends; ends &= ends - 1) {
     *next++ = Load<uint64_t>(p + start);
-    start = LowestSetBit(ends) + 1;
+    start = FindLowestSetBit(ends) + 1;
   }
   // Each word starts with a varint. This loop has no branch, so that it is vectorized.
   uint64_t are_long = 0;
@@ -51,7 +57,7 @@ TFXIO_INLINE size_t UnpackBlock(const uint8_t* p, size_t size, Buffer& out) {
     size_t from = 0;
     uint64_t* word = first;
     for (uint64_t ends = all_ends; ends; ends &= ends - 1, ++word) {
-      const size_t stop = LowestSetBit(ends) + 1;
+      const size_t stop = FindLowestSetBit(ends) + 1;
       if (stop - from > 8) ReadLongVarint(p + from, p + stop, word);
       from = stop;
     }
@@ -100,13 +106,14 @@ const uint8_t* SkipValue(const uint8_t* p, const uint8_t* end, uint32_t tag, int
 TFXIO_WIDE_VECTORS void UnpackVarints(Span packed, Buffer& out) {
   const uint8_t* p = packed.data;
   const uint8_t* const end = p + packed.size;
-  while (end - p >= 72) p += UnpackBlock(p, 64, out);
+  while (end - p >= ptrdiff_t{kReadableBytes}) p += UnpackBlock(p, kBlockBytes, out);
   if (end - p > 4) {
-    uint8_t tail[144] = {};
+    uint8_t tail[2 * kReadableBytes] = {};
     const auto size = static_cast<size_t>(end - p);
     std::memcpy(tail, p, size);
-    for (size_t at = 0; at < size;)
-      at += UnpackBlock(tail + at, size - at < 64 ? size - at : 64, out);
+    for (size_t at = 0; at < size;) {
+      at += UnpackBlock(tail + at, std::min(size - at, kBlockBytes), out);
+    }
     return;
   }
   while (p != end) {

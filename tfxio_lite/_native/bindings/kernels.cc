@@ -109,8 +109,9 @@ void BindKernels(nb::module_& m) {
     return ToArray(std::make_unique<Lease>(IteratorState{}, nullptr, packet.packet));
   });
   m.def("step", [](int64_t dataset, const Int64s& state) {
-    if (state.nbytes() != sizeof(IteratorState))
+    if (state.nbytes() != sizeof(IteratorState)) {
       throw nb::value_error("the state has another size");
+    }
     std::unique_ptr<Lease> lease;
     {
       nb::gil_scoped_release unlocked;

@@ -14,7 +14,7 @@ namespace {
 
 nb::bytes ToBytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-std::optional<FeatureSpecs> SpecsFrom(nb::handle list) {
+std::optional<FeatureSpecs> ToSpecs(nb::handle list) {
   if (list.is_none()) return std::nullopt;
   FeatureSpecs specs;
   for (nb::handle item : list) {
@@ -103,8 +103,8 @@ void BindDecoder(nb::module_& m) {
           "__init__",
           [](Decoder* self, bool sequence_examples, bool example_lists, nb::handle features,
              nb::handle sequences, int max_depth, size_t max_features, size_t max_cells) {
-            new (self) Decoder({sequence_examples, SpecsFrom(features), SpecsFrom(sequences),
-                                max_depth, max_features, max_cells, example_lists});
+            new (self) Decoder({sequence_examples, ToSpecs(features), ToSpecs(sequences), max_depth,
+                                max_features, max_cells, example_lists});
           },
           "sequence_examples"_a, "example_lists"_a, "features"_a.none(), "sequences"_a.none(),
           "max_depth"_a, "max_features"_a, "max_cells"_a)
@@ -181,7 +181,7 @@ void BindEncoder(nb::module_& m) {
       "encode",
       [](const nb::capsule& batch, const nb::list& features, nb::handle sequences,
          bool drop_null_items, uint32_t max_record_bytes, bool framed) {
-        const EncodeOptions options{*SpecsFrom(features), SpecsFrom(sequences), drop_null_items,
+        const EncodeOptions options{*ToSpecs(features), ToSpecs(sequences), drop_null_items,
                                     max_record_bytes};
         const auto* array = static_cast<const ArrowArray*>(batch.data());
         std::optional<Encoder> encoder;

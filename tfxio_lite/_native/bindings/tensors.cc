@@ -128,8 +128,8 @@ void BindInstructions(nb::module_& m) {
 void BindPlanParts(nb::module_& m) {
   nb::class_<Dtype>(m, "Dtype").def(nb::init<char, size_t>());
   nb::class_<ColumnPlan>(m, "ColumnPlan")
-      .def("__init__", [](ColumnPlan* self, std::vector<int> steps, char kind, size_t bytes) {
-        new (self) ColumnPlan{std::move(steps), {kind, bytes}};
+      .def("__init__", [](ColumnPlan* self, std::vector<int> path, char kind, size_t bytes) {
+        new (self) ColumnPlan{std::move(path), {kind, bytes}};
       });
   nb::enum_<TensorPlan::Layout>(m, "Layout")
       .value("DENSE", TensorPlan::Layout::kDense)

@@ -8,14 +8,14 @@ namespace {
 template <size_t kChannels, typename Item, typename Convert>
 void PlaceAll(const uint8_t* pixels, const Placing& placing, Item* out, Convert convert) {
   const size_t height = placing.height, width = placing.width;
-  const size_t pixel_step = placing.channels_first ? 1 : kChannels;
-  const size_t channel_step = placing.channels_first ? height * width : 1;
+  const size_t pixel_stride = placing.channels_first ? 1 : kChannels;
+  const size_t channel_stride = placing.channels_first ? height * width : 1;
   const bool flip = placing.flip;
   for (size_t row = 0; row < height; ++row, pixels += width * kChannels) {
-    for (size_t column = 0; column < width; ++column, out += pixel_step) {
+    for (size_t column = 0; column < width; ++column, out += pixel_stride) {
       const uint8_t* const pixel = pixels + (flip ? width - 1 - column : column) * kChannels;
       for (size_t channel = 0; channel < kChannels; ++channel) {
-        out[channel * channel_step] = convert(channel, pixel[channel]);
+        out[channel * channel_stride] = convert(channel, pixel[channel]);
       }
     }
   }

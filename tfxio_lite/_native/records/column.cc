@@ -3,7 +3,7 @@
 namespace tfxio {
 namespace {
 
-Kind KindOf(uint32_t tag) {
+Kind GetKind(uint32_t tag) {
   const bool is_kind = (tag & 7) == kDelimited && tag >> 3 >= 1 && tag >> 3 <= 3;
   return is_kind ? static_cast<Kind>(tag >> 3) : Kind::kNone;
 }
@@ -36,7 +36,7 @@ void AppendList(Kind kind, Span list, int max_depth, Values& out) {
 
 // The size of the one value in a Feature that reads: kind, size, tag 1, size, value. Else 0.
 template <Kind kind>
-TFXIO_INLINE size_t ScalarSize(Span feature) {
+TFXIO_INLINE size_t MeasureScalar(Span feature) {
   if (feature.size - 5 > 124) return 0;
   const auto size = static_cast<uint32_t>(feature.size - 4);
   constexpr uint32_t tags = Tag(static_cast<uint32_t>(kind), kDelimited) | Tag(1, kDelimited) << 16;
@@ -46,7 +46,7 @@ TFXIO_INLINE size_t ScalarSize(Span feature) {
 size_t AppendFloats(const Span* features, size_t count, Values& out) {
   uint8_t* const next = out.data.Room(count * 4);
   size_t i = 0;
-  for (; i < count && ScalarSize<Kind::kFloat>(features[i]) == 4; ++i) {
+  for (; i < count && MeasureScalar<Kind::kFloat>(features[i]) == 4; ++i) {
     std::memcpy(next + 4 * i, features[i].data + 4, 4);
   }
   out.data.Advance(i * 4);
@@ -57,7 +57,7 @@ size_t AppendInts(const Span* features, size_t count, Values& out) {
   auto* const next = reinterpret_cast<uint64_t*>(out.data.Room(count * 8));
   size_t i = 0;
   for (; i < count; ++i) {
-    const size_t size = ScalarSize<Kind::kInt>(features[i]);
+    const size_t size = MeasureScalar<Kind::kInt>(features[i]);
     if (size - 1 >= 8) break;
     // One load that ends where the feature does replaces a loop of unpredictable length.
     const uint8_t* const end = features[i].data + 4 + size;
@@ -75,7 +75,7 @@ size_t AppendStrings(const Span* features, size_t count, Values& out) {
   const size_t before = out.data.size();
   uint8_t* const data = out.data.Room(count * 128) - before;
   size_t i = 0, end = before;
-  for (size_t size; i < count && (size = ScalarSize<Kind::kBytes>(features[i])); ++i) {
+  for (size_t size; i < count && (size = MeasureScalar<Kind::kBytes>(features[i])); ++i) {
     CopyShort(data + end, features[i].data + 4, size);
     end += size;
     offsets[i] = static_cast<int64_t>(end);
@@ -128,7 +128,7 @@ void Column::AppendFeature(Span feature, int max_depth) {
   for (Wire wire(feature); !wire.done();) {
     const uint8_t* field = wire.position();
     const uint32_t tag = wire.NextTag();
-    const Kind found = KindOf(tag);
+    const Kind found = GetKind(tag);
     if (found == Kind::kNone) {
       wire.Skip(tag, max_depth);
       continue;
@@ -148,12 +148,12 @@ void Column::AppendFeature(Span feature, int max_depth) {
   for (Wire wire(feature); !wire.done();) {
     const bool kept = wire.position() >= kept_from;
     const uint32_t tag = wire.NextTag();
-    if (KindOf(tag) == Kind::kNone) {
+    if (GetKind(tag) == Kind::kNone) {
       wire.Skip(tag, max_depth);
       continue;
     }
     replaced.Clear();
-    AppendList(KindOf(tag), wire.Delimited(), max_depth, kept ? values : replaced);
+    AppendList(GetKind(tag), wire.Delimited(), max_depth, kept ? values : replaced);
   }
   features.Close(values.length);
 }

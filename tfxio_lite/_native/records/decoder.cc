@@ -8,7 +8,7 @@ namespace {
 constexpr uint32_t kFirst = Tag(1, kDelimited);
 constexpr uint32_t kSecond = Tag(2, kDelimited);
 
-DecodeError Error(Fault fault, size_t row, std::optional<std::string> feature = std::nullopt) {
+DecodeError MakeError(Fault fault, size_t row, std::optional<std::string> feature = std::nullopt) {
   DecodeError error;
   error.fault = fault;
   error.row = row;
@@ -16,8 +16,8 @@ DecodeError Error(Fault fault, size_t row, std::optional<std::string> feature = 
   return error;
 }
 
-DecodeError Error(const Malformed& cause, size_t row, std::optional<std::string> feature) {
-  DecodeError error = Error(Fault::kMalformed, row, std::move(feature));
+DecodeError MakeError(const Malformed& cause, size_t row, std::optional<std::string> feature) {
+  DecodeError error = MakeError(Fault::kMalformed, row, std::move(feature));
   error.reason = cause.reason;
   return error;
 }
@@ -71,7 +71,7 @@ void AppendRows(FeatureMap& map, size_t first, size_t stop, Find find) {
     try {
       find(row);
     } catch (const Malformed& cause) {
-      throw Error(cause, row, std::nullopt);
+      throw MakeError(cause, row, std::nullopt);
     }
   }
   map.AppendTile(first, stop - first);
@@ -121,8 +121,9 @@ TFXIO_INLINE void FeatureMap::Append(Column& column, Span value) const {
 }
 
 uint32_t FeatureMap::Discover(uint32_t number, Span name, size_t row) {
-  if (in_batch_.size() >= options_.max_features) throw Error(Fault::kTooManyFeatures, row);
-  if (in_batch_.size() >= options_.max_cells / num_rows_) throw Error(Fault::kTooManyCells, row);
+  if (in_batch_.size() >= options_.max_features) throw MakeError(Fault::kTooManyFeatures, row);
+  if (in_batch_.size() >= options_.max_cells / num_rows_)
+    throw MakeError(Fault::kTooManyCells, row);
   if (number == NameIndex::kAbsent) {
     slots_.emplace_back().column.Clear(Kind::kNone);
     number = index_.Add(name);
@@ -275,9 +276,9 @@ void FeatureMap::AppendTile(size_t first_row, size_t count) {
       }
       std::fill_n(slot.tile, kTileRows, Span{});
     } catch (const Malformed& cause) {
-      throw Error(cause, first_row + i, index_.name(number));
+      throw MakeError(cause, first_row + i, index_.name(number));
     } catch (const KindClash& clash) {
-      DecodeError error = Error(Fault::kKindClash, first_row + i, index_.name(number));
+      DecodeError error = MakeError(Fault::kKindClash, first_row + i, index_.name(number));
       error.found = clash.found;
       error.expected = slot.column.kind;
       throw error;
@@ -335,7 +336,7 @@ Decoded Decoder::Decode(const Span* records, size_t count) {
           }
         }
       } catch (const Malformed& cause) {
-        throw Error(cause, row, std::nullopt);
+        throw MakeError(cause, row, std::nullopt);
       }
     }
     features_.AppendTile(first, stop - first);
@@ -402,7 +403,7 @@ void Decoder::AppendDocuments(const Documents& documents) {
       FindInExample(sequences_, documents.examples[index], index, options_.max_depth);
     });
     if (sequences_.CountNulls() > options_.max_cells) {
-      throw Error(Fault::kTooManyNullSteps, stop - 1);
+      throw MakeError(Fault::kTooManyNullSteps, stop - 1);
     }
   }
 }

@@ -98,7 +98,7 @@ class Level {
   size_t limit_ = 0;
 };
 
-const ArrowArray& Child(const ArrowArray& array, size_t index) {
+const ArrowArray& GetChild(const ArrowArray& array, size_t index) {
   if (index >= static_cast<size_t>(array.n_children)) {
     throw std::invalid_argument("the batch lacks a stated column or level");
   }
@@ -119,8 +119,8 @@ class Encoder::Source {
     measured_.reserve(static_cast<size_t>(array.length));
     if (sequence) steps_ = Level(array);
     if (kind == Kind::kNone) return;
-    const ArrowArray& lists = sequence ? Child(array, 0) : array;
-    const ArrowArray& items = Child(lists, 0);
+    const ArrowArray& lists = sequence ? GetChild(array, 0) : array;
+    const ArrowArray& items = GetChild(lists, 0);
     lists_ = Level(lists);
     items_ = Level(items, kind == Kind::kFloat ? 4 : 8);
     if (items.n_buffers == 3) text_ = static_cast<const uint8_t*>(items.buffers[2]);
@@ -256,15 +256,17 @@ Encoder::Encoder(const ArrowArray& batch, const EncodeOptions& options)
     Map& map = maps_.emplace_back(Map{sequence ? kSecond : kFirst, {}, sizes_});
     map.sources.reserve(names.size());
     for (const auto& [name, kind] : names) {
-      const ArrowArray& array = Child(parent, map.sources.size());
+      const ArrowArray& array = GetChild(parent, map.sources.size());
       if (parent.offset || array.length < batch.length) {
         throw std::invalid_argument("a column is not aligned with the batch's rows");
       }
       map.sources.emplace_back(array, name, kind, sequence, options.drop_null_items);
     }
   };
-  add_map(batch, options.features, false);
-  if (options.sequences) add_map(Child(batch, options.features.size()), *options.sequences, true);
+  add_map(batch, options.features, /*sequence=*/false);
+  if (options.sequences) {
+    add_map(GetChild(batch, options.features.size()), *options.sequences, /*sequence=*/true);
+  }
 
   size_t column = 0, row = 0;
   try {
@@ -280,14 +282,14 @@ Encoder::Encoder(const ArrowArray& batch, const EncodeOptions& options)
   for (row = 0; row < sizes_.size(); ++row) {
     for (const Map& map : maps_) sizes_[row] += FieldSize(map.sizes[row]);
     if (sizes_[row] > options.max_record_bytes) {
-      throw EncodeError{Refusal::kTooLarge, row, LargestColumn(row)};
+      throw EncodeError{Refusal::kTooLarge, row, FindLargestColumn(row)};
     }
   }
 }
 
 Encoder::~Encoder() = default;
 
-size_t Encoder::LargestColumn(size_t row) {
+size_t Encoder::FindLargestColumn(size_t row) {
   std::vector<size_t> entries;
   for (Map& map : maps_) {
     for (Source& source : map.sources) entries.push_back(source.Measure(row));

@@ -47,7 +47,7 @@ class Encoder {
     std::vector<size_t> sizes;  // by row
   };
 
-  size_t LargestColumn(size_t row);
+  size_t FindLargestColumn(size_t row);
 
   std::vector<Map> maps_;
   std::vector<size_t> sizes_;

@@ -12,7 +12,7 @@ void DropValuesOf(int64_t owner, FieldColumn& column) {
   column.values.Truncate(count * (column.holds_spans() ? sizeof(Span) : sizeof(uint64_t)));
 }
 
-Span Group(Wire& wire, uint32_t number, int max_depth) {
+Span ReadGroup(Wire& wire, uint32_t number, int max_depth) {
   const uint8_t* const start = wire.position();
   for (;;) {
     const auto size = static_cast<size_t>(wire.position() - start);
@@ -29,7 +29,7 @@ void ReadValue(Wire& wire, int max_depth, FieldColumn& column) {
     case kFixed64: return out.Push(Load<uint64_t>(wire.Bytes(8).data));
     case kFixed32: return out.Push<uint64_t>(Load<uint32_t>(wire.Bytes(4).data));
     case kDelimited: return out.Push(wire.Delimited());
-    default: return out.Push(Group(wire, column.number, max_depth));
+    default: return out.Push(ReadGroup(wire, column.number, max_depth));
   }
 }
 

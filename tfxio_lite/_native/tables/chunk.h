@@ -69,7 +69,8 @@ class TableChunk : public std::enable_shared_from_this<TableChunk> {
   size_t num_rows() const { return rows_.size(); }
 
   // A Span for each row, so that a table's rows are cut and shuffled just as records are. Its size
-  // is the row's in the common encoding. Seeded orders depend on these sizes: never change them.
+  // is the row's in the common encoding. Block edges rest on these sizes, and so do seeded orders
+  // and the saved positions in tests/stored.
   Buffer MakeSpans() const;
 
   // Finds the chunk and the row that such a Span stands for.

@@ -58,11 +58,12 @@ class ThriftStruct {
     enum Type { kTrue = 1, kFalse = 2, kInt32 = 5, kInt64 = 6, kBytes = 8, kStruct = 12 };
     Require(depth <= kMostDepth);
     size_t field = 0;
-    // A field starts with the step from the last one's number, and its type. Zero ends the struct.
+    // A field starts with the increase from the last one's number, and its type. Zero ends the
+    // struct.
     while (const uint8_t start = reader.TakeByte()) {
-      const size_t step = start >> 4;
-      field += step;
-      Require(step && field < numbers_.size());
+      const size_t increase = start >> 4;
+      field += increase;
+      Require(increase && field < numbers_.size());
       switch (start & 15) {
         case kTrue:
         case kFalse: break;
@@ -233,7 +234,9 @@ class StringDecoder {
 std::optional<std::vector<ParquetPage>> FindParquetPages(Span column) try {
   ByteReader reader(column);
   std::vector<ParquetPage> pages;
-  while (reader.size()) pages.push_back(TakePage(reader, column.size, pages.empty()));
+  while (reader.size()) {
+    pages.push_back(TakePage(reader, column.size, /*is_dictionary=*/pages.empty()));
+  }
   return pages;
 } catch (const Unreadable&) {
   return std::nullopt;

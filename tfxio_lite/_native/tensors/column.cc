@@ -8,7 +8,7 @@ bool IsNull(const ArrowArray& array, int64_t i) {
 }
 
 Splits ViewSplits(const ArrowArray& lists) {
-  return {static_cast<const int64_t*>(lists.buffers[1]), lists.length, true};
+  return {static_cast<const int64_t*>(lists.buffers[1]), lists.length, /*is_in_batch=*/true};
 }
 
 // Makes the column's last level, of structs, count the items of one of their fields. A row of one
@@ -101,26 +101,26 @@ TensorColumn ReadColumn(const TensorBuilder& builder, size_t index) {
     while (GetBit(array->buffers[0], item)) ++item;
     builder.Refuse(Misfit::kNullItem, index, FindRow(item, column.levels, column.levels.size()));
   };
-  const bool joins_nulls = takes_nulls && plan.steps.back() == ColumnPlan::kIntoJoinedLists;
-  for (size_t at = 0; at < plan.steps.size(); ++at) {
-    const int step = plan.steps[at];
-    const size_t steps_left = plan.steps.size() - 1 - at;
-    if (step == ColumnPlan::kIntoLists) {
+  const bool joins_nulls = takes_nulls && plan.path.back() == ColumnPlan::kIntoJoinedLists;
+  for (size_t at = 0; at < plan.path.size(); ++at) {
+    const int move = plan.path[at];
+    const size_t moves_left = plan.path.size() - 1 - at;
+    if (move == ColumnPlan::kIntoLists) {
       if (column.levels.empty()) {
         column.null_rows = array->null_count;
         column.validity = array->buffers[0];
       }
       column.levels.push_back(ViewSplits(*array));
-    } else if (step != ColumnPlan::kIntoJoinedLists) {
-      if (!(joins_nulls && steps_left == 1)) check_nulls(steps_left == 0);
-    } else if (joins_nulls && !steps_left && (array->null_count || parent->null_count)) {
+    } else if (move != ColumnPlan::kIntoJoinedLists) {
+      if (!(joins_nulls && moves_left == 1)) check_nulls(/*is_item=*/moves_left == 0);
+    } else if (joins_nulls && !moves_left && (array->null_count || parent->null_count)) {
       JoinFieldWithNulls(builder, column, *parent, *array);
     } else {
       JoinField(builder, column, *array, index);
     }
-    parent = std::exchange(array, array->children[std::max(step, 0)]);
+    parent = std::exchange(array, array->children[std::max(move, 0)]);
   }
-  check_nulls(true);
+  check_nulls(/*is_item=*/true);
   Part& values = column.values;
   values.dtype = plan.dtype;
   values.count = static_cast<size_t>(array->length);
@@ -181,7 +181,7 @@ std::vector<int64_t> ReadVectorIndices(const TensorBuilder& builder, Splits rows
 void DecodeBytes(const TensorBuilder& builder, TensorColumn& column) {
   const TensorPlan& plan = builder.plan;
   const bool is_dense = plan.layout == TensorPlan::Layout::kDense;
-  if (is_dense) column.levels = {JoinLevels(builder, column, false)};
+  if (is_dense) column.levels = {JoinLevels(builder, column, /*are_dimensions=*/false)};
   const Splits lists = column.levels.back();
   const auto item_bytes = static_cast<int64_t>(plan.decode->bytes);
   const int64_t row_bytes = is_dense ? Multiply(plan.shape) * item_bytes : 0;

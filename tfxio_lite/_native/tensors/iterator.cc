@@ -67,7 +67,8 @@ void SetProducer(Producer producer) { GetShared().producer = std::move(producer)
 void StopProducer() {
   Shared& shared = GetShared();
   shared.stopped = true;
-  for (int waited = 0; shared.calls && waited < 10000; ++waited) {
+  constexpr int kMostMilliseconds = 10'000;
+  for (int waited = 0; shared.calls && waited < kMostMilliseconds; ++waited) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }

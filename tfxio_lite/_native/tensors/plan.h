@@ -14,7 +14,7 @@ struct ColumnPlan {
   // Into lists that add no level: their items count as those of the level of structs above.
   static constexpr int kIntoJoinedLists = -2;
 
-  std::vector<int> steps;  // each is one of those two, or the index of a struct's field
+  std::vector<int> path;  // each move is one of those two, or the index of a struct's field
   Dtype dtype;
 };
 

@@ -69,10 +69,10 @@ void AddSparse(const TensorBuilder& builder, const TensorColumn& column) {
   const std::vector<int64_t> indices = plan.is_vector
                                            ? ReadVectorIndices(builder, rows, plan.shape[0])
                                            : ReadIndices(builder, rows, rank);
-  const auto index_of = [&](const Stretch& item) { return indices.data() + item.start * rank; };
+  const auto find_index = [&](const Stretch& item) { return indices.data() + item.start * rank; };
   const auto precedes = [&](const Stretch& a, const Stretch& b) {
-    return std::lexicographical_compare(index_of(a), index_of(a) + rank, index_of(b),
-                                        index_of(b) + rank);
+    return std::lexicographical_compare(find_index(a), find_index(a) + rank, find_index(b),
+                                        find_index(b) + rank);
   };
   std::vector<Stretch> order;
   for (int64_t i = 0; i < rows.total(); ++i) order.push_back({i, 1});
@@ -85,7 +85,7 @@ void AddSparse(const TensorBuilder& builder, const TensorColumn& column) {
     builder.AddCopy(column.values, order, {rows.total()});
   }
   int64_t* next = builder.AddIntegers({rows.total(), rank});
-  for (const Stretch& item : order) next = std::copy_n(index_of(item), rank, next);
+  for (const Stretch& item : order) next = std::copy_n(find_index(item), rank, next);
   std::copy_n(Prepend(num_rows, plan.shape).begin(), rank, builder.AddIntegers({rank}));
 }
 
