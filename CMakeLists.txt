@@ -17,6 +17,10 @@ nanobind_add_module(_core BACKEND_MODULE nanobind_backend
   NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core PRIVATE tfxio_lite/_native)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+if(MSVC)
+  # Its default mode has an older parser of lambdas, which is not the standard's.
+  target_compile_options(_core PRIVATE /permissive-)
+endif()
 if(TFXIO_WERROR)
   target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -Wconversion -Werror)
 endif()

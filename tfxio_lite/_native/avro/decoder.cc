@@ -63,7 +63,7 @@ uint64_t TakeItemCount(Position& next, Position end) {
   const int64_t count = TakeLong(next, end);
   if (count >= 0) return static_cast<uint64_t>(count);
   TakeLong(next, end);  // a negative count is followed by the group's size, which is not needed
-  return -static_cast<uint64_t>(count);
+  return 0 - static_cast<uint64_t>(count);
 }
 
 Span FindSymbol(const AvroColumn& column, int64_t index) {
