@@ -1,7 +1,7 @@
 # The C++ core without Python: fuzzed, and replayed under sanitizers and on ARM.
 
 FUZZ_TARGETS ?= framing example sequence_example example_list fields tensors csv_rows avro \
-	parquet_pages
+	parquet_pages png_filters
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG ?= clang++
