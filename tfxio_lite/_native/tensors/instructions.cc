@@ -72,7 +72,7 @@ TFXIO_INLINE double Log1p(double value) {
   for (int divisor = 19; divisor > 1; divisor -= 2) series = (series + 1.0 / divisor) * square;
   const double usual = power * kLogOfTwo + 2 * (ratio + ratio * series);
   const double unusual = sum == 0 ? -INFINITY : sum > 0 ? INFINITY : NAN;
-  const uint64_t mask = (sum > 0) & (sum < INFINITY) ? UINT64_MAX : 0;
+  const uint64_t mask = ((sum > 0) & (sum < INFINITY)) ? UINT64_MAX : 0;
   return CastBits<double>((CastBits<uint64_t>(usual) & mask) |
                           (CastBits<uint64_t>(unusual) & ~mask));
 }

@@ -49,10 +49,10 @@ void AddVarLenSparse(const TensorBuilder& builder, const TensorColumn& column) {
   }
   if (!builder.plan.shape.empty()) {
     const int64_t width = builder.plan.shape[0];
-    for (int64_t row = 0; longest > width; ++row) {
-      if (rows.GetSize(row) > width) {
-        builder.Refuse(Misfit::kTooLong, 0, row, rows.GetSize(row), width);
-      }
+    if (longest > width) {
+      int64_t row = 0;
+      while (rows.GetSize(row) <= width) ++row;
+      builder.Refuse(Misfit::kTooLong, 0, row, rows.GetSize(row), width);
     }
     longest = width;
   }
