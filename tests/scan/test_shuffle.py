@@ -1,4 +1,4 @@
-"""How well sorted rows are shuffled. `python -m benchmarks.shuffling` trains on 1.2 GB of them."""
+"""How well sorted rows are shuffled. `python -m benchmarks shuffling` trains on 1.2 GB of them."""
 
 import functools
 import itertools
