@@ -6,6 +6,7 @@ stays the same from one version of Python to the next, as saved positions need.
 """
 
 import datetime
+import dis
 import functools
 import pickle
 import zlib
@@ -144,7 +145,7 @@ def _describe(value: object) -> object:
         return type(value).__qualname__
     codes = list(_list_codes(code))
     names = sorted({name for each in codes for name in each.co_names})
-    values = [constant for each in codes for constant in each.co_consts]
+    values = [constant for each in codes for constant in _list_constants(each)]
     values += [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
     values += [getattr(value, "__globals__", {}).get(name) for name in names]
     values += getattr(value, "__defaults__", None) or ()
@@ -158,6 +159,16 @@ def _list_codes(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _list_codes(constant)
+
+
+def _list_constants(code: CodeType) -> Iterator[object]:
+    """Yields what a function's text spells out. Python 3.14 has small integers in the bytecode."""
+    for constant in code.co_consts:
+        is_slice = isinstance(constant, slice)
+        yield (constant.start, constant.stop, constant.step) if is_slice else constant
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_SMALL_INT":
+            yield instruction.argval
 
 
 def _list_plain(values: Iterable[object]) -> Iterator[object]:

@@ -15,6 +15,8 @@ from typing_extensions import Buffer
 from tfxio_lite.errors import DataError
 from tfxio_lite.storage.compression import HEAD_BYTES, Inflated, find_text_codec, peek
 
+# Of a stream that seeks. Python 3.14's default of 128 KiB would read far beyond a small block.
+BUFFER_BYTES = 2**13
 SECOND = 10**9  # in nanoseconds, as all times of files are
 
 
@@ -282,7 +284,7 @@ class LocalStore(ArrowStore):
                 yield self.stat(path) or make_dangling_entry(path)
 
     def open(self, file: File) -> BinaryIO:
-        return io.BufferedReader(_CheckedFile(file))
+        return io.BufferedReader(_CheckedFile(file), BUFFER_BYTES)
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:

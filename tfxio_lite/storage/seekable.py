@@ -16,7 +16,7 @@ from isal.igzip_lib import IgzipDecompressor
 from tfxio_lite.storage.cache import find_version, remember
 from tfxio_lite.storage.compression import HEAD_BYTES, codec_of
 from tfxio_lite.storage.download import Download, limit_read_ahead
-from tfxio_lite.storage.files import File, make_changed_error
+from tfxio_lite.storage.files import BUFFER_BYTES, File, make_changed_error
 from tfxio_lite.storage.overlap import ViewStore
 from tfxio_lite.storage.seek_points import (
     FAULTS,
@@ -101,7 +101,8 @@ class _SeekableStore(ViewStore):
     def open(self, file: File) -> BinaryIO:
         if (points := self.load_points()) is None:
             raise make_changed_error(file)
-        return io.BufferedReader(_Reader(file, self.original.open(), self._codec, points))
+        reader = _Reader(file, self.original.open(), self._codec, points)
+        return io.BufferedReader(reader, BUFFER_BYTES)
 
     def load_points(self) -> _Points | None:
         if self._points is None:
