@@ -15,6 +15,7 @@ from tfxio_lite.limits import Limits, describe_limit
 from tfxio_lite.tensors.images import jpeg
 from tfxio_lite.tensors.images.crops import Box
 
+# The fastest resizer that does not alias when it shrinks.
 resizing = require("cykooz_resizer", "images")
 require("PIL", "images")
 pillow = require("PIL.Image", "images")
