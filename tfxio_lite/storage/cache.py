@@ -243,7 +243,8 @@ class _LazyParts(Sequence[bytes]):
         start, size, checksum = self._places[index]
         if self._held is None:
             with suppress(OSError), io.FileIO(self._entry.path) as stream:
-                part = os.pread(stream.fileno(), size, start)
+                stream.seek(start)
+                part = stream.read(size)
                 if (len(part), crc32(part)) == (size, checksum):
                     return part
         with self._locks.setdefault(os.getpid(), threading.Lock()):
