@@ -8,7 +8,9 @@ stays the same from one version of Python to the next, as saved positions need.
 import datetime
 import dis
 import functools
+import inspect
 import pickle
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -103,8 +105,10 @@ def _outline(value: object, most_values: int | None, depth: int = 0) -> object:
 
     Of each array it looks at no more than `most_values`, or for None at all.
     """
-    if isinstance(value, _PLAIN | np.generic | datetime.date | range):
+    if isinstance(value, _PLAIN | complex | np.generic | datetime.date | range):
         return repr(value)
+    if isinstance(value, slice):
+        return "slice", _outline((value.start, value.stop, value.step), most_values, depth)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         sample = value.flat[:: value.size // most_values + 1] if most_values else value
         return value.dtype.str, value.shape, zlib.crc32(sample.tobytes())
@@ -162,13 +166,20 @@ def _list_codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _list_constants(code: CodeType) -> Iterator[object]:
-    """Yields what a function's text spells out. Python 3.14 has small integers in the bytecode."""
-    for constant in code.co_consts:
-        is_slice = isinstance(constant, slice)
-        yield (constant.start, constant.stop, constant.step) if is_slice else constant
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_SMALL_INT":
-            yield instruction.argval
+    """Yields a function's constants and its docstring, as Python 3.13 lists them.
+
+    Python 3.14 has small integers in the bytecode, and makes a constant of a slice. It also keeps
+    a first constant that nothing loads, such as the 60 of `60 * 60`.
+    """
+    if sys.version_info < (3, 14):
+        yield from code.co_consts
+    else:
+        if code.co_flags & inspect.CO_HAS_DOCSTRING:
+            yield code.co_consts[0]
+        for instruction in dis.get_instructions(code):
+            if instruction.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+                value = instruction.argval
+                yield (value.start, value.stop, value.step) if isinstance(value, slice) else value
 
 
 def _list_plain(values: Iterable[object]) -> Iterator[object]:
