@@ -219,6 +219,16 @@ def test_any_filesystem_can_hold_the_output(source, tmp_path):
     assert_same(whole(tl.open(folder, filesystem=filesystem)), whole(source))
 
 
+@pytest.mark.parametrize("name", ["New%2520York", "New%20York", "100%", "100%25"])
+@pytest.mark.parametrize("place", ["url", "filesystem", "local", "file-url"])
+def test_the_files_that_were_written_can_be_opened_as_they_are_named(tmp_path, name, place):
+    starts = {"url": "memory://b", "filesystem": "memory://b", "local": "", "file-url": "file://"}
+    options = {"filesystem": fsspec.filesystem("memory")} if place == "filesystem" else {}
+    folder = f"{starts[place]}{tmp_path}/{name}"
+    written = tl.write(pa.table({"x": [1, 2, 3]}), folder, "parquet", **options)
+    assert tl.open(written.files, **options).Plain().to_table()["x"].to_pylist() == [1, 2, 3]
+
+
 @pytest.mark.parametrize("format", ["parquet", "tfrecord"])
 def test_the_beam_sink_writes_every_row(source, tmp_path, format):
     with beam.Pipeline("FnApiRunner") as pipeline:

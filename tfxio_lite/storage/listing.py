@@ -181,6 +181,10 @@ class FileSet:
         """Returns the store that holds one of `patterns`."""
         return self._router.get_store(pattern)
 
+    def spell(self, pattern: str) -> str:
+        """Returns one of `patterns` as a user would write it."""
+        return self._router.spell(pattern)
+
     def _list(self, pattern: str) -> Match:
         store = self.get_store(pattern)
         entry = store.stat(pattern)  # a name with brackets is itself before it is a glob

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from urllib.parse import unquote
 
 from tfxio_lite.storage.files import LocalStore, Store
@@ -43,6 +44,12 @@ class Router:
             raise FileNotFoundError(errno.ENOENT, reason, show_path(pattern))
         # Workers and later reads may run in another folder.
         return os.path.join(os.getcwd(), os.path.expanduser(pattern))
+
+    def spell(self, path: str) -> str:
+        """Returns how a user writes a path from `add`, so that `add` makes the same path of it."""
+        if self._store or not is_url(path) or parse_url(path).is_http:
+            return path
+        return re.sub("%(?=[0-9A-Fa-f]{2})", "%25", path)
 
     def get_store(self, pattern: str) -> Store:
         """Returns the store that holds a path from `add`, or one below it."""

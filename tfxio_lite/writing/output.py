@@ -48,17 +48,29 @@ class Written:
 
 @dataclass(frozen=True)
 class Output:
-    """The folder that a job writes, as one run of that job sees it."""
+    """The folder that a job writes, as one run of that job sees it.
+
+    Attributes:
+        store: What holds the folder.
+        folder: Its path on the store.
+        spelled_folder: Its path as `open` takes it, which in a URL has escapes.
+        job: The name of this run.
+    """
 
     store: Store
     folder: str
+    spelled_folder: str
     job: str = field(default_factory=journals.make_job_name)
 
     @staticmethod
     def at(target: FileSet, store: Store | None = None) -> "Output":
         """Returns the output at the one path of `target`, on `store` if one is given."""
         (folder,) = target.patterns
-        return Output(store or target.get_store(folder), folder.rstrip("/"))
+        path = folder.rstrip("/")
+        return Output(store or target.get_store(folder), path, target.spell(path))
+
+    def for_new_job(self) -> "Output":
+        return Output(self.store, self.folder, self.spelled_folder)
 
     # Staged files and the journal.
 
@@ -100,7 +112,7 @@ class Output:
     def find_whole_files(self, journal: Journal) -> list[StagedFile]:
         """Returns an earlier job's files of rows, as far as the first that is lost or cut."""
         whole = []
-        for file, path in zip(journal.files, self._describe(journal).files, strict=True):
+        for file, path in zip(journal.files, _list_final_paths(self.folder, journal), strict=True):
             is_staged = self._is_whole(self.get_staged_path(file.name), file)
             is_found = is_staged or (journal.renaming and self._is_whole(path, file))
             if not file.rows or not is_found:
@@ -155,7 +167,7 @@ class Output:
         if not earlier.renaming:
             return
         self._mark_unfinished()
-        paths = dict(zip(earlier.files, self._describe(earlier).files, strict=True))
+        paths = dict(zip(earlier.files, _list_final_paths(self.folder, earlier), strict=True))
         for file in journal.files:
             staged = self.get_staged_path(file.name)
             if file in paths and not self._is_whole(staged, file):
@@ -196,8 +208,7 @@ class Output:
             self._remove_data_set()
             journal.renaming = True
             self._save_header(journal)
-        written = self._describe(journal)
-        files = dict(zip(written.files, journal.files, strict=True))
+        files = dict(zip(_list_final_paths(self.folder, journal), journal.files, strict=True))
         for path, file in files.items():
             self.check_claim()
             if self.store.stat(self.get_staged_path(file.name)):
@@ -211,7 +222,8 @@ class Output:
         failures = sidecar.try_to_save_counts(counts)
         self.check_claim()
         self.store.remove(join_path(self.folder, UNFINISHED))
-        return written, failures
+        num_rows = sum(file.rows for file in journal.files)
+        return Written(_list_final_paths(self.spelled_folder, journal), num_rows), failures
 
     def _remove_data_set(self) -> None:
         """Removes all old files before any rename, so that none can pass for a lost new one."""
@@ -235,13 +247,6 @@ class Output:
     def _save_header(self, journal: Journal) -> None:
         self.check_claim()
         journals.save_header(self.store, self._staging, journal)
-
-    def _describe(self, journal: Journal) -> Written:
-        """Returns the final paths and the row count of the journal's files."""
-        count = len(journal.files)
-        names = (f"part-{i:05}-of-{count:05}{journal.settings.suffix}" for i in range(count))
-        paths = tuple(join_path(self.folder, name) for name in names)
-        return Written(paths, sum(file.rows for file in journal.files))
 
     def _is_whole(self, path: str, file: StagedFile) -> bool:
         found = self.store.stat(path)
@@ -312,6 +317,12 @@ class Output:
                 errno.EEXIST, "this is a file, and the output is a folder", folder
             )
         return [child.name for child in self.store.children(folder)] if entry else []
+
+
+def _list_final_paths(folder: str, journal: Journal) -> tuple[str, ...]:
+    count = len(journal.files)
+    names = (f"part-{i:05}-of-{count:05}{journal.settings.suffix}" for i in range(count))
+    return tuple(join_path(folder, name) for name in names)
 
 
 def _make_lost_error(path: str) -> FileNotFoundError:

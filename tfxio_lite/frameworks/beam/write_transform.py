@@ -69,7 +69,7 @@ class Write(beam.PTransform):  # type: ignore[misc, name-defined]
         Raises:
             FileExistsError: The folder holds other files, or an output and `overwrite` is False.
         """
-        output = Output(self._output.store, self._output.folder)  # each use is another job
+        output = self._output.for_new_job()  # the transform may be used again
         settings = self._settings
         # Here and not on a worker, where a late repeat of it would clear staged files.
         with output.explain_full_disk():
