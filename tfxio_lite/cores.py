@@ -1,8 +1,8 @@
 """How many cores this process may use."""
 
-import loky
+import joblib
 
 
 def available_threads() -> int:
     """Returns the default for `num_threads`: the process's cores, within its container's quota."""
-    return int(loky.cpu_count())
+    return int(joblib.cpu_count())
