@@ -89,6 +89,7 @@ class Pool:
     def __init__(self, readers: int, decoders: int = 0) -> None:
         self.readers = Threads(readers, "tfxio-reader")
         self.decoders = Threads(decoders, "tfxio-worker")
+        self.was_closed_at_exit = False  # after which Python clears the modules that `close` needs
         _open_pools.add(self)
 
     @property
@@ -98,7 +99,7 @@ class Pool:
 
     def close(self) -> None:
         """Ends the threads, which closes the files that they were reading."""
-        if not self.is_forked:
+        if not (self.was_closed_at_exit or self.is_forked):
             self.decoders.stop()
             self.readers.stop()
             self.decoders.join()
@@ -112,6 +113,7 @@ def close_all() -> None:
     """A thread that is inside native code when the interpreter ends would abort the process."""
     for pool in list(_open_pools):
         pool.close()
+        pool.was_closed_at_exit = True
 
 
 @dataclass

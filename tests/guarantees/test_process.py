@@ -125,6 +125,24 @@ def test_a_child_that_is_forked_in_the_middle_of_a_read_can_read(tmp_path, forma
     assert run_python(program, write(tmp_path / "a", format, range(5000))) == "done\n"
 
 
+@pytest.mark.parametrize("format", ["gzip", "parquet"])
+def test_a_program_that_still_holds_its_reads_ends_in_silence(tmp_path, format):
+    program = """
+        import os, sys
+        import tfxio_lite as tl
+
+        os.dup2(1, 2)
+        io = tl.open(sys.argv[1], schema="infer")
+        loader = io.Loader(batch_size=1000)
+        print(len(list(loader)))
+        begun = [iter(io.Loader(batch_size=8)), io.NumpyBatches(batch_size=8), io.RecordBatches()]
+        for batches in begun:
+            next(batches)
+        sys.kept = list(sys.modules.values())  # as PyTorch does, so that Python must clear them
+    """
+    assert run_python(program, write(tmp_path / "a", format, range(5000))) == "5\n"
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_threads_share_one_source_under_stress(tmp_path, format):
     for part in range(5):
