@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from importlib import metadata
@@ -19,15 +20,19 @@ _PACKAGES = (
     "pyarrow",
     "tensorflow",
     "tfx-bsl",
+    "tensorflow-transform",
+    "apache-beam",
     "polars",
+    "datasets",
+    "grain",
     "torch",
     "tensorflow-datasets",
     "ray",
     "tfx",
 )
 _CHARTS = {
-    "training/dataset": "Against tuned tf.data",
-    "formats/records": "Against tfx-bsl",
+    "Against tuned tf.data": ("training/dataset", "training/features", "training/crops"),
+    "Against tfx-bsl": ("formats/records",),
 }
 _LEFT_ALIGNED = {"Data", "Files", "Ours", "Against"}
 
@@ -62,7 +67,11 @@ def write_page(folder: Path, scale: float) -> None:
         ]
 
     folder.mkdir(parents=True, exist_ok=True)
-    charts = {title: select(group) for group, title in _CHARTS.items() if select(group)}
+    charts = {
+        title: table
+        for title, groups in _CHARTS.items()
+        if (table := [row for group in groups for row in select(group)])
+    }
     if charts:
         _draw_chart(charts, folder / "performance.png")
     template = jinja2.Template(_TEMPLATE.read_text(), trim_blocks=True, keep_trailing_newline=True)
@@ -88,7 +97,13 @@ def _describe_software() -> str:
     installed = {each.name.lower().replace("_", "-") for each in metadata.distributions()}
     versions = [f"{name} {metadata.version(name)}" for name in _PACKAGES if name in installed]
     system = f"{platform.system()} on {platform.machine()}, Python {platform.python_version()}"
-    return ", ".join([system, *versions])
+    return ", ".join([*_describe_hardware(), system, *versions])
+
+
+def _describe_hardware() -> list[str]:
+    models = re.findall(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return [*models[:1], f"{memory / 2**30:.0f} GiB"]
 
 
 def _format_cell(cell: str | int | float) -> str:
@@ -107,11 +122,14 @@ def _tabulate_machines(results: Iterable[dict[str, Any]]) -> list[tuple[str, int
 def _draw_chart(charts: dict[str, Table], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
     (panels,) = figure.subplots(1, len(charts), squeeze=False)
     for axes, (title, table) in zip(panels, charts.items(), strict=True):
-        labels = [f"{row['Ours']}, {row['Data']}".replace("`", "") for row in table]
-        axes.barh(labels, [float(str(row["Speed"]).removesuffix("x")) for row in table])
+        speeds = defaultdict(list)
+        for row in table:
+            label = f"{row['Ours']}, {row['Data']}".replace("`", "")
+            speeds[label].append(float(str(row["Speed"]).removesuffix("x")))
+        axes.barh(list(speeds), [min(each) for each in speeds.values()])  # against the best peer
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set(title=title, xlabel="times as fast, over a whole pass", axisbelow=True)
         axes.grid(axis="x", alpha=0.4)
