@@ -2,7 +2,7 @@
 #
 #   make demo                         train a small model
 #   make test [TORCH=1] [ARGS=...]    run the tests; TORCH=1 adds PyTorch, JAX and trainers
-#   make slow [TORCH=1] [ARGS=...]    run the rest: kills, leaks, several workers, larger examples
+#   make slow [TORCH=1] [ARGS=...]    run the rest: long sweeps, kills, leaks, several workers
 #   make lint                         check style, types, imports and compiler warnings
 #   make docs                         build the manual into build/site
 #   make bench [ARGS=...]             run the benchmarks; see benchmarks/README.md

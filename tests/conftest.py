@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import shutil
@@ -27,6 +28,11 @@ def pytest_configure(config):
     folder = tempfile.mkdtemp(prefix="tfxio-cache-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ["XDG_CACHE_HOME"] = folder
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the objects of TensorFlow and of the other imports."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

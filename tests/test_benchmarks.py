@@ -30,6 +30,7 @@ def run_benchmarks(*arguments):
     return run_python(program, *arguments, "--scale", 0.001, "--repeats", 1)
 
 
+@pytest.mark.slow
 def test_the_page_shows_what_several_runs_measured_and_nothing_else(tmp_path):
     output = run_benchmarks("training", "threads/gzip")
     assert "training is left out, as it needs tensorflow" in output

@@ -141,6 +141,7 @@ def test_python_blocks_run(page, folder, run_block, request):
         pytest.skip(f"some sections need {sorted(missing)}: make test TORCH=1, or make tfx")
 
 
+@pytest.mark.slow
 @pages(lambda page: any(command.startswith("tfxio ") for command in commands(page)))
 def test_commands_run(page, folder):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

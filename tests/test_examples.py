@@ -16,6 +16,7 @@ def run(name, *arguments):
     return result.stdout
 
 
+@pytest.mark.slow
 def test_quickstart_reads_batches_and_its_loss_falls():
     output = run("quickstart.py")
     assert output.count("RecordBatch of 2048 rows") == 2

@@ -67,6 +67,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("day", [0, 9])
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("format", FORMATS)

@@ -55,6 +55,7 @@ FILTERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", [1, 40])
 @pytest.mark.parametrize("name", FILTERS)
 def test_a_large_set_gives_what_pyarrow_does(tmp_path, name, group):

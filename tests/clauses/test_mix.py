@@ -47,6 +47,7 @@ def test_an_epoch_has_every_row_and_small_sources_repeat_evenly(sources):
     assert {five_epochs[i] for i in range(1000, 1150)} == {6}
 
 
+@pytest.mark.slow
 def test_every_promise_holds(sources):
     check_tfxio(tl.mix(sources, WEIGHTS))
     check_tfxio(tl.mix(sources, [1, 1, 7]).WithOrigin().Split({"a": 9, "b": 1})["a"], frameworks=[])

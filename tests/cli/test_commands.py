@@ -186,6 +186,7 @@ runpy.run_module("tfxio_lite", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux's count of reads")
 @pytest.mark.parametrize("format", ["tfrecord", "gz", "csv", "avro", "parquet"])
 def test_head_reads_only_the_start(tmp_path, format):
@@ -244,6 +245,7 @@ def test_data_is_text_and_binary_is_abbreviated(tmp_path):
         assert tfxio(*arguments, path).replace("\n", "").isprintable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["head", "-n100"], ["stats"], ["count"], ["head", "--json"]])
 def test_a_closed_pipe_is_quiet(data, arguments):
     reading, writing = os.pipe()

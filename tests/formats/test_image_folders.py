@@ -164,6 +164,7 @@ def test_a_mix_keeps_each_folders_labels(tmp_path):
     assert read_labels(mixed) == {"x/1.jpg": 0, "y/1.jpg": 1, "y/2.jpg": 1, "y/3.jpg": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("each", [5, 550])
 def test_every_way_of_reading_agrees(tmp_path, each):
     io = tl.open(make_sorted(tmp_path, 2, each))
@@ -172,6 +173,7 @@ def test_every_way_of_reading_agrees(tmp_path, each):
     assert read_labels(pickle.loads(pickle.dumps(io))) == read_labels(io)
 
 
+@pytest.mark.slow
 def test_a_remote_folder_is_read_once_an_epoch(tmp_path):
     opened = []
 

@@ -92,6 +92,7 @@ def records(draw):
     return example(**features)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", GROUPS)
 @settings(max_examples=12, deadline=None, suppress_health_check=list(HealthCheck))
 @given(payloads=st.lists(records(), min_size=1, max_size=8))
@@ -191,6 +192,7 @@ def test_a_graph_decoder_serves_the_chosen_tensors(tmp_path):
     assert to_plain_batch(served) == to_plain_batch(read_all(io))
 
 
+@pytest.mark.slow
 def test_a_saved_model_holds_its_vocabularies_without_tracking_them(tmp_path):
     tensors = {name: tl.dense("x", [], ops=[ops.vocabulary(list(name))]) for name in ("ab", "ba")}
     decode = open_columns(tensors, x=["a"]).DecodeFunction()

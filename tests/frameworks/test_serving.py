@@ -314,6 +314,7 @@ def test_csv_is_served_from_examples_but_its_lines_are_not(tmp_path):
         io.WithTensors({"line": tl.dense("line")}).DecodeFunction()
 
 
+@pytest.mark.slow
 def test_a_saved_model_serves_without_the_library(tmp_path):
     io = tl.TFSequenceExampleBeamRecord("memory", schema=SCHEMA)
     names = ["dense", "sparse", "steps"]

@@ -139,6 +139,7 @@ def test_an_inferred_schema_loads(steps, tmp_path):
     assert schema_utils.schema_as_feature_spec(tl.open(path).InferSchema()).feature_spec == expected
 
 
+@pytest.mark.slow
 def test_example_pipeline(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples/transform_pipeline.py"))["main"]()
     output = capsys.readouterr().out

@@ -53,6 +53,7 @@ def test_every_cut_of_a_tfrecord_file_is_an_error_but_between_plain_records(tmp_
     assert read == (between if name == "plain" else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_every_changed_byte_of_a_tfrecord_file_is_an_error_or_harmless(tmp_path, name):
     whole = outcome(tmp_path / "f", FILES[name])

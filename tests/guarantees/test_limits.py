@@ -49,6 +49,7 @@ def zeros_gzipped(gigabytes):
     return gzip.compress(bytes(2**24)) * 64 * gigabytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [2**30 + 1, 2**40, 2**64 - 1])
 def test_a_record_that_would_inflate_past_the_limit(tmp_path, length):
     (tmp_path / "f").write_bytes(gzip.compress(header(length)) + zeros_gzipped(4))
@@ -61,6 +62,7 @@ def test_a_large_length_takes_no_memory_before_its_bytes_come(tmp_path):
         assert "truncated" in refusal(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_a_csv_row_or_an_avro_block_that_would_inflate_past_the_limit(tmp_path):
     (tmp_path / "f.csv").write_bytes(gzip.compress(b'a,b\n1,"') + gzip.compress(b"x" * 2**24) * 256)
     with (tmp_path / "f.avro").open("wb") as stream:
@@ -97,6 +99,7 @@ def test_deep_nesting(tmp_path):
     assert "max_depth" in refusal(tmp_path / "table", "read(max_depth=3)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("feature", "cause"),
     [
@@ -124,6 +127,7 @@ def test_a_deep_schema_in_memory(tmp_path):
 LARGE_FIXED = {"type": "fixed", "name": "blob", "size": 2**24}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("type_", "rows"),
     [
@@ -217,6 +221,7 @@ for options in {}, {"shuffle": True}, {"num_threads": 8}:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["tfrecord", "parquet"])
 @pytest.mark.parametrize("count", [300, pytest.param(20_000, marks=pytest.mark.heavy)])
 def test_many_small_files_with_few_descriptors(tmp_path, format, count):

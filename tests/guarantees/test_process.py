@@ -104,6 +104,7 @@ def test_no_permission_names_the_file_or_folder():
         assert run_python(program, root).split() == [f"{root}/file/b", f"{root}/folder/b"]
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("format", ["gzip", "parquet"])
 def test_a_child_that_is_forked_in_the_middle_of_a_read_can_read(tmp_path, format):

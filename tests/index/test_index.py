@@ -37,6 +37,7 @@ def measure_share_read(folder, read):
     return (count_bytes_read() - before) / sum(path.stat().st_size for path in folder.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "num_files", "is_split"),
     [
@@ -62,6 +63,7 @@ def test_a_later_run_of_one_rank_reads_little(tmp_path, layout, num_files, is_sp
     assert epochs[0] == epochs[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["tfrecord.gz", "csv.gz"])
 @pytest.mark.parametrize("output", ["NumpyBatches", "TFDataset"])
 def test_many_compressed_files_are_not_counted_before_the_first_batch(tmp_path, layout, output):

@@ -86,6 +86,7 @@ def test_each_epoch_holds_every_row_once_in_whole_batches(source, form, sizes, o
     assert batches_of(io, **options, drop_final_batch=True) == batches[: len(ids) // size]
 
 
+@pytest.mark.slow
 @every_form
 @seeded
 @given(sizes=file_sizes, options=reads)
@@ -96,6 +97,7 @@ def test_order_ignores_threads_and_known_counts(source, form, sizes, options):
     assert ids_of(counted, **other) == ids_of(source(form, sizes), **options)
 
 
+@pytest.mark.slow
 @every_form
 @seeded
 @given(sizes=file_sizes, options=reads, count=st.integers(2, 6))
@@ -111,6 +113,7 @@ def test_shards_hold_every_row_even_without_a_shared_seed(source, form, sizes, o
     assert sum(len(set(shard)) for shard in shards) == sum(sizes)
 
 
+@pytest.mark.slow
 @every_form
 @seeded
 @given(sizes=file_sizes, options=reads, count=st.integers(2, 6))
@@ -124,6 +127,7 @@ def test_shards_that_drop_the_final_batch_are_equally_long(source, form, sizes, 
     assert sum(map(len, owned)) == len(set().union(*owned))
 
 
+@pytest.mark.slow
 @every_form
 @settings(seeded, max_examples=40)
 @given(sizes=file_sizes, options=reads, count=st.integers(1, 3), data=st.data())

@@ -44,6 +44,7 @@ def count_classes(ids, num_classes):
     return len({i * num_classes // ROWS for i in ids})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "files",
     [

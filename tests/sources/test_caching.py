@@ -77,6 +77,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 def test_steps_before_and_after_a_cache_give_the_same_rows(io, folder):
     for first in "nothing", "filter", "no rows", "function", "replace":
         for name, later in CHANGES.items():
@@ -287,6 +288,7 @@ assert io.NumRows() == 3000
 """
 
 
+@pytest.mark.slow
 def test_processes_build_once_and_leave_no_litter(path, folder):
     def run(*modes):
         command = [sys.executable, "-c", PROGRAM, path, folder]
