@@ -28,7 +28,9 @@ class TarStream:
     def list_members(self, stop: int | None) -> Iterator[tarfile.TarInfo]:
         """Yields each member that starts before `stop`. A `read` then gives its content."""
         archive = tarfile.TarFile(fileobj=self, encoding="utf-8")  # type: ignore[arg-type]
-        while member := archive.next():
+        # It has read the first header. If that was the end, Python 3.10 would seek back for more.
+        is_empty = not archive.members  # type: ignore[attr-defined]
+        while not is_empty and (member := archive.next()):
             archive.members.clear()  # type: ignore[attr-defined]  # or it would keep them all
             yield member
             if stop is not None and archive.offset >= stop:
