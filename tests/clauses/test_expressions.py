@@ -66,8 +66,8 @@ def test_a_number_past_the_columns_is_an_error(io):
 
 
 def test_numbers_reach_into_a_struct(tmp_path):
-    table = pa.table({"id": range(4), "user": [{"n": 0, "age": i} for i in range(4)]})
-    pq.write_table(table, tmp_path / "f")
+    users = pa.StructArray.from_arrays([[0] * 4, range(4)], ["n", "age"])
+    pq.write_table(pa.table({"id": range(4), "user": users}), tmp_path / "f")
     for path in (1, 1), ("user", 1), (1, "age"):
         filtered = tl.open(tmp_path).Filter(pc.field(*path) > 1)
         assert ids(filtered) == [2, 3] and filtered.NumRows() == 2

@@ -112,6 +112,9 @@ def test_folders_outside_a_large_set_play_no_part(tmp_path):
     assert ids(tl.open(tmp_path).Filter(~day.isin(np.arange(2, 2000)))) == [1]
 
 
+@pytest.mark.skipif(
+    not hasattr(pa.MemoryPool, "total_bytes_allocated"), reason="this pyarrow does not count them"
+)
 def test_arrow_is_not_given_the_set_for_each_chunk(tmp_path):
     io = write_rows(tmp_path, "parquet", group=10).Filter(~pc.field("id").isin(range(2, 200_000)))
     pool = pa.default_memory_pool()

@@ -90,8 +90,8 @@ def test_a_statistic_that_is_too_short_gives_no_bounds(tmp_path, type_, kept_byt
     bounds = extend(ParquetFormat()).find_bounds(Fragment(file), [sound])
     assert bounds == {sound: Bounds(pa.scalar(5), pa.scalar(8))}
     try:
-        assert extend(ParquetFormat()).find_bounds(Fragment(file), ["x"]) == {}
         assert tl.open(path).Filter(x > 3).NumRows() == 1
+        assert extend(ParquetFormat()).find_bounds(Fragment(file), ["x"]) == {}
     except tl.DataError as error:  # some releases of pyarrow refuse the column, or its metadata
         assert error.file == str(path)
 

@@ -47,7 +47,7 @@ def train_on_two_workers(rank):
 
         def train_step(self, batch):
             tf.numpy_function(lambda ids: steps.append(ids.tolist()), [batch[0]["id"]], [])
-            return {}  # Keras cannot average a scalar over workers
+            return {"any": tf.zeros([1])}  # Keras cannot average a scalar over workers
 
     def fit(dataset):
         steps.clear()

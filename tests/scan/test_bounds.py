@@ -113,7 +113,8 @@ def test_a_small_buffer_on_parquet_takes_little_memory(tmp_path, output):
     table = pa.table({"id": range(20_000), "pad": column.cast(pa.binary())})
     pq.write_table(table, tmp_path / "rows" / "0.parquet", row_group_size=5000)
     rows, megabytes = measure(output, 2**23, 256, link_copies(tmp_path / "rows", 30))
-    assert rows == 600_000 and megabytes < 200
+    reads_whole_chunks = pa.__version__.startswith("18.")
+    assert rows == 600_000 and megabytes < (240 if reads_whole_chunks else 200)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tfxio_lite as tl
@@ -180,6 +180,7 @@ def test_each_row_comes_once_from_any_shard_and_position(
     size = (lambda i: 3000 if i % 400 > 300 else 4) if is_skewed else 700
     folder = write_files(tmp_path_factory.mktemp("rows"), layout, count_up([*sizes, 1]), size)
     expected = [i for i in range(sum(sizes) + 1) if i % 3 != 1 or not is_filtered]
+    assume(output != "Loader" or len(expected) >= num_shards)  # it refuses fewer rows than ranks
 
     def read(shard, **more):
         io = open_files(folder)

@@ -269,15 +269,16 @@ def test_what_is_not_valid_fails_at_the_call(call, message):
 @pytest.mark.parametrize("channels", MODES)
 @pytest.mark.parametrize("crop", [None, "random"])
 def test_serving_and_the_adapter_give_the_center_and_no_flip(crop, channels):
-    pytest.importorskip("tensorflow")
-    files = list(FILES.values())
+    tf = pytest.importorskip("tensorflow")
+    names = [name for name in FILES if name != "webp" or hasattr(tf.io, "decode_webp")]
+    files = [FILES[name] for name in names]
     options = {"size": (24, 20), "channels": channels, "channels_first": True, "dtype": "float32"}
     expected = make(tl.image("x", crop=crop and "center", **options), x=files)
     io = open_columns({"t": tl.image("x", crop=crop, flip=True, **options)}, x=files)
     np.testing.assert_array_equal(io.TensorAdapter().ToNumpy({"x": files})["t"], expected)
     served = io.DecodeFunction()([example(x=data) for data in files])["t"].numpy()
     means = abs(served - expected).mean(axis=(1, 2, 3))
-    assert {name: mean for name, mean in zip(FILES, means, strict=True) if mean > 2} == {}
+    assert {name: mean for name, mean in zip(names, means, strict=True) if mean > 2} == {}
 
 
 def test_frames_and_stored_sizes_are_served():
