@@ -79,7 +79,7 @@ def read_in_core(path, name) -> pa.RecordBatch | None:
 )
 def test_strings_equal_pyarrows(tmp_path, options, is_usual):
     path = tmp_path / "data.parquet"
-    pq.write_table(make_table(), path, **options)
+    pq.write_table(make_table(), path, **{"data_page_version": "1.0", **options})
     assert_reads_as_pyarrow(path)
     for name in "even", "some_null", "required":
         assert (read_in_core(path, name) is not None) == is_usual
