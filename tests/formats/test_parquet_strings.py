@@ -73,13 +73,13 @@ def read_in_core(path, name) -> pa.RecordBatch | None:
         ({"data_page_size": 100, "write_batch_size": 333, "version": "1.0"}, True),
         ({"write_statistics": False, "store_schema": False}, True),
         ({"compression": "gzip"}, False),
-        ({"data_page_version": "2.0"}, False),
         ({"dictionary_pagesize_limit": 4000, "write_batch_size": 100}, False),
     ],
 )
-def test_strings_equal_pyarrows(tmp_path, options, is_usual):
+@pytest.mark.parametrize("pages", ["1.0", "2.0"])
+def test_strings_equal_pyarrows(tmp_path, options, is_usual, pages):
     path = tmp_path / "data.parquet"
-    pq.write_table(make_table(), path, **{"data_page_version": "1.0", **options})
+    pq.write_table(make_table(), path, data_page_version=pages, **options)
     assert_reads_as_pyarrow(path)
     for name in "even", "some_null", "required":
         assert (read_in_core(path, name) is not None) == is_usual
@@ -134,10 +134,13 @@ def test_the_few_rows_that_a_filter_keeps_do_not_hold_a_dictionary(tmp_path):
     ],
 )
 @pytest.mark.parametrize("bit", [1, 2, 16, 128])
-def test_the_core_takes_a_damaged_page_only_if_pyarrow_does(tmp_path, options, bit):
+@pytest.mark.parametrize("pages", ["1.0", "2.0"])
+def test_the_core_takes_a_damaged_page_only_if_pyarrow_does(tmp_path, options, bit, pages):
     path = tmp_path / "data.parquet"
-    values = ["ab", None, "c", "ab", "def"] * 4 + ["c"] * 30 + [None] * 20
-    pq.write_table(pa.table({"x": values}), path, **options)
+    # The repeats make the indices shrink, or a page of version 2 would be left uncompressed.
+    values = ["ab", None, "c", "ab", "def"] * 100 + ["c"] * 30 + [None] * 20
+    pq.write_table(pa.table({"x": values}), path, data_page_version=pages, **options)
+    assert read_in_core(path, "x")["x"].to_pylist() == values
     data, footer = path.read_bytes(), pq.read_metadata(path)
     num_refused = 0
     for at in range(4, 4 + footer.row_group(0).column(0).total_compressed_size):

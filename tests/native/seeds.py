@@ -97,11 +97,18 @@ def make_avro_seed(types: list[int], rows: list[bytes]) -> bytes:
     return b"".join(bytes([len(record)]) + record for record in (bytes(types), block, block))
 
 
-def parquet_column(values, nullable):
+def parquet_column(values, nullable, pages):
     """Returns the uncompressed pages of a column of strings."""
     table = pa.table({"x": values}, pa.schema([pa.field("x", pa.string(), nullable)]))
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="none", data_page_size=1, write_batch_size=32)
+    pq.write_table(
+        table,
+        sink,
+        compression="none",
+        data_page_version=pages,
+        data_page_size=1,
+        write_batch_size=32,
+    )
     data = sink.getvalue()
     column = pq.read_metadata(pa.BufferReader(data)).row_group(0).column(0)
     return data.slice(column.dictionary_page_offset, column.total_compressed_size).to_pybytes()
@@ -110,6 +117,8 @@ def parquet_column(values, nullable):
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     sized = [bytes([len(record)]) + record for record in RECORDS]
+    with_nulls = ["a", None, "", LONG, "12345678"] * 8 + [None] * 20 + ["a"] * 20
+    without_nulls = [f"{number % 19:04}" for number in range(50)]
     seeds = [
         *sized,
         b"".join(sized),
@@ -120,8 +129,8 @@ def main(folder):
         b"".join(map(frame, RECORDS)),
         frame(b"a") + b"gap" + frame(b"b") + header(2**64 - 1) + bytes(8),
         *(make_avro_seed(types, rows) for types, rows in AVRO),
-        parquet_column(["a", None, "", LONG, "12345678"] * 8 + [None] * 20 + ["a"] * 20, True),
-        parquet_column([f"{number % 19:04}" for number in range(50)], False),
+        *(parquet_column(with_nulls, True, pages) for pages in ("1.0", "2.0")),
+        *(parquet_column(without_nulls, False, pages) for pages in ("1.0", "2.0")),
         *(bytes([len(record)]) + record for record in LISTS),
         b"".join(bytes([len(record)]) + record for record in LISTS * 2),
     ]

@@ -76,6 +76,8 @@ class ParquetPage:
     start: int
     stop: int
     inflated_bytes: int
+    level_bytes: int
+    is_compressed: bool
     crc: int | None
 
 def find_parquet_pages(column: _Bytes, /) -> list[ParquetPage] | None: ...

@@ -19,6 +19,8 @@ void BindParquet(nb::module_& m) {
       .def_ro("start", &ParquetPage::start)
       .def_ro("stop", &ParquetPage::stop)
       .def_ro("inflated_bytes", &ParquetPage::inflated_bytes)
+      .def_ro("level_bytes", &ParquetPage::level_bytes)
+      .def_ro("is_compressed", &ParquetPage::is_compressed)
       .def_ro("crc", &ParquetPage::crc);
 
   m.def("find_parquet_pages", [](const Bytes& column) { return FindParquetPages(View(column)); });

@@ -44,14 +44,17 @@ class ByteReader {
 
 // The numbers from parquet.thrift. Fields of a PageHeader:
 constexpr size_t kPageType = 1, kInflatedBytes = 2, kStoredBytes = 3, kCrc = 4;
-constexpr size_t kDataHeader = 5, kDictionaryHeader = 7;
+constexpr size_t kDataHeader = 5, kDictionaryHeader = 7, kDataHeaderV2 = 8;
 // Fields of the header within it:
 constexpr size_t kNumValues = 1, kEncoding = 2, kDefinitionEncoding = 3, kRepetitionEncoding = 4;
+// Those that follow kNumValues in a data page of version 2:
+constexpr size_t kNumNulls = 2, kNumRows = 3, kEncodingV2 = 4;
+constexpr size_t kDefinitionBytes = 5, kRepetitionBytes = 6, kIsCompressed = 7;
 // Types of pages, and encodings:
-constexpr size_t kDataPage = 0, kDictionaryPage = 2;
+constexpr size_t kDataPage = 0, kDictionaryPage = 2, kDataPageV2 = 3;
 constexpr size_t kPlain = 0, kPlainDictionary = 2, kRuns = 3, kBitPacked = 4, kRunsDictionary = 8;
 
-// A struct in Thrift's compact protocol. It keeps only int32 fields and structs.
+// A struct in Thrift's compact protocol. It keeps only booleans, int32 fields and structs.
 class ThriftStruct {
  public:
   explicit ThriftStruct(ByteReader& reader, int depth = 0) {
@@ -65,8 +68,8 @@ class ThriftStruct {
       field += increase;
       Require(increase && field < numbers_.size());
       switch (start & 15) {
-        case kTrue:
-        case kFalse: break;
+        case kTrue: break;
+        case kFalse: is_false_[field] = true; break;
         case kInt32: numbers_[field] = DecodeZigzag(reader.TakeVarint()); break;
         case kInt64: reader.TakeVarint(); break;  // a count of a page's values, so it is short
         case kBytes: reader.Take(reader.TakeVarint()); break;
@@ -81,6 +84,7 @@ class ThriftStruct {
   }
 
   std::optional<uint32_t> FindBits(size_t field) const { return numbers_[field]; }
+  bool IsFalse(size_t field) const { return is_false_[field]; }
 
   // The field must be there, and not be negative.
   size_t Get(size_t field) const {
@@ -99,24 +103,53 @@ class ThriftStruct {
   static uint32_t DecodeZigzag(uint32_t bits) { return bits & 1 ? ~(bits >> 1) : bits >> 1; }
 
   std::array<std::optional<uint32_t>, 16> numbers_;
+  std::array<bool, 16> is_false_{};
   std::unique_ptr<ThriftStruct> child_;  // no struct of a page's header has two
   size_t child_field_ = 0;
 };
 
-ParquetPage TakePage(ByteReader& reader, size_t column_bytes, bool is_dictionary) {
+void ReadDictionaryHeader(const ThriftStruct& header, ParquetPage& page) {
+  Require(header.Get(kEncoding) == kPlain || header.Get(kEncoding) == kPlainDictionary);
+  page.num_values = header.Get(kNumValues);
+}
+
+bool IndexesDictionary(size_t encoding) {
+  return encoding == kRunsDictionary || encoding == kPlainDictionary;
+}
+
+void ReadDataHeader(const ThriftStruct& header, ParquetPage& page) {
+  Require(IndexesDictionary(header.Get(kEncoding)) && header.Get(kDefinitionEncoding) == kRuns);
+  const size_t unused = header.Get(kRepetitionEncoding);
+  Require(unused == kRuns || unused == kBitPacked);
+  page.num_values = header.Get(kNumValues);
+}
+
+void ReadDataHeaderV2(const ThriftStruct& header, ParquetPage& page) {
+  Require(IndexesDictionary(header.Get(kEncodingV2)) && !header.Get(kRepetitionBytes));
+  page.num_values = header.Get(kNumValues);
+  page.num_nulls = header.Get(kNumNulls);
+  page.level_bytes = header.Get(kDefinitionBytes);
+  page.is_compressed = !header.IsFalse(kIsCompressed);
+  Require(header.Get(kNumRows) == page.num_values);
+  Require(page.level_bytes <= std::min(page.stop - page.start, page.inflated_bytes));
+}
+
+ParquetPage TakePage(ByteReader& reader, size_t column_bytes, bool is_first) {
   const ThriftStruct header(reader);
-  Require(header.Get(kPageType) == (is_dictionary ? kDictionaryPage : kDataPage));
-  const ThriftStruct& inner = header.GetStruct(is_dictionary ? kDictionaryHeader : kDataHeader);
-  const size_t encoding = inner.Get(kEncoding);
-  Require(encoding == kPlainDictionary || encoding == (is_dictionary ? kPlain : kRunsDictionary));
-  if (!is_dictionary) {
-    Require(inner.Get(kDefinitionEncoding) == kRuns);
-    const size_t unused = inner.Get(kRepetitionEncoding);
-    Require(unused == kRuns || unused == kBitPacked);
+  ParquetPage page;
+  page.start = column_bytes - reader.size();
+  page.stop = page.start + reader.Take(header.Get(kStoredBytes)).size;
+  page.inflated_bytes = header.Get(kInflatedBytes);
+  page.crc = header.FindBits(kCrc);
+  const size_t type = header.Get(kPageType);
+  Require(is_first == (type == kDictionaryPage));
+  switch (type) {
+    case kDictionaryPage: ReadDictionaryHeader(header.GetStruct(kDictionaryHeader), page); break;
+    case kDataPage: ReadDataHeader(header.GetStruct(kDataHeader), page); break;
+    case kDataPageV2: ReadDataHeaderV2(header.GetStruct(kDataHeaderV2), page); break;
+    default: throw Unreadable{};
   }
-  const size_t start = column_bytes - reader.size();
-  const size_t stop = start + reader.Take(header.Get(kStoredBytes)).size;
-  return {start, stop, header.Get(kInflatedBytes), inner.Get(kNumValues), header.FindBits(kCrc)};
+  return page;
 }
 
 // Writes the first `count` numbers of `width` bits. `readable` counts the bytes from `packed` on.
@@ -186,9 +219,18 @@ class StringDecoder {
     text_.Advance(size);
   }
 
-  void ReadData(ByteReader reader, size_t count) {
+  void ReadData(ByteReader reader, const ParquetPage& page) {
+    const size_t count = page.num_values;
     Require(count && count <= num_rows_ - row_);
-    const size_t num_valid = is_nullable_ ? ReadLevels(reader.TakeWithLength(), count) : count;
+    const bool is_version_2 = page.num_nulls.has_value();
+    size_t num_valid = count;
+    if (is_nullable_) {
+      const Span levels = is_version_2 ? reader.Take(page.level_bytes) : reader.TakeWithLength();
+      num_valid = ReadLevels(levels, count);
+    } else {
+      Require(!page.level_bytes);
+    }
+    Require(!is_version_2 || *page.num_nulls == count - num_valid);
     uint32_t* const indices = indices_.as<uint32_t>() + row_;
     const size_t width = reader.TakeByte();
     DecodeRuns(reader, width, num_entries_, num_valid, indices);
@@ -235,7 +277,7 @@ std::optional<std::vector<ParquetPage>> FindParquetPages(Span column) try {
   ByteReader reader(column);
   std::vector<ParquetPage> pages;
   while (reader.size()) {
-    pages.push_back(TakePage(reader, column.size, /*is_dictionary=*/pages.empty()));
+    pages.push_back(TakePage(reader, column.size, /*is_first=*/pages.empty()));
   }
   return pages;
 } catch (const Unreadable&) {
@@ -249,9 +291,7 @@ std::optional<ExportedBatch> DecodeParquetStrings(const std::vector<ParquetPage>
   StringDecoder decoder(num_rows, is_nullable);
   for (size_t i = 0; i < pages.size(); ++i) Require(bodies[i].size == pages[i].inflated_bytes);
   decoder.ReadDictionary(ByteReader(bodies[0]), pages[0].num_values);
-  for (size_t i = 1; i < pages.size(); ++i) {
-    decoder.ReadData(ByteReader(bodies[i]), pages[i].num_values);
-  }
+  for (size_t i = 1; i < pages.size(); ++i) decoder.ReadData(ByteReader(bodies[i]), pages[i]);
   return decoder.Finish();
 } catch (const Unreadable&) {
   return std::nullopt;

@@ -15,9 +15,14 @@ struct ParquetPage {
   size_t inflated_bytes = 0;
   size_t num_values = 0;        // with the nulls
   std::optional<uint32_t> crc;  // of the stored body
+
+  // A data page of version 2 has three more facts in its header.
+  std::optional<size_t> num_nulls;  // set for that version alone
+  size_t level_bytes = 0;           // they start the body, and are never compressed
+  bool is_compressed = true;        // whether the column's codec applies to the rest
 };
 
-// Returns a column's dictionary page and then its data pages, which must be of version 1.
+// Returns a column's dictionary page and then its data pages.
 std::optional<std::vector<ParquetPage>> FindParquetPages(Span column);
 
 // Returns a batch whose one column has int32 indices into strings with int32 offsets. `bodies` has

@@ -78,14 +78,17 @@ def _inflate(stored: memoryview, page: _core.ParquetPage, codec: str) -> memoryv
     """Returns a page's body, or None if it is damaged."""
     if page.crc is not None and zlib.crc32(stored) != page.crc:
         return None
-    if codec == "UNCOMPRESSED":
+    if codec == "UNCOMPRESSED" or not page.is_compressed:
         return stored
-    if codec == "SNAPPY" and _read_snappy_size(stored) != page.inflated_bytes:
+    levels, compressed = stored[: page.level_bytes], stored[page.level_bytes :]
+    size = page.inflated_bytes - page.level_bytes
+    if codec == "SNAPPY" and _read_snappy_size(compressed) != size:
         return None
     try:
-        return memoryview(pa.decompress(stored, page.inflated_bytes, codec)).cast("B")
+        values = memoryview(pa.decompress(compressed, size, codec)).cast("B")
     except (OSError, pa.ArrowException):
         return None
+    return memoryview(b"".join([levels, values])) if levels else values
 
 
 def _read_snappy_size(stored: memoryview) -> int:
