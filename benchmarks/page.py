@@ -39,10 +39,10 @@ _LEFT_ALIGNED = {"Data", "Files", "Ours", "Against"}
 
 def save_result(name: str, position: int, table: Table, scale: float) -> None:
     """`position` is the measurement's place in its suite, and so on the page."""
-    machine = {"cores": len(os.sched_getaffinity(0)), "software": _describe_software()}
+    where = {"cores": len(os.sched_getaffinity(0)), "machine": _describe_machine()}
     path = _find_folder(scale) / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"name": name, "position": position, "table": table} | machine))
+    path.write_text(json.dumps({"name": name, "position": position, "table": table} | where))
 
 
 def format_table(table: Table) -> str:
@@ -93,7 +93,8 @@ def _find_folder(scale: float) -> Path:
     return BUILD / "bench-results" / f"scale-{scale:g}"
 
 
-def _describe_software() -> str:
+def _describe_machine() -> str:
+    """Returns the hardware, the system and the versions of the packages that are measured."""
     installed = {each.name.lower().replace("_", "-") for each in metadata.distributions()}
     versions = [f"{name} {metadata.version(name)}" for name in _PACKAGES if name in installed]
     system = f"{platform.system()} on {platform.machine()}, Python {platform.python_version()}"
@@ -115,8 +116,8 @@ def _format_cell(cell: str | int | float) -> str:
 def _tabulate_machines(results: Iterable[dict[str, Any]]) -> list[tuple[str, int, str]]:
     suites = defaultdict(set)
     for result in results:
-        suites[result["cores"], result["software"]].add(result["name"].partition("/")[0])
-    return sorted((", ".join(sorted(names)), *machine) for machine, names in suites.items())
+        suites[result["cores"], result["machine"]].add(result["name"].partition("/")[0])
+    return sorted((", ".join(sorted(names)), *where) for where, names in suites.items())
 
 
 def _draw_chart(charts: dict[str, Table], path: Path) -> None:
