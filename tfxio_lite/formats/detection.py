@@ -63,6 +63,10 @@ _COMPANION_SUFFIXES = {
     *("pbtxt", "proto", "desc", "avsc", "crc", "md5", "sha1", "sha256", "lock", "dvc"),
 }
 _DOUBTFUL_SUFFIXES = {"txt", "log", "json"}  # these hold rows as often as not
+_NEVER_EMPTY = (
+    *(".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc"),
+    *(".tar", ".tgz", ".tar.gz"),
+)
 
 
 class _Content(NamedTuple):
@@ -90,6 +94,7 @@ class DataScreen:
     def __call__(self, matches: Sequence[Match]) -> list[File]:
         chosen = [self._choose(match) for match in matches]
         files = [file for own in chosen for file in own]
+        _refuse_emptied(files)
         sample = _identify_sample(files)
         for file, content in sample.items():
             if content.format == _POINTER:
@@ -150,6 +155,17 @@ def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None
     container = ArrayRecords() if name == _ARRAY_RECORD else None
     has_lists = any(first_records.has_sequences(file, limits, container) for file in first)
     return "sequence_example" if has_lists else "example"
+
+
+def _refuse_emptied(files: Sequence[File]) -> None:
+    """These formats have a header even without rows. Hive's empty files have no suffix."""
+    for file in files:
+        if not file.size and file.name.lower().endswith(_NEVER_EMPTY):
+            raise DataError(
+                "the file has no bytes, not even its format's header, so it was cut or is not "
+                "written yet; restore it, or choose the other files with a list or a glob",
+                file=file.path,
+            )
 
 
 def _find_common_format(sample: dict[File, _Content], spared: str | None = None) -> str:

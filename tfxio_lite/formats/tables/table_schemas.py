@@ -31,10 +31,6 @@ from tfxio_lite.storage.partitions import find_listed_values
 
 _NUMBER = re.compile(r"[a-f-]*\d[\da-f-]*")  # or a date, or a UUID
 _UNNAMED = re.compile(r"unnamed_\d+")  # a column that a CSV header gives no name
-_NEVER_EMPTY = (
-    *(".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc"),
-    *(".tar", ".tgz", ".tar.gz"),
-)
 
 
 def find_table_schema(
@@ -45,24 +41,12 @@ def find_table_schema(
     Args:
         declared: The Arrow form of the TFMD schema, if there is one.
     """
-    _refuse_emptied(files)
     files = [file for file in files if file.size]
     if declared is not None:
         return _complete_schema(declared, format, files, limits)
     fields = list(_read_distinct_fields(format, files, limits))
     _refuse_other_tables(files, dict(fields))
     return unify_file_schemas(fields)
-
-
-def _refuse_emptied(files: Sequence[File]) -> None:
-    """These formats have a header even without rows. Hive's empty files have no suffix."""
-    for file in files:
-        if not file.size and file.name.lower().endswith(_NEVER_EMPTY):
-            raise DataError(
-                "the file has no bytes, not even its format's header, so it was cut or is not "
-                "written yet; restore it, or choose the other files with a list or a glob",
-                file=file.path,
-            )
 
 
 def _read_distinct_fields(
