@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
+from tfxio_lite._native import _core
 from tfxio_lite.formats.parquet.parquet_format import ParquetFormat
 from tfxio_lite.formats.parquet.strings import read_strings
 from tfxio_lite.formats.tables.table_reader import TableReader
@@ -85,6 +86,19 @@ def test_strings_equal_pyarrows(tmp_path, options, is_usual, pages):
         assert (read_in_core(path, name) is not None) == is_usual
 
 
+@pytest.mark.parametrize("compression", ["snappy", "zstd"])
+@pytest.mark.parametrize("words", [["ab", None, "c", "ab", "def"], ["ab", "c", "", "def", "g"]])
+def test_compressed_pages_of_version_2(tmp_path, compression, words):
+    path, values = tmp_path / "data.parquet", words * 2000  # Arrow compresses only what shrinks
+    table = pa.table({"x": values}, pa.schema([pa.field("x", pa.string(), None in words)]))
+    options = {"data_page_size": 1, "write_batch_size": 2000, "write_page_checksum": True}
+    pq.write_table(table, path, data_page_version="2.0", compression=compression, **options)
+    size = pq.read_metadata(path).row_group(0).column(0).total_compressed_size
+    _, *pages = _core.find_parquet_pages(path.read_bytes()[4 : 4 + size])
+    assert len(pages) > 1 and all(page.is_compressed and page.crc for page in pages)
+    assert read_in_core(path, "x")["x"].to_pylist() == values
+
+
 @pytest.mark.parametrize("writer", ["polars", "duckdb"])
 def test_other_writers_strings_equal_pyarrows(tmp_path, writer):
     path, table = tmp_path / "data.parquet", make_table()
@@ -137,7 +151,6 @@ def test_the_few_rows_that_a_filter_keeps_do_not_hold_a_dictionary(tmp_path):
 @pytest.mark.parametrize("pages", ["1.0", "2.0"])
 def test_the_core_takes_a_damaged_page_only_if_pyarrow_does(tmp_path, options, bit, pages):
     path = tmp_path / "data.parquet"
-    # The repeats make the indices shrink, or a page of version 2 would be left uncompressed.
     values = ["ab", None, "c", "ab", "def"] * 100 + ["c"] * 30 + [None] * 20
     pq.write_table(pa.table({"x": values}), path, data_page_version=pages, **options)
     assert read_in_core(path, "x")["x"].to_pylist() == values

@@ -54,7 +54,8 @@ constexpr size_t kDefinitionBytes = 5, kRepetitionBytes = 6, kIsCompressed = 7;
 constexpr size_t kDataPage = 0, kDictionaryPage = 2, kDataPageV2 = 3;
 constexpr size_t kPlain = 0, kPlainDictionary = 2, kRuns = 3, kBitPacked = 4, kRunsDictionary = 8;
 
-// A struct in Thrift's compact protocol. It keeps only booleans, int32 fields and structs.
+// A struct in Thrift's compact protocol. It keeps int32 fields, structs, and which fields are
+// false.
 class ThriftStruct {
  public:
   explicit ThriftStruct(ByteReader& reader, int depth = 0) {
@@ -126,10 +127,11 @@ void ReadDataHeader(const ThriftStruct& header, ParquetPage& page) {
 
 void ReadDataHeaderV2(const ThriftStruct& header, ParquetPage& page) {
   Require(IndexesDictionary(header.Get(kEncodingV2)) && !header.Get(kRepetitionBytes));
+  page.is_version_2 = true;
   page.num_values = header.Get(kNumValues);
   page.num_nulls = header.Get(kNumNulls);
   page.level_bytes = header.Get(kDefinitionBytes);
-  page.is_compressed = !header.IsFalse(kIsCompressed);
+  page.is_compressed = !header.IsFalse(kIsCompressed);  // a missing field means true
   Require(header.Get(kNumRows) == page.num_values);
   Require(page.level_bytes <= std::min(page.stop - page.start, page.inflated_bytes));
 }
@@ -222,15 +224,15 @@ class StringDecoder {
   void ReadData(ByteReader reader, const ParquetPage& page) {
     const size_t count = page.num_values;
     Require(count && count <= num_rows_ - row_);
-    const bool is_version_2 = page.num_nulls.has_value();
     size_t num_valid = count;
     if (is_nullable_) {
-      const Span levels = is_version_2 ? reader.Take(page.level_bytes) : reader.TakeWithLength();
+      const Span levels =
+          page.is_version_2 ? reader.Take(page.level_bytes) : reader.TakeWithLength();
       num_valid = ReadLevels(levels, count);
     } else {
       Require(!page.level_bytes);
     }
-    Require(!is_version_2 || *page.num_nulls == count - num_valid);
+    Require(!page.is_version_2 || page.num_nulls == count - num_valid);
     uint32_t* const indices = indices_.as<uint32_t>() + row_;
     const size_t width = reader.TakeByte();
     DecodeRuns(reader, width, num_entries_, num_valid, indices);
@@ -289,6 +291,7 @@ std::optional<ExportedBatch> DecodeParquetStrings(const std::vector<ParquetPage>
                                                   bool is_nullable) try {
   Require(!pages.empty() && pages.size() == bodies.size() && num_rows <= INT32_MAX);
   StringDecoder decoder(num_rows, is_nullable);
+  // This also refuses the compressed pages that Arrow before 3.0 marked as uncompressed.
   for (size_t i = 0; i < pages.size(); ++i) Require(bodies[i].size == pages[i].inflated_bytes);
   decoder.ReadDictionary(ByteReader(bodies[0]), pages[0].num_values);
   for (size_t i = 1; i < pages.size(); ++i) decoder.ReadData(ByteReader(bodies[i]), pages[i]);

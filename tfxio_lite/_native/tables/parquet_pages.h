@@ -16,10 +16,11 @@ struct ParquetPage {
   size_t num_values = 0;        // with the nulls
   std::optional<uint32_t> crc;  // of the stored body
 
-  // A data page of version 2 has three more facts in its header.
-  std::optional<size_t> num_nulls;  // set for that version alone
-  size_t level_bytes = 0;           // they start the body, and are never compressed
-  bool is_compressed = true;        // whether the column's codec applies to the rest
+  // Only a data page of version 2 sets these. Its body starts with uncompressed definition levels.
+  bool is_version_2 = false;
+  size_t num_nulls = 0;
+  size_t level_bytes = 0;
+  bool is_compressed = true;  // whether the column's codec applies to the values after the levels
 };
 
 // Returns a column's dictionary page and then its data pages.

@@ -80,6 +80,7 @@ def _inflate(stored: memoryview, page: _core.ParquetPage, codec: str) -> memoryv
         return None
     if codec == "UNCOMPRESSED" or not page.is_compressed:
         return stored
+    # A page of version 2 has uncompressed levels before its values.
     levels, compressed = stored[: page.level_bytes], stored[page.level_bytes :]
     size = page.inflated_bytes - page.level_bytes
     if codec == "SNAPPY" and _read_snappy_size(compressed) != size:
