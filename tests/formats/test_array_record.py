@@ -87,20 +87,97 @@ def test_a_remote_file_is_refused_with_the_remedy(tmp_path):
         tl.open(f"{tmp_path}/b.array_record", filesystem=store).ToTable()
 
 
-def test_it_reads_after_a_fork_and_names_its_extra(tmp_path):
+def test_a_missing_package_names_its_extra(tmp_path):
     program = """
-        import os, sys, tfxio_lite as tl
+        import sys, tfxio_lite as tl
         sys.modules["array_record"] = None
         try:
             tl.open(sys.argv[1]).NumRows()
         except ImportError as error:
             print(error)
-        del sys.modules["array_record"]
-        io = tl.open(sys.argv[1])
-        assert len(io.ToTable()) == 300
-        if not os.fork():
-            os._exit(len(io.ToTable()) != 300)
-        assert os.wait()[1] == 0
     """
     output = run_python(program, write(tmp_path / "a", make_records(range(300))))
     assert "tfxio-lite[array-record]" in output
+
+
+IN_A_CHILD = """
+        import os, sys, traceback, tfxio_lite as tl
+        from support.records import ids
+
+        def in_a_child(check):
+            if not (child := os.fork()):
+                try:
+                    check()
+                except BaseException:
+                    traceback.print_exc()
+                    os._exit(1)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "ids(tl.open(path))",
+        "from array_record.python import array_record_module as m; "
+        "m.ArrayRecordReader(path).read_all()",
+    ],
+)
+def test_forked_children_and_their_children_read_on_threads(tmp_path, first_use):
+    program = f"""
+        path = sys.argv[1]
+        {first_use}
+
+        def read():
+            assert sorted(ids(tl.open(path), shuffle=True, num_threads=8)) == list(range(3000))
+
+        def read_and_fork():
+            read()
+            in_a_child(read)
+            read()
+
+        for _ in range(3):
+            in_a_child(read_and_fork)
+        read()
+        print("read")
+    """
+    path = write(tmp_path / "a", make_records(range(3000)))
+    assert run_python(IN_A_CHILD + program, path).strip() == "read"
+
+
+def test_a_forked_child_names_damage_and_outlives_its_reader_process(tmp_path):
+    program = """
+        import pytest
+        from tfxio_lite.formats.records import array_record
+        sound, damaged = sys.argv[1:]
+        ids(tl.open(sound))
+
+        def check():
+            with pytest.raises(tl.DataError, match="record 50: the record is damaged"):
+                ids(tl.open(damaged))
+            io = tl.open(sound)
+            assert ids(io) == list(range(100))
+            array_record._reader_process._running.process.kill()
+            with pytest.raises(ChildProcessError, match="reads ArrayRecord ended"):
+                ids(io)
+            assert ids(io) == list(range(100))
+
+        in_a_child(check)
+        print("checked")
+    """
+    sound = write(tmp_path / "a", make_records(range(100), 5000), "group_size:1,uncompressed")
+    (tmp_path / "b").write_bytes(flipped(sound.read_bytes(), 50 * 5100 + 2500, 1))
+    assert run_python(IN_A_CHILD + program, sound, tmp_path / "b").strip() == "checked"
+
+
+@pytest.mark.slow
+def test_a_data_loaders_workers_read_each_row_once(tmp_path):
+    torch = pytest.importorskip("torch")
+    io = tl.open(write(tmp_path / "a", make_records(range(3000))), SCHEMA)
+    dataset = io.WithTensors({"id": tl.dense("id", [])}).TorchDataset(batch_size=64, shuffle=True)
+    batches = torch.utils.data.DataLoader(
+        dataset, batch_size=None, num_workers=2, multiprocessing_context="fork", timeout=60
+    )
+    for _ in range(3):
+        assert sorted(torch.cat([batch["id"] for batch in batches]).tolist()) == list(range(3000))

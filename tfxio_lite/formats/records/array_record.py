@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,16 +10,18 @@ from typing import Any
 
 from tfxio_lite.errors import DataError, errors_name_file, require
 from tfxio_lite.formats.interface import LEAST_ROW_BYTES, Block, Fragment, Size
+from tfxio_lite.formats.records.array_record_process import (
+    MOST_OPEN_FILES,
+    PACKAGE,
+    ReaderProcess,
+    open_reader,
+)
 from tfxio_lite.formats.records.record_chunk import Records
 from tfxio_lite.formats.threads import SpareThreads
 from tfxio_lite.storage.files import File, make_changed_error
 
 MAGIC = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
 
-# Without these the package reads on threads of its own, which a forked worker does not have.
-_OPTIONS = "readahead_buffer_size:0,max_parallelism:0"
-_BUFFER_BYTES = 2**15
-_MOST_IDLE = 128  # open files
 _SAMPLED_RECORDS = 16
 
 
@@ -56,7 +59,7 @@ class ArrayRecords:
 
 
 class _OpenFile:
-    """One of the package's readers, which serves one thread of one process at a time.
+    """One of the package's readers, which serves one thread at a time.
 
     Attributes:
         group_size: How many records are compressed together, and so are read together.
@@ -65,20 +68,16 @@ class _OpenFile:
 
     def __init__(self, file: File) -> None:
         require("array_record", "array-record")
-        package = require("array_record.python.array_record_module", "array-record")
         self.file = file
-        self.process = os.getpid()
-        self._reader: Any = package.ArrayRecordReader(
-            file.path, _OPTIONS, file_reader_buffer_size=_BUFFER_BYTES
-        )
-        if not self._reader.ok():
+        self._reader = None if _reader_process else open_reader(file.path)
+        if not self._call("ok"):
             raise DataError(
                 "the file has no sound ArrayRecord footer: it is cut or damaged, or is plain "
                 "Riegeli, which cannot be read",
                 file=file.path,
             )
-        self.count: int = self._reader.num_records()
-        stated = re.search(r"group_size:(\d+)", self._reader.writer_options_string() or "")
+        self.count: int = self._call("num_records")
+        stated = re.search(r"group_size:(\d+)", self._call("writer_options_string") or "")
         self.group_size = max(int(stated[1]), 1) if stated else 1
         self.row_bytes = max(file.size // max(self.count, 1), LEAST_ROW_BYTES)
         with suppress(DataError):  # it is raised when those records' turn comes
@@ -88,7 +87,7 @@ class _OpenFile:
     def read(self, start: int, stop: int) -> list[bytes]:
         """The package's errors name no record, so the range is halved until one is left."""
         try:
-            return list(self._reader.read(start, stop)) if start < stop else []
+            return list(self._call("read", start, stop)) if start < stop else []
         except RuntimeError as error:
             if stop - start <= self.group_size:
                 reason = f"the record is damaged: {error}"
@@ -96,8 +95,28 @@ class _OpenFile:
         middle = (start + stop) // 2
         return self.read(start, middle) + self.read(middle, stop)
 
+    def _call(self, method: str, *arguments: int) -> Any:
+        if _reader_process is None:
+            return getattr(self._reader, method)(*arguments)
+        version = self.file.size, self.file.modified
+        return _reader_process.call(self.file.path, version, method, *arguments)
 
-_idle: deque[_OpenFile] = deque(maxlen=_MOST_IDLE)  # as opening a file reads its whole index
+
+_idle: deque[_OpenFile] = deque(maxlen=MOST_OPEN_FILES)  # as opening a file reads its whole index
+_inherited: list[_OpenFile] = []  # a forked child holds these, as freeing one calls the package
+_reader_process: ReaderProcess | None = None  # set where a fork has made the package unsafe
+
+
+def _avoid_package_in_child() -> None:
+    global _reader_process
+    if PACKAGE in sys.modules:
+        _reader_process = ReaderProcess()
+        _inherited.extend(_idle)
+        _idle.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_avoid_package_in_child)
 
 
 @contextmanager
@@ -112,7 +131,7 @@ def _borrow(file: File) -> Iterator[_OpenFile]:
 
 def _take_idle(file: File) -> _OpenFile | None:
     for opened in reversed(_idle.copy()):
-        if opened.file.path == file.path and (opened.file, opened.process) == (file, os.getpid()):
+        if opened.file.path == file.path and opened.file == file:
             with suppress(ValueError):  # another thread took it
                 _idle.remove(opened)
                 return opened
