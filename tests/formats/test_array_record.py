@@ -146,22 +146,17 @@ def test_forked_children_and_their_children_read_on_threads(tmp_path, first_use)
     assert run_python(IN_A_CHILD + program, path).strip() == "read"
 
 
-def test_a_forked_child_names_damage_and_outlives_its_reader_process(tmp_path):
+def test_a_forked_child_names_damage_and_reads_the_mended_file(tmp_path):
     program = """
-        import pytest
-        from tfxio_lite.formats.records import array_record
+        import pytest, shutil
         sound, damaged = sys.argv[1:]
         ids(tl.open(sound))
 
         def check():
             with pytest.raises(tl.DataError, match="record 50: the record is damaged"):
                 ids(tl.open(damaged))
-            io = tl.open(sound)
-            assert ids(io) == list(range(100))
-            array_record._reader_process._running.process.kill()
-            with pytest.raises(ChildProcessError, match="reads ArrayRecord ended"):
-                ids(io)
-            assert ids(io) == list(range(100))
+            shutil.copyfile(sound, damaged)
+            assert ids(tl.open(damaged)) == list(range(100))
 
         in_a_child(check)
         print("checked")
@@ -169,6 +164,41 @@ def test_a_forked_child_names_damage_and_outlives_its_reader_process(tmp_path):
     sound = write(tmp_path / "a", make_records(range(100), 5000), "group_size:1,uncompressed")
     (tmp_path / "b").write_bytes(flipped(sound.read_bytes(), 50 * 5100 + 2500, 1))
     assert run_python(IN_A_CHILD + program, sound, tmp_path / "b").strip() == "checked"
+
+
+def test_a_childs_reader_process_is_replaced_if_it_dies_and_ends_with_the_child(tmp_path):
+    program = """
+        import psutil
+        io = tl.open(sys.argv[1])
+
+        def check():
+            assert ids(io) == list(range(100))
+            (reader,) = psutil.Process().children()
+            reader.kill()
+            assert ids(io) == list(range(100))
+            print(len(psutil.Process().children()), flush=True)
+
+        in_a_child(check)
+    """
+    # The reader shares the program's output, so this returns only when the reader has ended.
+    output = run_python(IN_A_CHILD + program, write(tmp_path / "a", make_records(range(100))))
+    assert output.strip() == "1"
+
+
+def test_a_worker_that_imports_the_library_after_its_fork_reads_in_a_process(tmp_path):
+    program = """
+        import multiprocessing, psutil, sys
+        from array_record.python import array_record_module
+        array_record_module.ArrayRecordReader(sys.argv[1]).read_all()
+
+        def read():
+            import tfxio_lite as tl
+            return len(tl.open(sys.argv[1]).ToTable()), len(psutil.Process().children())
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(*pool.apply(read))
+    """
+    assert run_python(program, write(tmp_path / "a", make_records(range(100)))).strip() == "100 1"
 
 
 @pytest.mark.slow

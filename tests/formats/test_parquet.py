@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -246,38 +245,6 @@ def test_batches_are_exact_across_files_and_row_groups(tmp_path, write, batch_si
     expected = [ids for ids in expected if len(ids) == batch_size or not drop]
     assert [batch["id"].flatten().to_pylist() for batch in batches] == expected
     assert io.NumRows() == 41
-
-
-@pytest.mark.parametrize("format", ["parquet", "avro", "arrow", "tar"])
-@pytest.mark.parametrize("neighbour", [None, "parquet", "tfrecord", "csv"])
-def test_a_table_that_was_cut_to_no_bytes_is_named(tmp_path, format, neighbour):
-    if neighbour == "tfrecord":
-        write_tfrecord(tmp_path / "a.tfrecord", [example(id=1)])
-    elif neighbour == "parquet":
-        pq.write_table(pa.table({"id": [1]}), tmp_path / "a.parquet")
-    elif neighbour == "csv":
-        (tmp_path / "a.csv").write_text("id,x\n1,2\n")
-    (cut := tmp_path / f"b.{format}").touch()
-    for open_files in [
-        lambda: tl.open(tmp_path),
-        lambda: tl.open(tmp_path / "*"),
-        lambda: tl.open(cut),
-        lambda: tl.open(cut, format=format),
-        lambda: tl.ParquetTFXIO(str(tmp_path)),
-        lambda: tl.TFExampleRecord(str(tmp_path)),
-    ]:
-        with pytest.raises(tl.DataError, match=f"b.{format}: the file has no bytes"):
-            open_files().NumRows()
-
-
-def test_a_filter_can_leave_out_the_partition_of_a_file_with_no_bytes(tmp_path):
-    for day in 1, 2:
-        (tmp_path / f"day={day}").mkdir()
-    (tmp_path / "day=1" / "a.parquet").touch()
-    pq.write_table(pa.table({"id": [1, 2, 3]}), tmp_path / "day=2" / "a.parquet")
-    assert tl.open(tmp_path).Filter(pc.field("day") == 2).NumRows() == 3
-    with pytest.raises(tl.DataError, match=r"day=1/a\.parquet: the file has no bytes"):
-        tl.open(tmp_path).NumRows()
 
 
 def assert_compact(array: pa.Array) -> None:

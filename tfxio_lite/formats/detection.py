@@ -63,10 +63,10 @@ _COMPANION_SUFFIXES = {
     *("pbtxt", "proto", "desc", "avsc", "crc", "md5", "sha1", "sha256", "lock", "dvc"),
 }
 _DOUBTFUL_SUFFIXES = {"txt", "log", "json"}  # these hold rows as often as not
-_NEVER_EMPTY = (
-    *(".parquet", ".parq", ".pq", ".avro", ".arrow", ".arrows", ".feather", ".ipc"),
-    *(".tar", ".tgz", ".tar.gz"),
-)
+_NEVER_EMPTY_SUFFIXES = {
+    *("parquet", "parq", "pq", "avro", "arrow", "arrows", "feather", "ipc"),
+    *("tar", "tgz", "array_record", "arrayrecord"),
+}
 
 
 class _Content(NamedTuple):
@@ -160,7 +160,7 @@ def detect_format(files: Sequence[File], limits: Limits, text: TextFormat | None
 def _refuse_emptied(files: Sequence[File]) -> None:
     """These formats have a header even without rows. Hive's empty files have no suffix."""
     for file in files:
-        if not file.size and file.name.lower().endswith(_NEVER_EMPTY):
+        if not file.size and _get_suffix(file) in _NEVER_EMPTY_SUFFIXES:
             raise DataError(
                 "the file has no bytes, not even its format's header, so it was cut or is not "
                 "written yet; restore it, or choose the other files with a list or a glob",

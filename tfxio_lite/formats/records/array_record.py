@@ -1,5 +1,6 @@
 """The ArrayRecord container, on the `array-record` package. Its footer has each record's place."""
 
+import multiprocessing
 import os
 import re
 import sys
@@ -117,6 +118,8 @@ def _avoid_package_in_child() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_avoid_package_in_child)
+    if multiprocessing.parent_process():  # a worker that was forked before it imported this
+        _avoid_package_in_child()
 
 
 @contextmanager

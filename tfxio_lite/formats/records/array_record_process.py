@@ -22,6 +22,7 @@ MOST_OPEN_FILES = 128
 
 _OPTIONS = "readahead_buffer_size:0,max_parallelism:0"  # for reads at any place
 _BUFFER_BYTES = 2**15
+_TRIES = 2
 _START = "import runpy, sys; sys.path = sys.argv[3:]; runpy.run_path(sys.argv[1], None, '__main__')"
 
 
@@ -45,23 +46,30 @@ class ReaderProcess:
 
     def call(self, path: str, version: object, method: str, *arguments: int) -> Any:
         """Calls a method of a file's reader. A new `version` has the file opened again."""
+        request = path, version, method, arguments
         with self._lock:
-            running = self._running = self._running or _start()
-            try:
-                running.pipe.send((path, version, method, arguments))
-                answer = running.pipe.recv()
-            except BaseException as error:  # even after Ctrl-C, no later call may get this answer
-                self._running = None
-                running.pipe.close()
-                running.process.kill()
-                running.process.wait()
-                if isinstance(error, EOFError | OSError):
-                    reason = "the process that reads ArrayRecord ended while it read"
-                    raise ChildProcessError(errno.ECHILD, reason, path) from error
-                raise
+            for _ in range(_TRIES):
+                with suppress(EOFError, ConnectionError):  # the process has ended
+                    answer = self._ask(request)
+                    break
+            else:
+                reason = "the process that reads ArrayRecord keeps ending while it reads"
+                raise ChildProcessError(errno.ECHILD, reason, path)
         if isinstance(answer, Exception):
             raise answer
         return answer
+
+    def _ask(self, request: object) -> Any:
+        running = self._running = self._running or _start()
+        try:
+            running.pipe.send(request)
+            return running.pipe.recv()
+        except BaseException:  # even after Ctrl-C, no later call may get this answer
+            self._running = None
+            running.pipe.close()
+            running.process.kill()
+            running.process.wait()
+            raise
 
 
 def _start() -> _Running:
@@ -86,7 +94,10 @@ def _serve(pipe: connection.Connection) -> None:
         while True:
             path, version, method, arguments = pipe.recv()
             try:
-                answer = getattr(open_version(path, version), method)(*arguments)
+                reader = open_version(path, version)
+                answer = getattr(reader, method)(*arguments)
+                if not reader.ok():  # the cause may pass, as a lack of descriptors does
+                    open_version.cache_clear()
             except Exception as error:
                 answer = error
             pipe.send(answer)
