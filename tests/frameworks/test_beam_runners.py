@@ -103,7 +103,7 @@ def test_both_fn_api_processes_read(sources, tmp_path):
 def test_the_sink_on_dask_writes_every_row_or_fails(sources, dask_options, tmp_path):
     pipeline = beam.Pipeline(DaskRunner(), dask_options)
     _ = pipeline | sources["records"].BeamSource(64) | Write(tmp_path / "out", "parquet")
-    if beam.__version__.startswith("2.69."):
+    if beam.__version__.startswith(("2.69.", "2.75.")):
         with pytest.raises(RuntimeError, match="drops the output of finish_bundle"):
             run_on_dask(pipeline)
         return
